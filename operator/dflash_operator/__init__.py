@@ -1,0 +1,1 @@
+"""A Kubernetes operator that keeps bad speculative-decoding setups out of service."""

@@ -1,0 +1,1 @@
+"""dflashctl: one file a subcommand, imported only when it runs."""

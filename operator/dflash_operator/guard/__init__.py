@@ -1,0 +1,1 @@
+"""Pure: counters become evidence, evidence a verdict, and a verdict a diagnosis."""

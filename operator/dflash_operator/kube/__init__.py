@@ -1,0 +1,1 @@
+"""Everything that knows Kubernetes: watching, observing, manifests and applying."""

@@ -1,0 +1,1 @@
+"""Model sources, repo listings, configs and tensor headers, and the store."""

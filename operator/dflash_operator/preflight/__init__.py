@@ -1,0 +1,1 @@
+"""Pure rules: facts about the repos in, findings out."""

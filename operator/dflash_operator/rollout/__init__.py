@@ -1,0 +1,1 @@
+"""The pure planner: (resource, observed, now) -> (actions, status)."""
