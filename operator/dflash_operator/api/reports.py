@@ -1,0 +1,125 @@
+"""What a Job tells the operator. It travels as the termination message; the full report is the Job's log."""
+
+from enum import IntEnum
+from typing import Literal
+
+from dflash_operator.api.model import Model
+
+TERMINATION_MESSAGE_BYTES = 4096
+
+Severity = Literal["error", "warning", "info"]
+_SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
+
+
+class ExitStatus(IntEnum):
+    FINE = 0
+    NEGATIVE_VERDICT = 1
+    WRONG_USAGE = 2
+    COULD_NOT_FIND_OUT = 3
+
+
+class Finding(Model):
+    code: str
+    """The rule's stable name."""
+    severity: Severity
+    """An error refuses the revision; a warning or an info does not."""
+    message: str
+    """What was found."""
+    fix: str
+    """What to do about it."""
+
+
+class Acceptance(Model):
+    rate: float
+    """Accepted over drafted tokens, from 0 to 1."""
+    length: float
+    """1 + accepted tokens per draft."""
+    per_position: list[float] = []
+    """The share of drafts whose token was accepted, at each position of the draft."""
+
+
+class PinnedModel(Model):
+    commit: str
+    """For a folder, a fingerprint of its content."""
+    size: int
+    """Bytes that the store needs for it."""
+
+
+class CheckReport(Model):
+    ok: bool
+    findings: list[Finding]
+    target: PinnedModel
+    drafter: PinnedModel | None = None
+    method: str
+    num_speculative_tokens: int | None = None
+    drafter_config: dict[str, str] = {}
+    """The config as the engine will see it: JSON values by dotted key, to show what differs between revisions."""
+
+
+class FetchReport(Model):
+    verified: bool
+    """False when a source gave no hashes to check its files against."""
+
+
+class TrialReport(Model):
+    passed: bool
+    reason: str
+    message: str
+    requests: int = 0
+    acceptance: Acceptance | None = None
+    tokens_per_second: float | None = None
+
+
+class Fault(Model):
+    """Why the work could not be done. It says nothing about the revision."""
+
+    reason: str
+    message: str
+
+
+class JobMessage(Model):
+    check: CheckReport | None = None
+    fetch: FetchReport | None = None
+    trial: TrialReport | None = None
+    fault: Fault | None = None
+
+    def encode(self) -> bytes:
+        """Fit the limit by leaving out detail, since the kubelet would cut the JSON in the middle."""
+        message = self
+        while len(encoded := message.model_dump_json(by_alias=True, exclude_none=True).encode()) > (
+            TERMINATION_MESSAGE_BYTES
+        ):
+            shorter = message._shorter()
+            if shorter == message:
+                raise ValueError("the report cannot be made to fit a termination message")
+            message = shorter
+        return encoded
+
+    def _shorter(self) -> "JobMessage":
+        if self.check:
+            return self.replace(check=_shorter_check(self.check))
+        if self.trial:
+            return self.replace(trial=_shorter_trial(self.trial))
+        return self.replace(fault=self.fault and self.fault.replace(message=_halve(self.fault.message)))
+
+
+def _shorter_check(report: CheckReport) -> CheckReport:
+    findings = sorted(report.findings, key=lambda finding: _SEVERITIES.index(finding.severity))
+    config = report.drafter_config
+    longest = max(config, key=lambda key: len(key) + len(config[key]), default=None)
+    if longest is not None and (len(findings) <= 2 or len(config[longest]) > 512):
+        return report.replace(drafter_config={key: value for key, value in config.items() if key != longest})
+    if len(findings) > 1:
+        return report.replace(findings=findings[:-1])
+    return report.replace(findings=[f.replace(message=_halve(f.message), fix=_halve(f.fix)) for f in findings])
+
+
+def _shorter_trial(report: TrialReport) -> TrialReport:
+    acceptance = report.acceptance
+    if acceptance and len(acceptance.per_position) > 64:
+        return report.replace(acceptance=acceptance.replace(per_position=acceptance.per_position[:64]))
+    return report.replace(message=_halve(report.message))
+
+
+def _halve(text: str) -> str:
+    return text if len(text) < 80 else text[: len(text) // 2] + "…"

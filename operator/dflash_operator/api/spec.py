@@ -1,0 +1,292 @@
+"""What users write under `spec`. The docstrings are what `kubectl explain` shows.
+
+A field that affects the engine defaults to None, so that the CRD gives it no default: a changed default would
+appear on stored objects and restart their engines.
+"""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import Field, WithJsonSchema
+
+from dflash_operator.api.model import Json, Rule, UserModel
+from dflash_operator.api.names import GPU_RESOURCE
+from dflash_operator.api.owned_arguments import OWNED_ARGUMENT_RULES
+from dflash_operator.api.uri import REVISION, URI, URI_HELP, URI_THAT_TAKES_A_REVISION, Location, parse_uri
+from dflash_operator.api.values import (
+    NO_PARENT_FOLDER,
+    DataKey,
+    Duration,
+    ObjectName,
+    Quantity,
+    StorageSize,
+    at_least,
+    matching,
+)
+
+Method = Literal["dflash", "none"]
+EngineName = Literal["vllm"]
+Strategy = Literal["Auto", "Surge", "Replace"]
+
+_Uri = Annotated[str, Field(max_length=1024), NO_PARENT_FOLDER, matching(URI, URI_HELP)]
+_Revision = Annotated[
+    str, Field(max_length=255), NO_PARENT_FOLDER, matching(REVISION, "write a branch, a tag or a commit")
+]
+_FreeObject = Annotated[Json, WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})]
+_ModelName = Annotated[
+    str, Field(max_length=255), matching(r"[^-\s][^\n]*", "write a name that does not start with '-' or a space")
+]
+_Argument = Annotated[str, Field(max_length=4096), *OWNED_ARGUMENT_RULES]
+_Positive = Annotated[int, at_least(1, "write 1 or more, or leave the field out")]
+_Resources = Annotated[
+    dict[str, Quantity],
+    Field(max_length=16),
+    Rule(
+        f"remove {GPU_RESOURCE} and write the number of GPUs in gpu.count",
+        f"!('{GPU_RESOURCE}' in self)",
+        lambda resources: GPU_RESOURCE not in resources,
+    ),
+]
+
+
+class KeyRef(UserModel):
+    name: ObjectName = Field(examples=["my-object"])
+    """Name of the object, in the resource's namespace."""
+    key: DataKey = Field(examples=["my-key"])
+    """The key in its data."""
+
+
+class ModelSource(UserModel):
+    uri: _Uri = Field(examples=["hf://org/repo"])
+    """hf://org/repo or pvc://claim/path. Also org/repo or a huggingface.co page URL, and @rev or :rev at the end."""
+    revision: _Revision | None = None
+    """Branch, tag or commit; main by default. Resolved once: an edit elsewhere in the spec keeps the commit."""
+
+    rules = (
+        Rule(
+            "remove revision: the uri already names one, or is a pvc:// folder, which has none",
+            f"!has(self.revision) || !has(self.uri) || self.uri.matches(r'^({URI_THAT_TAKES_A_REVISION})$')",
+            lambda source: source.revision is None or re.fullmatch(URI_THAT_TAKES_A_REVISION, source.uri),
+        ),
+    )
+
+    @property
+    def location(self) -> Location:
+        return parse_uri(self.uri, self.revision)
+
+
+class Drafter(ModelSource):
+    config_overrides: _FreeObject | None = None
+    """JSON merge patch over the drafter's config.json; stands in for a missing one. Checked like any config."""
+
+
+class Speculation(UserModel):
+    method: Method | None = None
+    """dflash or none. By default dflash with a drafter, and none without."""
+    num_speculative_tokens: (
+        Annotated[int, at_least(1, "write 1 or more; to turn speculation off, write speculation.method: none")] | None
+    ) = None
+    """Tokens that the drafter proposes at each step. By default its block size less one."""
+
+
+class EnvSource(UserModel):
+    secret_key_ref: KeyRef | None = None
+    """A key of a Secret."""
+    config_map_key_ref: KeyRef | None = None
+    """A key of a ConfigMap."""
+
+    rules = (
+        Rule(
+            "write either secretKeyRef or configMapKeyRef",
+            "has(self.secretKeyRef) != has(self.configMapKeyRef)",
+            lambda source: (source.secret_key_ref is None) != (source.config_map_key_ref is None),
+        ),
+    )
+
+
+class EnvVar(UserModel):
+    name: Annotated[
+        str, Field(max_length=255), matching(r"[-._a-zA-Z][-._a-zA-Z0-9]*", "write a name such as NCCL_P2P_DISABLE")
+    ] = Field(examples=["NCCL_P2P_DISABLE"])
+    """The variable's name."""
+    value: str | None = None
+    """Its value, taken literally: $(NAME) is not expanded."""
+    value_from: EnvSource | None = None
+    """Where to read its value."""
+
+    rules = (
+        Rule(
+            "write either value or valueFrom",
+            "!(has(self.value) && has(self.valueFrom))",
+            lambda variable: variable.value is None or variable.value_from is None,
+        ),
+    )
+
+
+class Resources(UserModel):
+    requests: _Resources | None = None
+    """What the scheduler reserves for the engine."""
+    limits: _Resources | None = None
+    """The most that the engine may use."""
+
+
+class Engine(UserModel):
+    name: EngineName | None = None
+    """The inference engine; vllm by default."""
+    image: Annotated[str, Field(max_length=512), matching(r"\S+", "write an image such as repo/name:tag")] | None = None
+    """The engine's image; the site's by default."""
+    version: (
+        Annotated[str, Field(max_length=64), matching(r"v?[0-9]+([.][0-9]+)+\S*", 'write a version such as "0.35.0"')]
+        | None
+    ) = None
+    """The engine's version, for an image whose tag does not tell it."""
+    api_key_secret_ref: KeyRef | None = None
+    """The Secret with the key that clients must send."""
+    max_model_len: _Positive | None = None
+    """The longest request, prompt and reply together, in tokens. By default the target's own limit."""
+    max_num_seqs: _Positive | None = None
+    """The most requests in one batch. By default as many as fit in the engine's token budget."""
+    tensor_parallel_size: _Positive | None = None
+    """The number of GPUs that the model is split over; gpu.count by default."""
+    extra_args: Annotated[list[_Argument], Field(max_length=64)] | None = None
+    """More arguments for the engine, taken literally. One that the operator owns is refused, naming the field to use."""
+    env: Annotated[list[EnvVar], Field(max_length=128)] | None = None
+    """More environment variables for the engine."""
+    resources: Resources | None = None
+    """CPU and memory of the engine's container. GPUs are set under gpu."""
+
+
+class Gpu(UserModel):
+    product: (
+        Annotated[
+            str,
+            Field(max_length=63),
+            matching(
+                r"([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?",
+                "write the node's nvidia.com/gpu.product label, such as NVIDIA-RTX-A6000",
+            ),
+        ]
+        | None
+    ) = None
+    """The node's nvidia.com/gpu.product label; empty for any GPU. By default the site's: NVIDIA-RTX-A6000."""
+    count: Annotated[int, at_least(0, "write the GPUs for each pod, or 0 for the CPU")] | None = None
+    """GPUs for each pod; 0 runs on the CPU. By default the site's: 2."""
+
+
+class Storage(UserModel):
+    size: StorageSize | None = None
+    """Size of the claim that the operator makes. By default it has room for two versions of the models."""
+    storage_class_name: ObjectName | None = None
+    """Class of that claim; the cluster's default if unset. Read only when the claim is made."""
+    access_mode: Literal["ReadWriteOnce", "ReadWriteMany"] | None = None
+    """ReadWriteOnce, the default, keeps every pod on one node. Read only when the claim is made."""
+    retain_policy: Literal["Retain", "Delete"] | None = None
+    """Whether that claim outlives the resource; Retain by default."""
+    claim_name: ObjectName | None = None
+    """An existing claim to use instead, for this resource alone."""
+    host_path: (
+        Annotated[
+            str,
+            Field(max_length=1024),
+            NO_PARENT_FOLDER,
+            matching(r"/+[^/].*", "write a folder's absolute path, such as /var/lib/models"),
+        ]
+        | None
+    ) = None
+    """A folder on the node to use instead, if the site allows it. Every pod then stays on one node."""
+
+    rules = (
+        Rule(
+            "keep one kind of storage: claimName, or hostPath, or a claim that the operator makes"
+            " (size, storageClassName, accessMode, retainPolicy)",
+            "[has(self.claimName), has(self.hostPath), has(self.size) || has(self.storageClassName)"
+            " || has(self.accessMode) || has(self.retainPolicy)].filter(chosen, chosen).size() <= 1",
+            lambda s: (
+                sum(
+                    map(
+                        bool,
+                        (s.claim_name, s.host_path, s.size or s.storage_class_name or s.access_mode or s.retain_policy),
+                    )
+                )
+                <= 1
+            ),
+        ),
+    )
+
+
+class Guard(UserModel):
+    min_acceptance_rate: (
+        Annotated[
+            float,
+            Rule(
+                "write a fraction from 0 to 1: 10 % is 0.1",
+                "self >= 0.0 && self <= 1.0",
+                lambda rate: 0 <= rate <= 1,
+            ),
+        ]
+        | None
+    ) = None
+    """Floor on accepted over drafted tokens, from 0 to 1. Unset by default."""
+    min_acceptance_length: Annotated[
+        float,
+        Rule(
+            "write 1 or more, such as 1.5: a length is 1 + accepted tokens per draft. For a fraction, use"
+            " minAcceptanceRate",
+            "self >= 1.0",
+            lambda length: length >= 1,
+        ),
+    ] = 1.5
+    """Floor on 1 + accepted tokens per draft, which is comparable across block sizes. Each floor holds on its own."""
+
+
+class Trial(UserModel):
+    prompts_config_map_ref: KeyRef | None = None
+    """A ConfigMap key with one prompt a line. By default, built-in chat, code and maths prompts."""
+
+
+class Rollout(UserModel):
+    strategy: Strategy = "Auto"
+    """What to do when no GPUs are spare. Replace stops an old pod at once, Auto after surgeTimeout, and Surge waits
+    for GPUs (but a rollback does as Auto)."""
+    start_timeout: Duration = "30m"
+    """How long a started engine may take to become ready before it is rejected."""
+    surge_timeout: Duration = "2m"
+    """How long Auto waits for spare GPUs, since a node may be coming."""
+    revision_history_limit: Annotated[int, at_least(0, "write 0 or more")] = 5
+    """Old revisions to keep, with their models, beside those in use and the one to roll back to."""
+
+
+class Spec(UserModel):
+    target: ModelSource = Field(examples=["{uri: hf://org/repo}"])
+    """The model that answers."""
+    drafter: Drafter | None = None
+    """The DFlash drafter that proposes tokens for the target."""
+    hf_token_secret_ref: KeyRef | None = None
+    """The Secret with a Hugging Face token, for gated and private repos. Only the Jobs get it."""
+    served_model_names: Annotated[list[_ModelName], Field(max_length=16)] | None = None
+    """The model names that clients use; the target's repo id by default."""
+    replicas: Annotated[int, at_least(0, "write 0 or more")] = 1
+    """Engine pods. 0 frees the GPUs, but still checks and fetches the models."""
+    speculation: Speculation = Speculation()
+    """How to speculate."""
+    engine: Engine = Engine()
+    """The inference server."""
+    gpu: Gpu = Gpu()
+    """The GPUs of each engine pod."""
+    storage: Storage = Storage()
+    """Where the fetched models are kept; by default in a claim that the operator makes and sizes."""
+    guard: Guard = Guard()
+    """The acceptance that a drafter must reach, in its trial and for as long as it serves."""
+    trial: Trial = Trial()
+    """How a new revision is tried before it gets traffic."""
+    rollout: Rollout = Rollout()
+    """How one revision takes over from another."""
+
+    rules = (
+        Rule(
+            "method dflash needs a drafter: write drafter: {uri: hf://org/repo}, or speculation.method: none",
+            "has(self.drafter) || !has(self.speculation) || !has(self.speculation.method)"
+            " || self.speculation.method != 'dflash'",
+            lambda spec: spec.drafter is not None or spec.speculation.method != "dflash",
+        ),
+    )

@@ -1,0 +1,64 @@
+"""The small types that the spec is made of."""
+
+import re
+from datetime import timedelta
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, WithJsonSchema
+
+from dflash_operator.api.model import Rule
+
+INT_OR_STRING = WithJsonSchema({"x-kubernetes-int-or-string": True, "maxLength": 64})
+DNS_SUBDOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
+
+_DURATION = r"([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+"
+_UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
+_QUANTITY = r"[0-9]+([.][0-9]+)?(m|k|[MGTP]|[KMGTP]i)?"
+_STORAGE_SIZE = r"[1-9][0-9]*([.][0-9]+)?[MGT]i?"
+
+
+def matching(pattern: str, message: str, *, value: str = "self") -> Rule:
+    """The pattern must mean the same to Python and to RE2."""
+    return Rule(message, f"{value}.matches(r'^({pattern})$')", lambda text: re.fullmatch(pattern, text))
+
+
+def at_least(least: int, message: str) -> Rule:
+    return Rule(message, f"self >= {least}", lambda number: number >= least)
+
+
+def _text_with_unit(pattern: str, message: str) -> Rule:
+    return matching(pattern, message, value="string(self)")
+
+
+# A bare number passes the schema's type check, so that the rule can say which unit to add.
+_NumberOrText = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int) else v), INT_OR_STRING]
+
+Duration = Annotated[
+    _NumberOrText, _text_with_unit(_DURATION, "write a duration with its unit, such as 90s, 30m or 1h30m")
+]
+Quantity = Annotated[_NumberOrText, _text_with_unit(_QUANTITY, "write a quantity, such as 8, 500m or 64Gi")]
+StorageSize = Annotated[_NumberOrText, _text_with_unit(_STORAGE_SIZE, "write a size with its unit, such as 200Gi")]
+
+ObjectName = Annotated[
+    str,
+    Field(max_length=253),
+    matching(DNS_SUBDOMAIN, "write the object's name: lower-case letters, digits, '-' and '.'"),
+]
+DataKey = Annotated[
+    str,
+    Field(max_length=253),
+    matching(
+        r"[.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*", "write a key of the object's data: letters, digits, '-', '_' and '.'"
+    ),
+]
+
+NO_PARENT_FOLDER = Rule(
+    "remove '..' from the path: write the folder's own path",
+    "!self.matches(r'(^|/)[.][.](/|$)')",
+    lambda path: ".." not in path.split("/"),
+)
+
+
+def parse_duration(duration: str) -> timedelta:
+    parts = re.findall(r"([0-9.]+)(h|ms|m|s)", duration)
+    return timedelta(seconds=sum(float(number) * _UNIT_SECONDS[unit] for number, unit in parts))

@@ -1,0 +1,17 @@
+"""Where things lie in the store. Engines' arguments are frozen with these paths, so they never change."""
+
+import hashlib
+import json
+from pathlib import PurePosixPath
+
+from dflash_operator.api.model import Json
+
+FORMAT = "v1"
+
+
+def model_folder(commit: str, config_overrides: Json | None = None) -> PurePosixPath:
+    """The folder to give an engine, from the store's root. With overrides it holds the merged config.json."""
+    if not config_overrides:
+        return PurePosixPath(FORMAT, "repos", commit)
+    digest = hashlib.sha256(json.dumps(config_overrides, sort_keys=True).encode()).hexdigest()
+    return PurePosixPath(FORMAT, "views", f"{commit}-{digest[:16]}")
