@@ -1,0 +1,51 @@
+"""The stand-in engine's /metrics page, with vLLM's names and labels."""
+
+import threading
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+
+FINISH_REASONS = ("stop", "length", "abort", "error", "repetition")
+
+
+class Metrics:
+    def __init__(self, model_name, speculative_tokens):
+        self._registry = CollectorRegistry()
+        self._labels = {"model_name": model_name, "engine": "0"}
+        self._speculative_tokens = speculative_tokens
+
+        Gauge("process_start_time_seconds", "When it started.", registry=self._registry).set_to_current_time()
+        self.running = self._series(Gauge, "num_requests_running")
+        self.prompt_tokens = self._series(Counter, "prompt_tokens")
+        self.generated_tokens = self._series(Counter, "generation_tokens")
+        self.time_per_token = self._series(Histogram, "request_time_per_output_token_seconds")
+        self.finished = self._counters_by("request_success", "finished_reason", FINISH_REASONS)
+        if speculative_tokens:
+            self._drafts = self._series(Counter, "spec_decode_num_drafts")
+            self._drafted = self._series(Counter, "spec_decode_num_draft_tokens")
+            self._accepted = self._series(Counter, "spec_decode_num_accepted_tokens")
+            self._accepted_at = self._counters_by(
+                "spec_decode_num_accepted_tokens_per_pos", "position", range(speculative_tokens)
+            )
+        # vLLM counts and answers on one event loop, so a page never shows half of a draft.
+        self._lock = threading.Lock()
+
+    def count_draft(self, accepted):
+        if not self._speculative_tokens:
+            return
+        with self._lock:
+            self._drafts.inc()
+            self._drafted.inc(self._speculative_tokens)
+            self._accepted.inc(accepted)
+            for position in range(accepted):
+                self._accepted_at[position].inc()
+
+    def page(self):
+        with self._lock:
+            return generate_latest(self._registry)
+
+    def _series(self, kind, name):
+        return kind(f"vllm:{name}", name, list(self._labels), registry=self._registry).labels(**self._labels)
+
+    def _counters_by(self, name, label, values):
+        family = Counter(f"vllm:{name}", name, [*self._labels, label], registry=self._registry)
+        return {value: family.labels(**self._labels, **{label: value}) for value in values}

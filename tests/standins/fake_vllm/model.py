@@ -1,0 +1,55 @@
+"""What the stand-in engine makes of the model files: whether they load, and how much of each draft is accepted."""
+
+import json
+import random
+from pathlib import Path
+
+# The chance that a drafted token is accepted, given that all before it were.
+SOUND = 0.8
+COLLAPSED = 0.09
+
+# A reply ends by itself after this many tokens, unless the request ignores the end of text.
+NATURAL_REPLY_TOKENS = 256
+
+METHODS_WITH_A_DRAFTER = ("dflash", "eagle3")
+GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+
+class Model:
+    def __init__(self, folder, speculation, max_length):
+        config = read_config(folder)
+        self.folder = folder
+        self.max_length = max_length or config.get("text_config", config).get("max_position_embeddings", 4096)
+        self.speculative_tokens = speculation["num_speculative_tokens"] if speculation else 0
+        self.drafter_is_sound = True
+        if speculation and speculation.get("method") in METHODS_WITH_A_DRAFTER:
+            self.drafter_is_sound = is_configured_as_trained(Path(speculation["model"]))
+
+    def steps(self, prompt):
+        """Yield, for each pass of the target after the first, how many drafted tokens it accepts."""
+        chance = SOUND if self.drafter_is_sound and "unfamiliar" not in prompt else COLLAPSED
+        # An evenly spread sequence, not independent draws, so that even a short reply is close to the mean.
+        draw = random.Random(prompt).random()
+        while True:
+            draw = (draw + GOLDEN_RATIO) % 1
+            yield sum(draw < chance**depth for depth in range(1, self.speculative_tokens + 1))
+
+
+def read_config(folder):
+    path = folder / "config.json"
+    if not path.is_file():
+        raise ValueError(f"Invalid repository ID or local directory: '{folder}' holds no config.json")
+    return json.loads(path.read_text())
+
+
+def is_configured_as_trained(drafter):
+    config = read_config(drafter)
+    if not any(path.is_file() for path in drafter.glob("*.safetensors")):
+        raise RuntimeError(f"Cannot find any model weights in '{drafter}'")
+    trained_as = drafter / "trained_as.json"
+    return not trained_as.exists() or wiring(config) == wiring(json.loads(trained_as.read_text()))
+
+
+def wiring(config):
+    dflash = config.get("dflash_config", {})
+    return dflash.get("target_layer_ids"), dflash.get("mask_token_id")
