@@ -56,6 +56,13 @@ class CheckReport(Model):
     """The config as the engine will see it: JSON values by dotted key, to show what differs between revisions."""
 
 
+class FetchProgress(Model):
+    fetched_bytes: int
+    """Bytes that are in the store."""
+    total_bytes: int
+    """Bytes of all the files."""
+
+
 class FetchReport(Model):
     verified: bool
     """False when a source gave no hashes to check its files against."""
