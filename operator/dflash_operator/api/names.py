@@ -22,3 +22,5 @@ GPU_RESOURCE = "nvidia.com/gpu"
 GPU_PRODUCT_LABEL = "nvidia.com/gpu.product"
 
 SERVICE_PORT = 8000
+
+TRIAL_KEY_VARIABLE = "DFLASH_API_KEY"

@@ -149,7 +149,7 @@ class Engine(UserModel):
     tensor_parallel_size: _Positive | None = None
     """The number of GPUs that the model is split over; gpu.count by default."""
     extra_args: Annotated[list[_Argument], Field(max_length=64)] | None = None
-    """More arguments for the engine, taken literally. One that the operator owns is refused, naming the field to use."""
+    """More arguments for the engine, taken literally. Those that the operator owns are refused."""
     env: Annotated[list[EnvVar], Field(max_length=128)] | None = None
     """More environment variables for the engine."""
     resources: Resources | None = None

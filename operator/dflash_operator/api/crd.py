@@ -1,0 +1,140 @@
+"""Builds the CustomResourceDefinition from the models. `make generate` writes it to crds/."""
+
+import yaml
+
+from dflash_operator.api import names
+from dflash_operator.api.model import VALIDATIONS, Json, Model
+from dflash_operator.api.spec import Spec
+from dflash_operator.api.status import Status
+
+_COLUMNS = (
+    ("Phase", "string", ".status.phase"),
+    ("Ready", "integer", ".status.readyReplicas"),
+    ("Method", "string", ".status.method"),
+    ("Rate", "number", ".status.acceptance.rate"),
+    ("Length", "number", ".status.acceptance.length"),
+    ("Revision", "string", ".status.servingRevision"),
+    ("Age", "date", ".metadata.creationTimestamp"),
+)
+_WIDE_COLUMNS = (
+    ("Tokens/s", "number", ".status.tokensPerSecond"),
+    ("Reason", "string", '.status.conditions[?(@.type=="Ready")].reason'),
+)
+_ROOT_RULES = [
+    {"rule": "has(self.spec)", "message": "spec is missing: write spec: {target: {uri: hf://org/repo}}"},
+    {
+        "rule": "size(self.metadata.name) <= 63 && self.metadata.name.matches(r'^[a-z][-a-z0-9]*$')",
+        "message": "the name is also the Service's: write at most 63 lower-case letters, digits and '-', starting"
+        " with a letter",
+    },
+]
+
+
+def render_crd() -> str:
+    header = "# Generated from operator/dflash_operator/api by `make generate`.\n"
+    return header + yaml.dump(build_crd(), Dumper=_PlainDumper, sort_keys=False, width=120)
+
+
+def build_crd() -> Json:
+    status = schema_of(Status, for_users=False) | {"description": "What is serving, and why."}
+    # kstatus takes a resource with no status for ready; this makes it wait for the operator.
+    status["default"] = {"observedGeneration": -1}
+    status["properties"]["conditions"] |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+    schema = {
+        "type": "object",
+        "description": "A model served with speculative decoding: checked, tried, guarded and rolled back by itself.",
+        "properties": {
+            "apiVersion": {"type": "string"},
+            "kind": {"type": "string"},
+            "metadata": {"type": "object"},
+            "spec": schema_of(Spec) | {"description": "What to serve. The operator never writes it."},
+            "status": status,
+        },
+        VALIDATIONS: _ROOT_RULES,
+    }
+    version = {
+        "name": names.VERSION,
+        "served": True,
+        "storage": True,
+        "additionalPrinterColumns": [_column(*column, priority=0) for column in _COLUMNS]
+        + [_column(*column, priority=1) for column in _WIDE_COLUMNS],
+        "subresources": {
+            "status": {},
+            "scale": {
+                "specReplicasPath": ".spec.replicas",
+                "statusReplicasPath": ".status.replicas",
+                "labelSelectorPath": ".status.selector",
+            },
+        },
+        "schema": {"openAPIV3Schema": schema},
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{names.PLURAL}.{names.GROUP}"},
+        "spec": {
+            "group": names.GROUP,
+            "scope": "Namespaced",
+            "names": {
+                "kind": names.KIND,
+                "plural": names.PLURAL,
+                "singular": names.KIND.lower(),
+                "shortNames": [names.SHORT_NAME],
+            },
+            "versions": [version],
+        },
+    }
+
+
+def schema_of(model: type[Model], *, for_users: bool = True) -> Json:
+    schema = model.model_json_schema()
+    return _structural(schema, schema.pop("$defs", {}), for_users)
+
+
+def _column(name: str, kind: str, path: str, *, priority: int) -> Json:
+    return {"name": name, "type": kind, "jsonPath": path, "priority": priority}
+
+
+def _structural(node: Json, definitions: Json, for_users: bool) -> Json:
+    """Kubernetes takes no references and no unions with null."""
+    node = dict(node)
+    if options := node.pop("anyOf", None):
+        (only,) = (option for option in options if option != {"type": "null"})
+        node = only | node
+    if reference := node.pop("$ref", None):
+        node = definitions[reference.rpartition("/")[2]] | node
+    if "const" in node:
+        node["enum"] = [node.pop("const")]
+    if "description" in node:
+        node["description"] = " ".join(node["description"].split())
+    if node.get("default") is None or isinstance(node["default"], dict | list):
+        node.pop("default", None)
+    if for_users and "required" in node:
+        _require_with_advice(node)
+    if "properties" in node:
+        if node.pop("additionalProperties", None):
+            node["x-kubernetes-preserve-unknown-fields"] = True
+        node["properties"] = {
+            name: _structural(field, definitions, for_users) for name, field in node["properties"].items()
+        }
+    for key in ("items", "additionalProperties"):
+        if key in node:
+            node[key] = _structural(node[key], definitions, for_users)
+    return {key: value for key, value in node.items() if key not in ("title", "examples")}
+
+
+def _require_with_advice(node: Json) -> None:
+    """`required` only ever says "Required value", so a rule takes its place."""
+    fields = node["properties"] = dict(node["properties"])
+    for name in node.pop("required"):
+        rule = {
+            "rule": f"has(self.{name})",
+            "message": f"{name} is missing: write {name}: {fields[name]['examples'][0]}",
+        }
+        node[VALIDATIONS] = [*node.get(VALIDATIONS, []), rule]
+        fields[name] = fields[name] | {"description": f"Required. {fields[name]['description']}"}
+
+
+class _PlainDumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True

@@ -1,0 +1,47 @@
+"""Settings of the cluster that the operator runs in, which reach Jobs and engines alike."""
+
+from pydantic import Field
+
+from dflash_operator.api.model import Json, Model, UserModel
+from dflash_operator.api.names import GPU_RESOURCE
+from dflash_operator.api.values import Duration
+
+
+class PodDefaults(Model):
+    """The settings that shape an engine pod. A revision keeps those that it was made with."""
+
+    job_image: str = Field(min_length=1)
+    """An image with dflashctl on its PATH, for the preflight, fetch and trial Jobs."""
+    engine_images: dict[str, str] = {"vllm": "vllm/vllm-openai:v0.35.0"}
+    """The default image of each engine."""
+    gpu_product: str = "NVIDIA-RTX-A6000"
+    """The default of gpu.product."""
+    gpu_count: int = Field(2, ge=0)
+    """The default of gpu.count."""
+    engine_port: int = Field(8000, ge=1024, le=65535)
+    """The port that engine pods and fetch Jobs listen on. The Service's port is always 8000."""
+    drain_delay: Duration = "5s"
+    """How long a stopping engine still takes requests, while the Service's proxies learn that it is going."""
+    drain_timeout: Duration = "2m"
+    """How long it then has to finish those in flight."""
+    tolerations: list[Json] = [{"key": GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}]
+    """Tolerations of every pod."""
+    image_pull_secrets: list[str] = []
+    """Names of Secrets in each resource's namespace."""
+    runtime_class_name: str | None = None
+    """The engine pods' RuntimeClass."""
+    priority_class_name: str | None = None
+    """A non-preempting PriorityClass, so that freed GPUs go to the incoming engine and not to another waiting pod."""
+
+
+class Site(PodDefaults, UserModel):
+    hub_endpoint: str | None = None
+    """A mirror of huggingface.co."""
+    allow_host_path: bool = False
+    """Whether storage.hostPath may be used. It lets whoever can create a resource write to the node."""
+    scrape_interval: Duration = "5s"
+    """How often the guard reads each serving pod's metrics."""
+
+    @property
+    def pod_defaults(self) -> PodDefaults:
+        return PodDefaults.model_validate(self.to_json())

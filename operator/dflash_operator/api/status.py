@@ -1,0 +1,128 @@
+"""What the operator writes under `status`. All of it is derived, so it may be lost."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from dflash_operator.api.model import Model
+from dflash_operator.api.reports import Acceptance, FetchProgress, Finding
+
+
+class Phase(StrEnum):
+    CHECKING = "Checking"
+    FETCHING = "Fetching"
+    STARTING = "Starting"
+    TRYING = "Trying"
+    PROMOTING = "Promoting"
+    SERVING = "Serving"
+    SCALED_TO_ZERO = "ScaledToZero"
+    REFUSED = "Refused"
+    ROLLING_BACK = "RollingBack"
+    ROLLED_BACK = "RolledBack"
+    FAILED = "Failed"
+
+
+class ConditionType(StrEnum):
+    READY = "Ready"
+    AVAILABLE = "Available"
+    VALIDATED = "Validated"
+    GUARDED = "Guarded"
+    RECONCILING = "Reconciling"
+    STALLED = "Stalled"
+
+
+class Condition(Model):
+    type: str
+    """Ready, Available, Validated, Guarded, Reconciling or Stalled."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether the condition holds."""
+    reason: str
+    """Why, in one word that scripts can match."""
+    message: str
+    """Why, for people."""
+    last_transition_time: datetime
+    """When the condition's status last changed."""
+    observed_generation: int
+    """The generation of the spec that this describes."""
+
+
+class MeasuredAcceptance(Acceptance):
+    source: Literal["Trial", "Traffic"]
+    """Traffic for recent requests; Trial until the guard has seen one."""
+
+
+class HistoryEntry(Model):
+    revision: str
+    """The revision's id."""
+    outcome: Literal["Serving", "Good", "Untried", "Rejected"]
+    """Serving; Good, which can be rolled back to; Untried; or Rejected."""
+    method: str
+    """Its method of speculation."""
+    created_at: datetime
+    """When it was checked."""
+    promoted_at: datetime | None = None
+    """When it last passed its trial."""
+    target_commit: str
+    """The target's commit."""
+    drafter_commit: str | None = None
+    """The drafter's commit."""
+    acceptance: Acceptance | None = None
+    """The figures that it was rejected on, or else those of its trial."""
+    tokens_per_second: float | None = None
+    """Its speed in the trial, on a single stream."""
+    reason: str | None = None
+    """Why it was rejected, in one word."""
+    message: str | None = None
+    """Why it was rejected, with the evidence."""
+
+
+class Status(Model):
+    observed_generation: int = -1
+    """The generation of the spec that this status describes."""
+    phase: str | None = None
+    """Checking, Fetching, Starting, Trying, Promoting, Serving or ScaledToZero on the way up; Refused, RollingBack,
+    RolledBack or Failed after a rejection."""
+    conditions: list[Condition] = []
+    """Ready: what the spec asks for is serving and has passed. Available: something answers requests. Validated:
+    preflight passed. Guarded: scrapes succeed. Reconciling: work is under way. Stalled: it needs you."""
+    url: str | None = None
+    """The Service's address inside the cluster."""
+    replicas: int | None = None
+    """Engine pods that are behind the Service, ready or not."""
+    ready_replicas: int | None = None
+    """Engine pods that get traffic."""
+    selector: str | None = None
+    """Selects the pods behind the Service, for autoscalers."""
+    serving_revision: str | None = None
+    """The revision that gets traffic."""
+    candidate_revision: str | None = None
+    """The revision that is on its way in."""
+    method: str | None = None
+    """The serving revision's method of speculation."""
+    target_commit: str | None = None
+    """The serving revision's target."""
+    drafter_commit: str | None = None
+    """The serving revision's drafter."""
+    acceptance: MeasuredAcceptance | None = None
+    """The serving revision's acceptance. Refreshed at most once a minute."""
+    tokens_per_second: float | None = None
+    """The serving revision's speed in its trial, on a single stream."""
+    fetch: FetchProgress | None = None
+    """How far the running fetch is. Refreshed at most once a minute."""
+    findings: list[Finding] = []
+    """What preflight found for the spec. The Job's log has any that did not fit here."""
+    history: list[HistoryEntry] = []
+    """The retained revisions, newest first."""
+    last_handled_retry: str | None = None
+    """The value of the serving.dflash.dev/retry annotation, once it has been acted on."""
+
+    def condition(self, kind: ConditionType) -> Condition | None:
+        return next((condition for condition in self.conditions if condition.type == kind), None)
+
+    def holds(self, kind: ConditionType) -> bool:
+        condition = self.condition(kind)
+        return condition is not None and condition.status == "True"
+
+    def without_figures(self) -> "Status":
+        """What is left changes only on a transition."""
+        return self.replace(acceptance=self.acceptance and self.acceptance.source, fetch=None)

@@ -1,0 +1,110 @@
+"""dflashctl trial"""
+
+import argparse
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import aiohttp
+from pydantic import ValidationError
+
+from dflash_operator.api.names import TRIAL_KEY_VARIABLE
+from dflash_operator.api.reports import ExitStatus, Fault, JobMessage, TrialReport
+from dflash_operator.api.spec import Guard
+from dflash_operator.cli.reporting import add_output_arguments, give_up, leave_message
+from dflash_operator.engines.registry import DEFAULT_ENGINE, ENGINES
+from dflash_operator.guard.floors import Floor, floors_of
+from dflash_operator.probe.prompts import UnusablePrompts, built_in_prompts, read_prompts
+from dflash_operator.probe.trial import NoVerdict, Trial
+
+_BAR_WIDTH = 40
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.description = f"{parser.description}. Its API key, if it has one, is read from {TRIAL_KEY_VARIABLE}."
+    goal = parser.add_mutually_exclusive_group(required=True)
+    goal.add_argument("url", nargs="?", type=_engine_url, metavar="URL", help="such as http://localhost:8000")
+    goal.add_argument("--list-prompts", action="store_true", help="print the prompts as JSON and send nothing")
+    parser.add_argument("--prompts", type=Path, metavar="FILE", help="one prompt a line; built-in ones by default")
+    parser.add_argument("--engine", choices=sorted(ENGINES), default=DEFAULT_ENGINE)
+    parser.add_argument("--min-acceptance-length", type=float, default=Guard().min_acceptance_length, metavar="L")
+    parser.add_argument("--min-acceptance-rate", type=float, metavar="R", help="from 0 to 1")
+    parser.add_argument(
+        "--expect-speculation", action=argparse.BooleanOptionalAction, help="fail an engine that drafts nothing"
+    )
+    parser.add_argument("--reply-timeout", type=float, default=300, metavar="SECONDS", help="for each prompt")
+    add_output_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    try:
+        floors = _floors(options)
+        prompts = read_prompts(options.prompts) if options.prompts else built_in_prompts()
+        headers = _authorization()
+    except (UnusablePrompts, ValueError) as error:
+        return give_up(options, Fault(reason="InvalidTrial", message=str(error)), ExitStatus.WRONG_USAGE)
+    if options.list_prompts:
+        print(json.dumps(prompts, indent=2))
+        return ExitStatus.FINE
+    try:
+        report = asyncio.run(_hold_trial(options, floors, prompts, headers))
+    except NoVerdict as error:
+        return give_up(options, error.fault, ExitStatus.COULD_NOT_FIND_OUT)
+    leave_message(options, JobMessage(trial=report))
+    print(json.dumps(report.to_json(), indent=2) if options.output == "json" else _as_text(report))
+    return ExitStatus.FINE if report.passed else ExitStatus.NEGATIVE_VERDICT
+
+
+async def _hold_trial(
+    options: argparse.Namespace, floors: tuple[Floor, ...], prompts: list[str], headers: dict[str, str]
+) -> TrialReport:
+    async with aiohttp.ClientSession(headers=headers) as session:
+        trial = Trial(
+            session,
+            options.url,
+            ENGINES[options.engine].counters,
+            floors,
+            expect_speculation=options.expect_speculation,
+            reply_timeout=options.reply_timeout,
+            say=lambda line: print(line, file=sys.stderr),
+        )
+        return await trial.run(prompts)
+
+
+def _engine_url(text: str) -> str:
+    """Also takes a bare host:port, and the /v1 address that OpenAI clients are given."""
+    url = urlsplit(text if "://" in text else f"http://{text}")
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or "@" in url.netloc:
+        raise argparse.ArgumentTypeError("write the engine's address, such as http://localhost:8000, with no login")
+    return f"{url.scheme}://{url.netloc}{url.path.rstrip('/').removesuffix('/v1')}"
+
+
+def _floors(options: argparse.Namespace) -> tuple[Floor, ...]:
+    given = {"minAcceptanceLength": options.min_acceptance_length, "minAcceptanceRate": options.min_acceptance_rate}
+    try:
+        guard = Guard.model_validate(given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise ValueError(f"{problem['input']:g} is no floor: {problem['msg']}") from error
+    return floors_of(guard.min_acceptance_length, guard.min_acceptance_rate)
+
+
+def _authorization() -> dict[str, str]:
+    key = os.environ.get(TRIAL_KEY_VARIABLE, "")
+    if not key.isprintable():
+        raise ValueError("the API key holds a line break, which no client can send: store it without one (echo -n)")
+    return {"Authorization": f"Bearer {key}"} if key else {}
+
+
+def _as_text(report: TrialReport) -> str:
+    lines = [f"{'passed' if report.passed else 'failed'}: {report.message}"]
+    if report.tokens_per_second is not None:
+        lines.append(f"{report.tokens_per_second:g} tokens/s on a single stream, over {report.requests} prompts")
+    if report.acceptance and report.acceptance.per_position:
+        lines.append("accepted by position:")
+        for position, share in enumerate(report.acceptance.per_position, 1):
+            lines.append(f"{position:4} {share:4.0%} {'#' * round(share * _BAR_WIDTH)}".rstrip())
+    return "\n".join(lines)

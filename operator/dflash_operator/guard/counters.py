@@ -1,0 +1,65 @@
+"""An engine's running totals, and what their differences say."""
+
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from dflash_operator.api.reports import Acceptance
+
+
+@dataclass(frozen=True, slots=True)
+class Counters:
+    requests: float = 0
+    drafts: float = 0
+    draft_tokens: float = 0
+    accepted_tokens: float = 0
+    accepted_by_position: tuple[float, ...] = ()
+
+    def __add__(self, other: "Counters") -> "Counters":
+        return self._combine(other, +1)
+
+    def since(self, earlier: "Counters") -> "Counters | None":
+        """None when the two cannot be readings of one engine's life, as after a restart."""
+        change = self._combine(earlier, -1)
+        went_back = min(change.requests, change.drafts, change.accepted_tokens, *change.accepted_by_position) < 0
+        return None if went_back or change.accepted_tokens > change.draft_tokens else change
+
+    @property
+    def acceptance(self) -> Acceptance | None:
+        if not (self.drafts and self.draft_tokens):
+            return None
+        return Acceptance(
+            rate=self.accepted_tokens / self.draft_tokens,
+            length=1 + self.accepted_tokens / self.drafts,
+            per_position=[accepted / self.drafts for accepted in self.accepted_by_position],
+        )
+
+    def _combine(self, other: "Counters", sign: int) -> "Counters":
+        positions = zip_longest(self.accepted_by_position, other.accepted_by_position, fillvalue=0.0)
+        return Counters(
+            self.requests + sign * other.requests,
+            self.drafts + sign * other.drafts,
+            self.draft_tokens + sign * other.draft_tokens,
+            self.accepted_tokens + sign * other.accepted_tokens,
+            tuple(ours + sign * theirs for ours, theirs in positions),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One reading of one engine."""
+
+    counters: Counters
+    speculating: bool = True
+    process_started: float | None = None
+
+    def since(self, earlier: "Sample") -> Counters | None:
+        # A restarted engine can pass its old totals between two scrapes.
+        return self.counters.since(earlier.counters) if self.process_started == earlier.process_started else None
+
+
+def rounded(acceptance: Acceptance) -> Acceptance:
+    return Acceptance(
+        rate=round(acceptance.rate, 3),
+        length=round(acceptance.length, 2),
+        per_position=[round(share, 3) for share in acceptance.per_position],
+    )

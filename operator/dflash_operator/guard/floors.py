@@ -1,0 +1,57 @@
+"""The least acceptance that is good enough. Each floor holds on its own."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from dflash_operator.api.reports import Acceptance
+
+
+class Floor(Protocol):
+    @property
+    def reason(self) -> str: ...
+
+    def share_reached(self, acceptance: Acceptance) -> float:
+        """Accepted tokens, over those that would just meet the floor."""
+
+    def describe_miss(self, acceptance: Acceptance) -> str: ...
+
+
+@dataclass(frozen=True)
+class LengthFloor:
+    least: float
+    reason = "LowAcceptanceLength"
+
+    def share_reached(self, acceptance: Acceptance) -> float:
+        return (acceptance.length - 1) / (self.least - 1)
+
+    def describe_miss(self, acceptance: Acceptance) -> str:
+        return (
+            f"acceptance length {acceptance.length:.2f} is under the floor of {self.least:g}"
+            f" (rate {acceptance.rate:.1%})"
+        )
+
+
+@dataclass(frozen=True)
+class RateFloor:
+    least: float
+    reason = "LowAcceptanceRate"
+
+    def share_reached(self, acceptance: Acceptance) -> float:
+        return acceptance.rate / self.least
+
+    def describe_miss(self, acceptance: Acceptance) -> str:
+        return (
+            f"acceptance rate {acceptance.rate:.1%} is under the floor of {self.least * 100:g}%"
+            f" (length {acceptance.length:.2f})"
+        )
+
+
+def floors_of(min_length: float, min_rate: float | None) -> tuple[Floor, ...]:
+    """A length of 1 and a rate of 0 cannot be missed, so they are no floors."""
+    length: tuple[Floor, ...] = (LengthFloor(min_length),) if min_length > 1 else ()
+    return (*length, RateFloor(min_rate)) if min_rate else length
+
+
+def is_missed(floor: Floor, acceptance: Acceptance) -> bool:
+    # Exactly on the floor passes, however the division rounds.
+    return floor.share_reached(acceptance) < 1 - 1e-9

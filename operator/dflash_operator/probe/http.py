@@ -1,0 +1,39 @@
+"""Bounded calls to a pod: none can hang, fill the memory or be redirected elsewhere."""
+
+import os
+
+import aiohttp
+
+_MOST_BYTES = 8 * 2**20
+
+
+class Unreadable(Exception):
+    """The pod gave no usable answer. The text completes "cannot read the pod: ..."."""
+
+
+async def get(session: aiohttp.ClientSession, url: str, timeout: float) -> bytes:
+    status, body = await call(session, "GET", url, timeout)
+    if status != 200:
+        raise Unreadable(f"it answered HTTP {status}")
+    return body
+
+
+async def call(
+    session: aiohttp.ClientSession, method: str, url: str, timeout: float, json: object = None
+) -> tuple[int, bytes]:
+    limit = aiohttp.ClientTimeout(total=timeout)
+    try:
+        async with session.request(method, url, json=json, timeout=limit, allow_redirects=False) as reply:
+            body = bytearray()
+            async for chunk in reply.content.iter_any():
+                body += chunk
+                if len(body) > _MOST_BYTES:
+                    raise Unreadable(f"its answer is over {_MOST_BYTES // 2**20} MiB")
+            return reply.status, bytes(body)
+    except TimeoutError as error:
+        raise Unreadable(f"it did not answer within {timeout:g} s") from error
+    except aiohttp.ClientConnectorError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise Unreadable(f"cannot connect ({cause})") from error
+    except aiohttp.ClientError as error:
+        raise Unreadable(f"the connection broke ({type(error).__name__})") from error

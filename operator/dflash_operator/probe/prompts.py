@@ -1,0 +1,65 @@
+"""The trial's prompts: built in, or from a file with one prompt a line."""
+
+import codecs
+from pathlib import Path
+
+MOST_PROMPTS = 200
+MOST_BYTES = 2**20
+
+_SHORT_PROMPTS = (
+    "Explain to a new colleague what a load balancer does and when a small team needs one.",
+    "Write a polite email that moves a project review from Tuesday to Thursday, with a short reason.",
+    "Give me a three-day plan for a first visit to a large city, on a small budget.",
+    "Write a Python function that merges two sorted lists into one sorted list, with a docstring.",
+    "Write a SQL query that lists each customer's three largest orders, and explain it.",
+    "Write a Bash script that prints the ten largest files under a folder.",
+    "A train covers 180 km in 2 hours and then 120 km in 3 hours. Work out its average speed step by step.",
+    "Solve 3x + 7 = 5x - 9 step by step, and check the answer.",
+    "Show that the sum of the first n odd numbers is n squared.",
+)
+_QUESTIONS_ON_THE_LEDGER = (
+    "Describe in full sentences what this ledger records, and list its first three entries.",
+    "Write a short note to the warehouse manager that summarises this ledger.",
+)
+_LEDGER_LINES = 130
+
+
+class UnusablePrompts(Exception):
+    pass
+
+
+def built_in_prompts() -> list[str]:
+    """Chat, code and maths, and a long shared prefix: some faults show only past the drafter's window."""
+    goods, towns = ("bolts", "cables", "filters", "gaskets", "hinges"), ("Aarhus", "Bergen", "Cork", "Dresden")
+    ledger = "\n".join(
+        f"Entry {line}: {line * 37 % 90 + 10} boxes of {goods[line % 5]} went to {towns[line % 4]} on day {line % 28 + 1}."
+        for line in range(1, _LEDGER_LINES + 1)
+    )
+    return [*_SHORT_PROMPTS, *(f"{ledger}\n\n{question}" for question in _QUESTIONS_ON_THE_LEDGER)]
+
+
+def read_prompts(path: Path) -> list[str]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise UnusablePrompts(f"cannot read the prompts in {path}: {error.strerror}") from error
+    if len(content) > MOST_BYTES:
+        raise UnusablePrompts(f"the prompts take over {MOST_BYTES // 2**20} MiB: keep fewer or shorter ones")
+    lines = _decode(content).replace("\r", "\n").split("\n")
+    prompts = [line.strip() for line in lines if line.strip()]
+    if not 0 < len(prompts) <= MOST_PROMPTS:
+        raise UnusablePrompts(f"there are {len(prompts)} prompts: write from 1 to {MOST_PROMPTS}, one a line")
+    return prompts
+
+
+def _decode(content: bytes) -> str:
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise UnusablePrompts(f"line {line} of the prompts is not UTF-8: save the file as UTF-8") from error
+    if "\0" in text:
+        raise UnusablePrompts("the prompts are not plain text: save the file as UTF-8")
+    return text
