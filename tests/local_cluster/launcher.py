@@ -1,0 +1,64 @@
+"""Turns a container's spec into processes of the host."""
+
+import os
+
+from .environment import expand, resolve_environment
+from .errors import Blocked, ImageMissing
+from .translation import translate_paths, translate_wildcard
+
+
+class Launcher:
+    """Made anew for each run of a container. Raises Blocked if the run cannot begin."""
+
+    def __init__(self, pod, spec, folder, log):
+        self._pod = pod
+        self._spec = spec
+        self._log = log
+        self._image = pod.node.images.get(spec["image"])
+        if self._image is None:
+            raise ImageMissing(f'Failed to pull image "{spec["image"]}": not found')
+        if not spec.get("command"):
+            raise Blocked("the local node knows no entrypoints, so the container needs a command")
+        self._variables = resolve_environment(pod.node.api, pod.manifest, spec)
+
+        self._home = folder
+        self._home.mkdir(parents=True, exist_ok=True)
+        self._message_file = folder / "termination-log"
+        self._message_file.write_bytes(b"")
+        self._paths = {spec["terminationMessagePath"]: str(self._message_file)}
+        for mount in spec.get("volumeMounts", []):
+            source = pod.volume_folders[mount["name"]] / mount.get("subPath", "")
+            if not source.exists():
+                source.mkdir(parents=True)
+            self._paths[mount["mountPath"].rstrip("/")] = str(source)
+
+    def start(self):
+        return self.execute(
+            [expand(word, self._variables) for word in self._spec["command"] + self._spec.get("args", [])]
+        )
+
+    def execute(self, command):
+        """Run a command as if inside the container. Raises OSError if it cannot be started."""
+        program = self._image.resolve(command[0])
+        if program is None:
+            raise FileNotFoundError(f'exec: "{command[0]}": executable file not found in $PATH')
+        arguments = [translate_wildcard(self._on_host(word), self._pod.address) for word in command[1:]]
+        env = {
+            "PATH": os.environ.get("PATH", os.defpath),
+            # Without these two, programs would fall back on the user's home and the machine's /tmp.
+            "HOME": self._home,
+            "TMPDIR": self._paths.get("/tmp", self._home),
+            **self._image.env,
+            **{name: self._on_host(value) for name, value in self._variables.items()},
+        }
+        cwd = self._on_host(self._spec.get("workingDir", "")) or self._image.workdir
+        return self._pod.node.workspace.spawn([*program, *arguments], log=self._log, env=env, cwd=cwd)
+
+    def termination_message(self):
+        return self.as_in_container(self._message_file.read_text(errors="replace"))
+
+    def as_in_container(self, text):
+        return translate_paths(text, {host: inside for inside, host in self._paths.items()})
+
+    def _on_host(self, text):
+        return translate_paths(text, self._paths)

@@ -1,0 +1,63 @@
+"""Gives each volume of a pod a folder on the host."""
+
+from .api import ApiError
+from .errors import Blocked
+from .sources import read_source
+
+
+class Volumes:
+    def __init__(self, api, root):
+        self._api = api
+        self._root = root
+
+    def claim_folder(self, claim):
+        # By uid, so that a new claim of an old name starts empty.
+        return _made(self._root / "claims" / claim["metadata"]["uid"])
+
+    def host_folder(self, node, path):
+        # Each node has a disk of its own, and no manifest writes to this machine's.
+        return _made(self._root / "nodes" / node / path.lstrip("/"))
+
+    def set_up(self, pod, scratch):
+        """Return {volume name: folder}. What lives only as long as the pod goes under `scratch`."""
+        folders = {}
+        for volume in pod["spec"].get("volumes", []):
+            name = volume["name"]
+            try:
+                folders[name] = self._set_up(pod, volume, scratch / name)
+            except (Blocked, ApiError) as error:
+                raise Blocked(f'MountVolume.SetUp failed for volume "{name}" : {error}') from error
+        return folders
+
+    def _set_up(self, pod, volume, scratch):
+        namespace = pod["metadata"]["namespace"]
+        match volume:
+            case {"emptyDir": _}:
+                return _made(scratch)
+            case {"configMap": source}:
+                return self._write_keys(namespace, "configmap", source["name"], source, scratch)
+            case {"secret": source}:
+                return self._write_keys(namespace, "secret", source["secretName"], source, scratch)
+            case {"hostPath": source}:
+                return self.host_folder(pod["spec"]["nodeName"], source["path"])
+            case {"persistentVolumeClaim": {"claimName": name}}:
+                return self.claim_folder(self._api.get(f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}"))
+            case {"projected": _, "name": name} if name.startswith("kube-api-access-"):
+                return _made(scratch)  # Admission adds it. Clients look for the token at a path we cannot translate.
+        raise Blocked("the local node does not support this kind of volume")
+
+    def _write_keys(self, namespace, kind, name, source, folder):
+        data = read_source(self._api, namespace, kind, name, optional=source.get("optional"))
+        paths = {item["path"]: item["key"] for item in source.get("items", [])} or {key: key for key in data}
+        for path, key in paths.items():
+            if key in data:
+                _made((folder / path).parent)
+                (folder / path).write_bytes(data[key])
+            elif not source.get("optional"):
+                raise Blocked(f"{kind} references non-existent key: {key}")
+        return _made(folder)
+
+
+def _made(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
