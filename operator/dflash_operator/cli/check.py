@@ -1,0 +1,125 @@
+"""dflashctl check: preflight, with or without a cluster."""
+
+import argparse
+import json
+import shutil
+import sys
+import textwrap
+
+from dflash_operator.api.model import Json
+from dflash_operator.api.reports import CheckReport, ExitStatus, JobMessage
+from dflash_operator.api.uri import ClaimFolder
+from dflash_operator.cli.check_manifests import parse_spec, read_manifests
+from dflash_operator.cli.check_requests import Request, add_setup_arguments, from_flags, from_spec
+from dflash_operator.cli.model_arguments import add_model_arguments, run_to_an_end
+from dflash_operator.cli.reporting import add_output_arguments, leave_message
+from dflash_operator.models.addresses import open_source
+from dflash_operator.models.faults import FaultError, InputError
+from dflash_operator.models.limits import in_units
+from dflash_operator.models.reading import read_repo
+from dflash_operator.preflight.facts import Facts
+from dflash_operator.preflight.verdict import judge
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    given = parser.add_mutually_exclusive_group()
+    given.add_argument(
+        "-f", "--filename", action="append", metavar="FILE", help="check the DFlashDeployments in this YAML; - is stdin"
+    )
+    given.add_argument("--spec", metavar="JSON", help="check one resource's spec, as the preflight Job does")
+    add_model_arguments(parser)
+    add_setup_arguments(parser)
+    add_output_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    return run_to_an_end(options, _run)
+
+
+def _run(options: argparse.Namespace) -> ExitStatus:
+    requests = _requests(options)
+    if len(requests) > 1:
+        return _check_several(options, requests)
+    report = _check(options, requests[0])
+    leave_message(options, JobMessage(check=report))
+    print(json.dumps(report.to_json(), indent=2) if options.output == "json" else _as_text(requests[0], report))
+    return _status(report)
+
+
+def _requests(options: argparse.Namespace) -> list[Request]:
+    if options.filename:
+        return [from_spec(options, found.spec, found.name) for f in options.filename for found in read_manifests(f)]
+    if options.spec is not None:
+        return [from_spec(options, parse_spec(options.spec))]
+    if options.target:
+        return [from_flags(options)]
+    raise InputError("WrongUsage", "give --target MODEL, with --drafter MODEL if there is one, or -f MANIFEST")
+
+
+def _check(options: argparse.Namespace, request: Request) -> CheckReport:
+    target = read_repo(open_source(request.target, options.target_commit, options.claims_dir), with_tokenizer=True)
+    drafter = None
+    if request.drafter and request.setup.uses_drafter:
+        source = open_source(request.drafter, options.drafter_commit, options.claims_dir)
+        drafter = read_repo(source, with_tokenizer=False)
+    return judge(Facts(request.setup, target, drafter), target_in_place=isinstance(request.target, ClaimFolder))
+
+
+def _check_several(options: argparse.Namespace, requests: list[Request]) -> ExitStatus:
+    """One resource's fault does not keep the others from their verdicts."""
+    if options.target_commit or options.drafter_commit or options.termination_log:
+        raise InputError("WrongUsage", "commits and --termination-log are for one resource, and there are several")
+    results: list[Json] = []
+    status = ExitStatus.FINE
+    for request in requests:
+        try:
+            report = _check(options, request)
+        except FaultError as error:
+            status = max(status, error.status)
+            results.append({"name": request.name, "fault": error.fault.to_json()})
+            print(f"error: {request.name}: {error}", file=sys.stderr)
+            continue
+        status = max(status, _status(report))
+        results.append({"name": request.name} | report.to_json())
+        if options.output == "text":
+            print(_as_text(request, report), end="\n\n", flush=True)
+    if options.output == "json":
+        findings = [f | {"resource": result["name"]} for result in results for f in result.get("findings", ())]
+        print(json.dumps({"ok": status is ExitStatus.FINE, "findings": findings, "resources": results}, indent=2))
+    return status
+
+
+def _status(report: CheckReport) -> ExitStatus:
+    return ExitStatus.FINE if report.ok else ExitStatus.NEGATIVE_VERDICT
+
+
+def _as_text(request: Request, report: CheckReport) -> str:
+    lines = [f"resource {request.name}"] if request.name else []
+    for role, address, model in (
+        ("target", request.target, report.target),
+        ("drafter", request.drafter, report.drafter),
+    ):
+        if model:
+            size = f", {in_units(model.size)}" if model.size else ""
+            lines.append(f"{role:8} {address} at {model.commit[:12]}{size}")
+    tokens = f", {report.num_speculative_tokens} tokens" if report.num_speculative_tokens else ""
+    unused = "; the drafter is not used" if request.drafter and not report.drafter else ""
+    lines.append(f"method   {report.method}{tokens}{unused}")
+    for finding in report.findings:
+        lines += [
+            "",
+            f"{finding.severity} {finding.code}",
+            _indented(finding.message),
+            _indented(f"Fix: {finding.fix}"),
+        ]
+    severities = [finding.severity for finding in report.findings]
+    counts = ", ".join(f"{n} {word}{'s' * (n != 1)}" for word in ("error", "warning") for n in [severities.count(word)])
+    return "\n".join([*lines, "", f"{'Passed' if report.ok else 'Refused'}: {counts}."])
+
+
+def _indented(text: str) -> str:
+    """Wrapped for a terminal; in a log, one line stays one line."""
+    if not sys.stdout.isatty():
+        return f"  {text}"
+    width = min(120, max(40, shutil.get_terminal_size().columns))
+    return textwrap.indent(textwrap.fill(text, width - 2, break_long_words=False, break_on_hyphens=False), "  ")

@@ -1,0 +1,183 @@
+"""Finds the DFlashDeployments in YAML, as people save it, and says what is wrong with one that is not valid."""
+
+import difflib
+import json
+import re
+import sys
+import typing
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from dflash_operator.api.names import API_VERSION, GROUP, KIND
+from dflash_operator.api.spec import Spec
+from dflash_operator.models.damage import DamageError
+from dflash_operator.models.documents import decode_text, parse_config
+from dflash_operator.models.faults import InputError
+from dflash_operator.models.limits import MAX_CONFIG_BYTES, MAX_NESTING, in_units
+
+_MAX_VALUES = 100_000
+_TOP_LEVEL = ("apiVersion", "kind", "metadata", "spec", "status")
+
+
+@dataclass(frozen=True)
+class Resource:
+    name: str
+    spec: Spec
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads plain values as kubectl does: 1e7 is a number, and a date or a lone = is text."""
+
+
+for _tag in ("timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?[0-9]+([.][0-9]*)?[eE][-+]?[0-9]+$"), list("-+0123456789")
+)
+
+
+def read_manifests(file: str) -> list[Resource]:
+    source = "standard input" if file == "-" else file
+    resources = [_resource(source, document) for document in _documents(file, source) if _is_ours(document)]
+    if not resources:
+        raise InputError("BadManifest", f"{source} holds no {KIND}: check its kind, and that it is the right file")
+    return resources
+
+
+def parse_spec(text: str) -> Spec:
+    try:
+        return _validated("--spec", parse_config(text.encode(errors="surrogateescape")))
+    except DamageError as error:
+        raise InputError("BadManifest", f"--spec {error}") from None
+
+
+def _documents(file: str, source: str) -> Iterator[Any]:
+    try:
+        for document in yaml.load_all(_text(file), _Loader):
+            is_list = isinstance(document, dict) and str(document.get("kind")).endswith("List")
+            items = document.get("items") if is_list else document
+            yield from items if isinstance(items, list) else [document]
+    except OSError as error:
+        raise InputError("BadManifest", f"cannot read {source}: {error.strerror}") from None
+    except DamageError as error:
+        raise InputError("BadManifest", f"{source} {error}: save it as UTF-8") from None
+    except yaml.MarkedYAMLError as error:
+        # Its own text quotes the line, which may be part of a Secret.
+        where = f"line {error.problem_mark.line + 1}" if error.problem_mark else "its end"
+        raise InputError("BadManifest", f"{source} is not valid YAML at {where}: {error.problem}") from None
+    except (yaml.YAMLError, ValueError, LookupError):
+        raise InputError("BadManifest", f"{source} is not valid YAML: it holds an odd character or value") from None
+    except RecursionError:
+        raise InputError("BadManifest", f"{source} is nested over {MAX_NESTING} levels deep") from None
+
+
+def _text(file: str) -> str:
+    with sys.stdin.buffer if file == "-" else Path(file).open("rb") as stream:
+        data = stream.read(MAX_CONFIG_BYTES + 1)
+    if len(data) > MAX_CONFIG_BYTES:
+        raise InputError("BadManifest", f"the manifest is over the limit of {in_units(MAX_CONFIG_BYTES)}")
+    # Files that were joined keep each one's byte-order mark.
+    return re.sub("(?m)^\ufeff", "", decode_text(data))
+
+
+def _is_ours(document: Any) -> bool:
+    """Also one with a misspelt kind, which must not be skipped as if it had passed."""
+    if not isinstance(document, dict):
+        return False
+    return str(document.get("kind")).lower() == KIND.lower() or str(document.get("apiVersion")).startswith(f"{GROUP}/")
+
+
+def _resource(source: str, document: dict[Any, Any]) -> Resource:
+    document = _as_json(source, document)
+    metadata = document.get("metadata")
+    name = str(metadata.get("name", KIND)) if isinstance(metadata, dict) else KIND
+    where = f"{name} in {source}"
+    problems = [f"{key}: {_no_such_field(key, _TOP_LEVEL)}" for key in document if key not in _TOP_LEVEL]
+    for key, right in (("apiVersion", API_VERSION), ("kind", KIND)):
+        if document.get(key) != right:
+            problems.append(f"{key}: write {right}")
+    if problems:
+        raise _invalid(where, problems)
+    return Resource(name, _validated(where, document.get("spec") or {}))
+
+
+def _as_json(source: str, document: Any) -> Any:
+    """Aliases can make a few lines stand for billions of values, or for a loop."""
+    pending, seen = [document], 0
+    while pending and seen <= _MAX_VALUES:
+        value, seen = pending.pop(), seen + 1
+        if isinstance(value, dict | list):
+            pending.extend(value.values() if isinstance(value, dict) else value)
+            seen += len(value)
+    try:
+        if seen <= _MAX_VALUES:
+            return parse_config(json.dumps(document).encode())
+    except (TypeError, ValueError, RecursionError, DamageError):
+        pass
+    raise InputError("BadManifest", f"a {KIND} in {source} is too large or too deep, or holds what JSON cannot")
+
+
+def _validated(where: str, document: Any) -> Spec:
+    """Arguments that the operator owns are let through, to be reported with all the other findings."""
+    arguments: list[str] = []
+    match document:
+        case {"engine": {"extraArgs": list(given)} as engine} if all(isinstance(argument, str) for argument in given):
+            arguments, document = given, document | {"engine": {**engine, "extraArgs": [""] * len(given)}}
+    try:
+        spec = Spec.model_validate(_without_nulls(document))
+    except ValidationError as error:
+        raise _invalid(where, [_problem(details) for details in error.errors()]) from None
+    return spec.replace(engine=spec.engine.replace(extra_args=arguments))
+
+
+def _without_nulls(value: Any) -> Any:
+    """The API server drops a field with nothing under it, except in a merge patch, where null has a meaning."""
+    if not isinstance(value, dict):
+        return value
+    return {k: v if k == "configOverrides" else _without_nulls(v) for k, v in value.items() if v is not None}
+
+
+def _problem(details: ErrorDetails) -> str:
+    path = "spec" + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in details["loc"])
+    *parents, last = details["loc"] or ("",)
+    match details["type"]:
+        case "extra_forbidden":
+            return f"{path}: {_no_such_field(str(last), tuple(_fields_at(parents)))}"
+        case "missing":
+            return f"{path}: it is required"
+        case "model_type":
+            return f"{path}: write an object, with fields such as {', '.join(list(_fields_at(details['loc']))[:3])}"
+        case "string_type":
+            return f"{path}: write a string, in quotes"
+    return f"{path}: {details['msg']}"
+
+
+def _fields_at(path: typing.Sequence[str | int]) -> dict[str, Any]:
+    fields = _fields_of(Spec)
+    for part in path:
+        if isinstance(part, str):
+            fields = _fields_of(fields.get(part))
+    return fields
+
+
+def _fields_of(annotation: Any) -> dict[str, Any]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return {field.alias or name: field.annotation for name, field in annotation.model_fields.items()}
+    return next(filter(None, map(_fields_of, typing.get_args(annotation))), {})
+
+
+def _no_such_field(name: str, fields: tuple[str, ...]) -> str:
+    by_lower_case = {field.lower(): field for field in fields}
+    if near := difflib.get_close_matches(name.lower()[:100], by_lower_case, n=1, cutoff=0.5):
+        return f"there is no such field; did you mean {by_lower_case[near[0]]}?"
+    return f"there is no such field; the fields are {', '.join(fields)}"
+
+
+def _invalid(where: str, problems: list[str]) -> InputError:
+    return InputError("BadManifest", f"{where} is not valid:" + "".join(f"\n  {problem}" for problem in problems[:50]))

@@ -1,0 +1,125 @@
+"""What is to be checked, from flags or from a spec."""
+
+import argparse
+from dataclasses import dataclass
+
+from dflash_operator.api.spec import Spec
+from dflash_operator.engines.profile import Release, parse_release, release_of_image
+from dflash_operator.engines.registry import DEFAULT_ENGINE, PROFILES
+from dflash_operator.models.addresses import Address, parse_address
+from dflash_operator.models.faults import InputError
+from dflash_operator.preflight.facts import METHODS, Setup
+
+DEFAULT_GPU_PRODUCT = "NVIDIA-RTX-A6000"
+DEFAULT_GPU_COUNT = 2
+
+# A spec has its own field for each, and it would be unclear which counts.
+_FLAGS_ALONE = (
+    "target",
+    "drafter",
+    "config_overrides",
+    "method",
+    "num_speculative_tokens",
+    "engine",
+    "engine_arg",
+    "tensor_parallel_size",
+    "max_model_len",
+    "max_num_seqs",
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    name: str | None
+    target: Address
+    drafter: Address | None
+    setup: Setup
+
+
+def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
+    serving = parser.add_argument_group("how they are to be served")
+    serving.add_argument("--method", choices=METHODS, help="default: the drafter's, or none")
+    serving.add_argument("--num-speculative-tokens", type=_positive, metavar="K", help="default: from the block size")
+    serving.add_argument("--engine", choices=tuple(PROFILES), help=f"default: {DEFAULT_ENGINE}")
+    serving.add_argument("--engine-arg", action="append", metavar="ARG", help="as in --engine-arg=--dtype=float16")
+    serving.add_argument("--tensor-parallel-size", type=_positive, metavar="N", help="default: the GPU count")
+    serving.add_argument("--max-model-len", type=_positive, metavar="TOKENS", help="default: the target's context")
+    serving.add_argument("--max-num-seqs", type=_positive, metavar="N", help="the most requests in one batch")
+    site = parser.add_argument_group("the site", "For a manifest, these give what it leaves out.")
+    site.add_argument("--engine-version", type=_release, metavar="VERSION", help="default: the newest that is known")
+    site.add_argument("--engine-image", metavar="IMAGE", help="its tag gives the version")
+    site.add_argument("--gpu-product", metavar="LABEL", help=f"for a manifest, {DEFAULT_GPU_PRODUCT} by default")
+    site.add_argument("--gpu-count", type=_count, metavar="N", help=f"for a manifest, {DEFAULT_GPU_COUNT} by default")
+    site.add_argument("--gpu-memory", type=_positive, metavar="MIB", help="of one GPU, if its label does not tell")
+
+
+def from_flags(options: argparse.Namespace) -> Request:
+    if options.config_overrides and not options.drafter:
+        raise InputError("WrongUsage", "--config-overrides needs --drafter")
+    engine = options.engine or DEFAULT_ENGINE
+    setup = Setup(
+        engine=engine,
+        release=_release_of_site(options, engine),
+        method=options.method,
+        num_speculative_tokens=options.num_speculative_tokens,
+        config_overrides=options.config_overrides,
+        gpu_product=options.gpu_product,
+        gpu_count=options.gpu_count,
+        gpu_memory_mib=options.gpu_memory,
+        tensor_parallel_size=options.tensor_parallel_size,
+        max_model_len=options.max_model_len,
+        max_num_seqs=options.max_num_seqs,
+        extra_args=tuple(options.engine_arg or ()),
+    )
+    drafter = parse_address(options.drafter) if options.drafter else None
+    return Request(None, parse_address(options.target), drafter, setup)
+
+
+def from_spec(options: argparse.Namespace, spec: Spec, name: str | None = None) -> Request:
+    if given := [flag for flag in _FLAGS_ALONE if getattr(options, flag) is not None]:
+        raise InputError("WrongUsage", f"remove --{given[0].replace('_', '-')}: a manifest has a field for it")
+    engine, gpu = spec.engine, spec.gpu
+    release = _release_of_site(options, engine.name or DEFAULT_ENGINE)
+    if engine.version:
+        release = parse_release(engine.version)
+    elif engine.image:
+        release = release_of_image(engine.image) or options.engine_version
+    setup = Setup(
+        engine=engine.name or DEFAULT_ENGINE,
+        release=release,
+        method=spec.speculation.method or ("dflash" if spec.drafter else "none"),
+        num_speculative_tokens=spec.speculation.num_speculative_tokens,
+        config_overrides=spec.drafter.config_overrides if spec.drafter else None,
+        gpu_product=next(p for p in (gpu.product, options.gpu_product, DEFAULT_GPU_PRODUCT) if p is not None),
+        gpu_count=next(n for n in (gpu.count, options.gpu_count, DEFAULT_GPU_COUNT) if n is not None),
+        gpu_memory_mib=options.gpu_memory,
+        tensor_parallel_size=engine.tensor_parallel_size,
+        max_model_len=engine.max_model_len,
+        max_num_seqs=engine.max_num_seqs,
+        extra_args=tuple(engine.extra_args or ()),
+        environment={variable.name: variable.value for variable in engine.env or ()},
+    )
+    return Request(name, spec.target.location, spec.drafter.location if spec.drafter else None, setup)
+
+
+def _release_of_site(options: argparse.Namespace, engine: str) -> Release | None:
+    told: Release | None = options.engine_version
+    return told or (release_of_image(options.engine_image) if options.engine_image else PROFILES[engine].newest_known)
+
+
+def _release(text: str) -> Release:
+    if release := parse_release(text):
+        return release
+    raise argparse.ArgumentTypeError("write a version such as 0.35.0")
+
+
+def _count(text: str) -> int:
+    if text.isascii() and text.isdigit() and len(text) < 10:
+        return int(text)
+    raise argparse.ArgumentTypeError("write a whole number")
+
+
+def _positive(text: str) -> int:
+    if number := _count(text):
+        return number
+    raise argparse.ArgumentTypeError("write 1 or more")

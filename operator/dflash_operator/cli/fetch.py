@@ -1,0 +1,100 @@
+"""dflashctl fetch: whole repos into the store."""
+
+import argparse
+import contextlib
+import json
+import logging
+import signal
+import sys
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from dflash_operator.api.reports import ExitStatus, FetchReport, JobMessage
+from dflash_operator.api.uri import ClaimFolder
+from dflash_operator.cli import fetch_progress
+from dflash_operator.cli.model_arguments import add_model_arguments, run_to_an_end
+from dflash_operator.cli.reporting import add_output_arguments, leave_message
+from dflash_operator.models.addresses import open_source, parse_address
+from dflash_operator.models.faults import InputError
+from dflash_operator.models.fetching import Fetched, Retention, Wanted, fetch
+from dflash_operator.models.progress import Progress
+from dflash_operator.models.store import MODEL_FOLDER, Store
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
+    store = parser.add_argument_group("store")
+    store.add_argument("--store", type=Path, metavar="DIR", help="the store; a pvc:// target alone needs none")
+    store.add_argument("--user", default="by-hand", metavar="NAME", help="whose models these are, in a shared store")
+    store.add_argument("--prune", action="store_true", help="remove all but these models, --keep, and other users'")
+    store.add_argument(
+        "--keep", action="append", default=[], type=_model_folder, metavar="FOLDER", help="as v1/repos/COMMIT"
+    )
+    parser.add_argument("--progress-port", type=int, metavar="PORT", help="serve GET /progress while it runs")
+    parser.add_argument("--progress-host", default="127.0.0.1", metavar="HOST", help="default: %(default)s")
+    add_output_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    with _as_a_job():
+        return run_to_an_end(options, _run)
+
+
+def _run(options: argparse.Namespace) -> ExitStatus:
+    if not options.target:
+        raise InputError("WrongUsage", "give --target, as in: dflashctl fetch --store DIR --target org/repo")
+    if not options.drafter and (options.config_overrides or options.drafter_commit):
+        raise InputError("WrongUsage", "--config-overrides and --drafter-commit need --drafter")
+    wanted = {"target": Wanted(parse_address(options.target), options.target_commit)}
+    if options.drafter:
+        wanted["drafter"] = Wanted(parse_address(options.drafter), options.drafter_commit, options.config_overrides)
+
+    fetched = {}
+    if isinstance(in_place := wanted["target"].address, ClaimFolder):
+        open_source(in_place, wanted.pop("target").commit, options.claims_dir)
+        fetched["target"] = Fetched(options.claims_dir / in_place.name, verified=True)
+    if options.store:
+        fetched |= zip(wanted, _fetch_into_store(options, list(wanted.values())), strict=True)
+    elif wanted:
+        raise InputError("WrongUsage", "give --store, the folder to fetch into")
+    _report(options, fetched)
+    return ExitStatus.FINE
+
+
+def _fetch_into_store(options: argparse.Namespace, wanted: list[Wanted]) -> list[Fetched]:
+    progress = Progress()
+    with fetch_progress.logged(progress), contextlib.ExitStack() as stack:
+        if options.progress_port is not None:
+            stack.enter_context(fetch_progress.served(progress, options.progress_host, options.progress_port))
+        retention = Retention(options.user, frozenset(options.keep), options.prune)
+        return fetch(Store(options.store), wanted, retention, progress, options.claims_dir)
+
+
+def _report(options: argparse.Namespace, fetched: dict[str, Fetched]) -> None:
+    report = FetchReport(verified=all(model.verified for model in fetched.values()))
+    leave_message(options, JobMessage(fetch=report))
+    if options.output == "json":
+        print(json.dumps(report.to_json() | {role: str(model.folder) for role, model in fetched.items()}, indent=2))
+        return
+    for role, model in fetched.items():
+        print(f"{role}: {model.folder}" + ("" if model.verified else " (not verified: the source gave no hashes)"))
+
+
+@contextlib.contextmanager
+def _as_a_job() -> Iterator[None]:
+    """Log to stderr, and stop on SIGTERM, which a container's first process would otherwise ignore."""
+    logger, handler = logging.getLogger("dflash_operator"), logging.StreamHandler(sys.stderr)
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+        logger.removeHandler(handler)
+
+
+def _model_folder(text: str) -> PurePosixPath:
+    if not MODEL_FOLDER.fullmatch(str(folder := PurePosixPath(text))):
+        raise argparse.ArgumentTypeError("write a model's folder from the store's root, such as v1/repos/COMMIT")
+    return folder

@@ -1,0 +1,103 @@
+"""What preflight needs to know of an engine: what each version can do, and what its arguments ask for."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from dflash_operator.engines.base import Launch
+
+Release = tuple[int, int, int]
+
+
+class Ability(Enum):
+    DFLASH = auto()
+    DFLASH2 = auto()
+    SPECULATORS_FORMAT = auto()
+    SLIDING_LAYERS = auto()
+    MIXED_LAYERS = auto()
+    MIXED_LAYERS_UNASKED = auto()
+    EXACT_LAYER_IDS = auto()
+    LAST_LAYER_OF_QWEN3_5 = auto()
+    REQUESTS_PAST_THE_DRAFTER = auto()
+    QUANTIZED_DRAFTERS = auto()
+    DFLASH2_IN_FLOAT16 = auto()
+    DRAFTS_OUTSIDE_THE_BATCH = auto()
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What an engine makes of its arguments."""
+
+    dtype: str
+    """auto means the target's."""
+    kv_dtype: str
+    memory_share: float
+    batched_tokens: int | None = None
+    sequences: int | None = None
+    pipeline_stages: int = 1
+    shrinks_weights: bool = False
+    """They are quantized on loading, or partly kept off the GPU."""
+    brings_tokenizer: bool = False
+    brings_chat_template: bool = False
+    changes_target_config: bool = False
+
+
+@dataclass(frozen=True)
+class EngineProfile:
+    title: str
+    oldest_known: Release
+    newest_known: Release
+    since: Mapping[Ability, Release | None]
+    """The first release with each ability, or None if none has it. All releases have those left out."""
+    fakes_acceptance: re.Pattern[str]
+    """Matches an argument or a variable's name."""
+    settings: Callable[[Launch], Settings]
+
+    def can(self, ability: Ability, release: Release | None) -> bool:
+        """A release that nobody told us is taken for the newest."""
+        first = self.since.get(ability, (0, 0, 0))
+        return first is not None and (release or self.newest_known) >= first
+
+
+def parse_release(version: str) -> Release | None:
+    """A release candidate or a local build counts as its release."""
+    found = re.match(r"v?([0-9]{1,6})[.]([0-9]{1,6})(?:[.]([0-9]{1,6}))?", version)
+    return (int(found[1]), int(found[2]), int(found[3] or 0)) if found else None
+
+
+def release_of_image(image: str) -> Release | None:
+    return parse_release(image.partition("@")[0].rpartition("/")[2].partition(":")[2])
+
+
+def spell(release: Release) -> str:
+    return ".".join(map(str, release))
+
+
+class Flags:
+    """Arguments as argparse reads them: `--flag=value` or `--flag value`, the last of several, '_' as '-'."""
+
+    def __init__(self, arguments: Sequence[str]) -> None:
+        self._values: dict[str, str] = {}
+        for argument, following in zip(arguments, [*arguments[1:], ""], strict=False):
+            if argument.startswith("-"):
+                flag, has_value, value = argument.partition("=")
+                separate_value = "" if following.startswith("-") else following
+                self._values[flag.partition(".")[0].replace("_", "-")] = value if has_value else separate_value
+
+    def has(self, *flags: str) -> bool:
+        return any(flag in self._values for flag in flags)
+
+    def text(self, flag: str, default: str) -> str:
+        return self._values.get(flag) or default
+
+    def dtype(self) -> str:
+        dtype = self.text("--dtype", "auto")
+        return {"half": "float16", "float": "float32"}.get(dtype, dtype)
+
+    def number(self, *flags: str) -> float | None:
+        """vLLM takes 8k for 8,000 and 8K for 8,192."""
+        for flag in flags:
+            if found := re.fullmatch(r"([0-9]{0,12}[.]?[0-9]{1,12})([kK]?)", self.text(flag, "")):
+                return float(found[1]) * {"": 1, "k": 1000, "K": 1024}[found[2]]
+        return None

@@ -1,0 +1,44 @@
+"""From what a user writes to the source that it names."""
+
+import os
+from pathlib import Path
+
+from dflash_operator.api.uri import URI_HELP, ClaimFolder, HubRepo, Location, parse_uri
+from dflash_operator.models.faults import InputError
+from dflash_operator.models.folder import FolderSource, snapshot_of
+from dflash_operator.models.source import Source
+
+Address = Location | Path
+
+
+def parse_address(text: str) -> Address:
+    """As for an engine, a folder that exists wins over a repo of the same name."""
+    if "://" not in text and (os.path.lexists(text) or text.startswith(("/", ".", "~"))):
+        return Path(os.path.expanduser(text))  # noqa: PTH111  Path's own raises for an unknown user
+    try:
+        return parse_uri(text)
+    except ValueError:
+        raise InputError("BadAddress", f"{text!r} is no folder, and no model's address: {URI_HELP}") from None
+
+
+def open_source(address: Address, commit: str | None = None, claims_dir: Path | None = None) -> Source:
+    """With a commit, it is that version or a fault."""
+    if isinstance(address, HubRepo):
+        # Importing the Hub's client takes longer than checking a folder.
+        from dflash_operator.models.hub import HubSource
+
+        return HubSource(address, commit)
+    folder = _on_claim(address, claims_dir) if isinstance(address, ClaimFolder) else FolderSource(snapshot_of(address))
+    if commit:
+        folder.require_fingerprint(commit)
+    return folder
+
+
+def _on_claim(address: ClaimFolder, claims_dir: Path | None) -> FolderSource:
+    if claims_dir is None:
+        raise InputError(
+            "ClaimNotMounted",
+            f"{address} is on a claim: give --claims-dir, a folder in which the claim is mounted as {address.claim}/",
+        )
+    claim = claims_dir / address.claim
+    return FolderSource(claim / address.path, str(address), boundary=claim)

@@ -1,0 +1,158 @@
+"""What a drafter's config says, read in the order in which the engines read it."""
+
+import re
+from collections.abc import Collection, Mapping
+from enum import Enum
+
+from dflash_operator.api.model import Json
+from dflash_operator.models.body import FULL, SLIDING, Body
+from dflash_operator.models.config import Config
+from dflash_operator.models.documents import merge_patch
+from dflash_operator.models.repo import CONFIG, Repo
+from dflash_operator.models.safetensors import Tensor
+
+
+class Kind(Enum):
+    DFLASH = "DFlash"
+    DFLASH2 = "DFlash2"
+    EAGLE3 = "EAGLE3"
+
+    @property
+    def method(self) -> str:
+        return "eagle3" if self is Kind.EAGLE3 else "dflash"
+
+
+_KIND_BY_NAME = {
+    **dict.fromkeys(("dflash", "DFlashDraftModel"), Kind.DFLASH),
+    **dict.fromkeys(("dflash2", "DFlash2DraftModel"), Kind.DFLASH2),
+    **dict.fromkeys(
+        ("eagle3", "LlamaForCausalLMEagle3", "Eagle3LlamaForCausalLM", "Eagle3Qwen3ForCausalLM"), Kind.EAGLE3
+    ),
+}
+
+# What the config classes of the transformers library put in, unasked.
+_SHARED_DEFAULTS = {"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32}
+BODY_DEFAULTS: Mapping[str, Mapping[str, int]] = {
+    "llama": _SHARED_DEFAULTS | {"intermediate_size": 11008, "vocab_size": 32000, "max_position_embeddings": 2048},
+    "qwen3": _SHARED_DEFAULTS
+    | {
+        "intermediate_size": 22016,
+        "vocab_size": 151936,
+        "max_position_embeddings": 32768,
+        "num_key_value_heads": 32,
+        "head_dim": 128,
+    },
+}
+
+_OTHER_NAMES = {"midlayer.": "layers.0.", "encoder.fc.": "fc.", "encoder.output_norm_enc.": "hidden_norm."}
+
+
+class Drafter:
+    def __init__(self, repo: Repo, overrides: Json | None = None) -> None:
+        self.repo = repo
+        self.overrides = overrides or {}
+        is_unreadable = repo.config is None and CONFIG in repo.damage
+        self.has_config = (repo.config is not None or bool(overrides)) and not is_unreadable
+        self.config = config = Config(merge_patch(repo.config, self.overrides))
+        self.is_speculators = config.key("speculators_model_type") is not None
+        self.prefix = prefix = "transformer_layer_config." if config.has_section("transformer_layer_config") else ""
+        self.model_type = config.text(f"{prefix}model_type")
+        self.body = Body(config, prefix, BODY_DEFAULTS.get(self.model_type or "", {}))
+        self.tensors = None if repo.tensors is None else _by_usual_names(repo.tensors)
+
+        self.architecture = next(iter(config.texts("architectures") or ()), None)
+        self.declared_as = config.text("speculators_model_type") or self.architecture or ""
+        self.kind = _KIND_BY_NAME.get(self.declared_as)
+        """None for an architecture that we do not know."""
+        self.kind_of_weights = _kind_of(self.tensors or ())
+        self.method = self._method()
+
+        self.layer_ids_key, self.layer_id_offset = self._where_layer_ids_are()
+        self.layer_ids = config.wholes(self.layer_ids_key) or None
+        """As written. Less the offset, each is the layer whose output is taken."""
+        self.mask_key = config.key(*self.keys_of("mask_token_id")) or self.keys_of("mask_token_id")[0]
+        self.mask_token_id = config.whole(self.mask_key, least=0)
+        self.samples_from_anchor = bool(config.flag(*self.keys_of("sample_from_anchor")))
+        self.block_size = config.whole(*self.keys_of("block_size"), least=1 if self.samples_from_anchor else 2)
+        self.target_layers = config.whole(*self.keys_of("num_target_layers"))
+        self.target_hidden_size = config.whole("target_hidden_size") or self.body.hidden_size
+        self.draft_vocab_size = config.whole("draft_vocab_size") or self.body.vocab_size
+        self.is_quantized = config.key("quantization_config", f"{prefix}quantization_config") is not None
+
+        self.layer_types = self._layer_types()
+        self.window = config.whole("dflash_config.swa_window_size", f"{prefix}sliding_window", least=0)
+        self.rope_theta = config.number(*self.rope_keys("rope_theta"))
+        self.partial_rotary_factor = config.number(*self.rope_keys("partial_rotary_factor"))
+        self.conv_taps = config.whole(*self.keys_of("conv_kernel_size"), least=0)
+        self.conv_group_size = config.whole(*self.keys_of("conv_group_size"), least=0)
+        self.selector_rank = config.whole(*self.keys_of("selector_rank"), least=0)
+
+        verifier = config.text("speculators_config.verifier.name_or_path")
+        self.base_models = (verifier,) if verifier else repo.base_models
+        self.base_architectures = config.texts("speculators_config.verifier.architectures") or ()
+        config.has_section("dflash_config")
+        config.number(f"{prefix}rms_norm_eps")
+
+    def keys_of(self, name: str) -> tuple[str, ...]:
+        return (name,) if self.is_speculators else (f"dflash_config.{name}", name)
+
+    def rope_keys(self, name: str) -> tuple[str, ...]:
+        return tuple(f"{self.prefix}{section}{name}" for section in ("rope_parameters.", "rope_scaling.", ""))
+
+    @property
+    def max_tokens(self) -> int | None:
+        """The first slot of a block holds the last real token."""
+        return self.block_size and self.block_size - (0 if self.samples_from_anchor else 1)
+
+    @property
+    def has_sliding_layers(self) -> bool:
+        return SLIDING in self.layer_types
+
+    @property
+    def captures_in_weights(self) -> int | None:
+        """How many hidden states of the target the weights take."""
+        match (self.tensors or {}).get("fc.weight"):
+            case Tensor(shape=(rows, columns), dtype=dtype) if rows and dtype.startswith(("BF", "F")):
+                captures, rest = divmod(columns, self.config.whole("target_hidden_size") or rows)
+                return None if rest else captures
+        return None
+
+    def _method(self) -> str | None:
+        if kind := self.kind:
+            return kind.method
+        for method in ("eagle3", "dflash"):
+            if method in self.declared_as.lower():
+                return method
+        if self.config.key("dflash_config"):
+            return "dflash"
+        return self.kind_of_weights.method if self.kind_of_weights else None
+
+    def _where_layer_ids_are(self) -> tuple[str, int]:
+        """Keys named aux_ count hidden states, of which the embeddings are the first; the others count layers."""
+        if self.method == "eagle3":
+            keys = ["eagle_aux_hidden_state_layer_ids", "eagle_config.eagle_aux_hidden_state_layer_ids"]
+        elif self.is_speculators:
+            keys = ["aux_hidden_state_layer_ids"]
+        else:
+            keys = list(self.keys_of("target_layer_ids"))
+        key = self.config.key(*keys) or keys[0]
+        return key, int("aux_" in key)
+
+    def _layer_types(self) -> tuple[str, ...]:
+        stated = self.body.layer_types or (FULL,) * (self.body.layers or 0)
+        if self.config.flag("dflash_config.use_swa") and SLIDING not in stated:
+            return (SLIDING,) * len(stated)
+        return stated
+
+
+def _by_usual_names(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    other_name = re.compile("|".join(f"^{re.escape(name)}" for name in _OTHER_NAMES))
+    return {other_name.sub(lambda found: _OTHER_NAMES[found[0]], name): tensor for name, tensor in tensors.items()}
+
+
+def _kind_of(names: Collection[str]) -> Kind | None:
+    if "layers.0.hidden_norm.weight" in names:
+        return Kind.EAGLE3
+    if "hidden_norm.weight" not in names:
+        return None
+    return Kind.DFLASH2 if any(name.startswith("candidate_selector.") for name in names) else Kind.DFLASH

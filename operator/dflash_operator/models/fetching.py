@@ -1,0 +1,137 @@
+"""One fetch, from start to end: lock, prune, check for space, transfer, publish."""
+
+import contextlib
+import errno
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from dflash_operator.api.model import Json
+from dflash_operator.models.addresses import Address, open_source
+from dflash_operator.models.damage import DamageError
+from dflash_operator.models.faults import FaultError, InputError
+from dflash_operator.models.folder import FolderSource
+from dflash_operator.models.layout import model_folder
+from dflash_operator.models.limits import in_units
+from dflash_operator.models.progress import Progress
+from dflash_operator.models.source import Source
+from dflash_operator.models.store import Manifest, Store, StoredFile
+from dflash_operator.models.transfer import Transfer, can_verify
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    address: Address
+    commit: str | None = None
+    config_overrides: Json | None = None
+
+
+@dataclass(frozen=True)
+class Retention:
+    user: str
+    keep: frozenset[PurePosixPath] = frozenset()
+    prune: bool = False
+
+
+@dataclass(frozen=True)
+class Fetched:
+    folder: Path
+    verified: bool
+
+
+def fetch(
+    store: Store, wanted: Sequence[Wanted], retention: Retention, progress: Progress, claims_dir: Path | None = None
+) -> list[Fetched]:
+    with _naming_disk_trouble(store), store.locked():
+        commits, sources = _resolve(store, wanted, claims_dir)
+        folders = [model_folder(commit, model.config_overrides) for commit, model in zip(commits, wanted, strict=True)]
+        for source in sources:
+            store.withdraw(source.commit)
+            _link_known_files(store, source)
+        _retain(store, retention, set(folders))
+
+        transfers = [Transfer(source, store.partial_folder(source.commit), progress) for source in sources]
+        progress.total_bytes = sum(file.size or 0 for source in sources for file in source.files.values())
+        store.require_space(sum(transfer.missing_bytes() for transfer in transfers))
+        for source, transfer in zip(sources, transfers, strict=True):
+            missing = in_units(transfer.missing_bytes())
+            log.info("fetching %s at %s: %d files, %s to go", source.name, source.commit, len(source.files), missing)
+            transfer.run()
+            store.publish_repo(source.commit, _vouch_for(source, store.partial_folder(source.commit)))
+
+        return [_finish(store, commit, model) for commit, model in zip(commits, wanted, strict=True)]
+
+
+def _resolve(store: Store, wanted: Sequence[Wanted], claims_dir: Path | None) -> tuple[list[str], list[Source]]:
+    """Each model's commit, and the sources of those that the store lacks. For a pinned one that it has, no call."""
+    commits, sources = [], {}
+    for model in wanted:
+        commit = model.commit
+        if not (commit and store.whole_repo(commit)):
+            source = open_source(model.address, commit, claims_dir)
+            commit = source.commit
+            if not store.whole_repo(commit):
+                sources[commit] = source
+        commits.append(commit)
+    return commits, list(sources.values())
+
+
+def _link_known_files(store: Store, source: Source) -> None:
+    """A commit that only changes the model card should cost neither a download nor space."""
+    known = store.files_by_digest()
+    for file in source.files.values():
+        path = store.partial_folder(source.commit) / file.path
+        if file.digest in known and not path.exists():
+            with contextlib.suppress(OSError):  # not every file system has hard links
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.hardlink_to(known[file.digest])
+
+
+def _retain(store: Store, retention: Retention, fetching: set[PurePosixPath]) -> None:
+    kept = store.kept()
+    earlier = set() if retention.prune else kept.get(retention.user, set())
+    kept[retention.user] = earlier | fetching | retention.keep
+    # Pruning comes first, since on a full disk even the record cannot be written.
+    if retention.prune:
+        store.prune(folder for folders in kept.values() for folder in folders)
+    store.keep(retention.user, kept[retention.user])
+
+
+def _vouch_for(source: Source, copy: Path) -> Manifest:
+    if isinstance(source, FolderSource):
+        source.require_untouched()
+        FolderSource(copy, source.name).require_fingerprint(source.commit)
+    verified = isinstance(source, FolderSource) or all(map(can_verify, source.files.values()))
+    files = {p: StoredFile(size=(copy / p).stat().st_size, digest=f.digest) for p, f in source.files.items()}
+    return Manifest(source=source.name, verified=verified, files=files)
+
+
+def _finish(store: Store, commit: str, model: Wanted) -> Fetched:
+    manifest = store.whole_repo(commit)
+    if manifest is None:
+        raise FaultError("StoreChanged", f"something else removes files from {store.root}: stop it, and fetch again")
+    if model.config_overrides:
+        try:
+            store.publish_view(commit, model.config_overrides)
+        except DamageError as error:
+            message = f"config.json of {manifest.source} {error}, so the overrides cannot be merged: repair it"
+            raise InputError("BadConfig", message) from None
+    return Fetched(store.root / model_folder(commit, model.config_overrides), manifest.verified)
+
+
+@contextlib.contextmanager
+def _naming_disk_trouble(store: Store) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise store.no_space(f"writing failed ({error.strerror})") from error
+        raise FaultError(
+            "StoreUnwritable",
+            f"cannot write {error.filename or store.root}: {error.strerror}. The store must be a folder that user"
+            f" {os.getuid()} may write to",
+        ) from error

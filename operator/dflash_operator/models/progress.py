@@ -1,0 +1,14 @@
+"""How far a fetch has come."""
+
+import threading
+
+
+class Progress:
+    def __init__(self) -> None:
+        self.total_bytes = 0
+        self.fetched_bytes = 0
+        self._lock = threading.Lock()
+
+    def advance(self, size: int) -> None:
+        with self._lock:
+            self.fetched_bytes += size

@@ -1,0 +1,54 @@
+"""All that a check knows of one version of a repo."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from dflash_operator.api.model import Json
+from dflash_operator.models.damage import DamageError
+from dflash_operator.models.safetensors import Tensor
+from dflash_operator.models.source import RepoFile
+
+CONFIG = "config.json"
+INDEX = "model.safetensors.index.json"
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    size: int
+    """One past its highest id."""
+    added: Mapping[int, str]
+    """Special tokens and others that no merge gives, by id."""
+
+
+@dataclass(frozen=True)
+class Repo:
+    name: str
+    commit: str
+    files: Mapping[str, RepoFile]
+    repo_id: str | None = None
+    """Its name on a hub, where that is known."""
+    config: Json | None = None
+    index: Mapping[str, str] | None = None
+    """The shard of each tensor, as the index tells it."""
+    shards: Mapping[str, Mapping[str, Tensor] | None] = field(default_factory=dict)
+    """The safetensors files that an engine would load; None for one that is missing or damaged."""
+    damage: Mapping[str, DamageError] = field(default_factory=dict)
+    tokenizer: Tokenizer | None = None
+    has_chat_template: bool = False
+    base_models: tuple[str, ...] = ()
+    """As its model card declares them."""
+
+    @cached_property
+    def tensors(self) -> Mapping[str, Tensor] | None:
+        """None unless every shard could be read, so that one damaged file does not pass for many missing tensors."""
+        if not self.shards or None in self.shards.values():
+            return None
+        return {name: tensor for shard in self.shards.values() for name, tensor in (shard or {}).items()}
+
+    @property
+    def size(self) -> int:
+        return sum(file.size or self._tensor_bytes(path) for path, file in self.files.items())
+
+    def _tensor_bytes(self, path: str) -> int:
+        return sum(tensor.size for tensor in (self.shards.get(path) or {}).values())

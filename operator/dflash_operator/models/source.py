@@ -1,0 +1,66 @@
+"""What any place that holds a model can do: list one version of it, and give the bytes of its files."""
+
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Protocol
+
+from dflash_operator.models.faults import InputError
+from dflash_operator.models.limits import MAX_FILES, MAX_PATH_BYTES, MIB
+
+CHUNK_BYTES = MIB
+COMMIT = r"[0-9a-f]{40}"
+
+
+@dataclass(frozen=True)
+class RepoFile:
+    path: str
+    size: int | None
+    """None when a mirror does not tell."""
+    digest: str | None = None
+    """In hex: the SHA-256 of a large file, or git's SHA-1 of a small one."""
+
+
+class Source(Protocol):
+    name: str
+    repo_id: str | None
+    files: dict[str, RepoFile]
+    broken_links: tuple[str, ...]
+
+    @property
+    def commit(self) -> str: ...
+
+    def stream(self, path: str, start: int = 0, end: int | None = None) -> Generator[bytes]:
+        """The file's bytes from start up to end, or as many of them as it has."""
+
+
+def read(source: Source, path: str, start: int, length: int) -> bytes:
+    return b"".join(source.stream(path, start, start + length))
+
+
+def index_files(name: str, listing: Iterable[RepoFile]) -> dict[str, RepoFile]:
+    """Every listing passes through here, so that nothing later has to distrust a path."""
+    files: dict[str, RepoFile] = {}
+    for count, file in enumerate(listing, 1):
+        if count > MAX_FILES:
+            raise InputError(
+                "TooManyFiles", f"{name} has over {MAX_FILES:,} files: name the model's own folder or repo"
+            )
+        if not _stays_inside(file.path):
+            raise _unsafe(name, file.path, "which is not a plain path inside the repo")
+        files[file.path] = file
+    for path in files:
+        if any(str(parent) in files for parent in PurePosixPath(path).parents):
+            raise _unsafe(name, path, "inside what it also lists as a file")
+    return dict(sorted(files.items()))
+
+
+def _stays_inside(path: str) -> bool:
+    if "\\" in path or any(character < " " or "\ud800" <= character <= "\udfff" for character in path):
+        return False
+    parts = path.encode().split(b"/")
+    return len(path.encode()) <= MAX_PATH_BYTES and all(p not in (b"", b".", b"..") and len(p) < 256 for p in parts)
+
+
+def _unsafe(name: str, path: str, why: str) -> InputError:
+    return InputError("UnsafeListing", f"{name} lists {path[:200]!a}, {why}: rename the file, or use another source")

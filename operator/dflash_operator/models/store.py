@@ -1,0 +1,207 @@
+"""The store on disk. A folder under repos/ or views/ is whole: it gets there, and leaves, by one rename."""
+
+import contextlib
+import json
+import logging
+import os
+import re
+import shutil
+import stat
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
+from urllib.parse import quote, unquote
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from dflash_operator.api.model import Json, Model
+from dflash_operator.models.documents import merge_patch, parse_config
+from dflash_operator.models.faults import FaultError
+from dflash_operator.models.layout import FORMAT, model_folder
+from dflash_operator.models.repo import CONFIG
+from dflash_operator.models.source import COMMIT
+
+MODEL_FOLDER = re.compile(rf"{FORMAT}/(?:repos|views)/({COMMIT})(?:-[0-9a-f]{{16}})?")
+
+log = logging.getLogger(__name__)
+
+
+class StoredFile(Model):
+    size: int
+    digest: str | None = None
+
+
+class Manifest(Model):
+    """What a published repo holds, so that a later fetch needs neither the source nor the weights."""
+
+    source: str
+    verified: bool
+    files: dict[str, StoredFile]
+
+
+class Store:
+    """Every method but `locked` expects the lock to be held."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._home = root / FORMAT
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        for part in ("repos", "views", "manifests", "partial", "users"):
+            (self._home / part).mkdir(parents=True, exist_ok=True)
+        for folder in (self.root, self._home, self._home / "repos", self._home / "views"):
+            with contextlib.suppress(PermissionError):  # a volume's root belongs to someone else
+                _open_to_all(folder)
+        lock = FileLock(self._home / "lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            log.info("waiting for another fetch into %s to end", self.root)
+            lock.acquire()
+        try:
+            _remove(self._scratch)
+            yield
+        finally:
+            lock.release()
+
+    def whole_repo(self, commit: str) -> Manifest | None:
+        manifest, folder = self._manifest(commit), self.root / model_folder(commit)
+        if manifest and folder.is_dir() and all(_has_size(folder / p, f.size) for p, f in manifest.files.items()):
+            return manifest
+        return None
+
+    def partial_folder(self, commit: str) -> Path:
+        return self._home / "partial" / commit
+
+    def withdraw(self, commit: str) -> None:
+        """Take back a repo that has lost files, so that what is left of it need not be fetched again."""
+        if (folder := self.root / model_folder(commit)).exists():
+            _remove(self.partial_folder(commit))
+            folder.rename(self.partial_folder(commit))
+
+    def files_by_digest(self) -> dict[str, Path]:
+        return {
+            file.digest: folder / path
+            for folder in (self._home / "repos").iterdir()
+            if (manifest := self.whole_repo(folder.name))
+            for path, file in manifest.files.items()
+            if file.digest
+        }
+
+    def publish_repo(self, commit: str, manifest: Manifest) -> None:
+        self._write(self._manifest_path(commit), manifest.model_dump_json())
+        _publish(self.partial_folder(commit), self.root / model_folder(commit))
+
+    def publish_view(self, commit: str, overrides: Json) -> None:
+        """The repo as an engine is to see it: links to its files, and the merged config."""
+        repo, view = self.root / model_folder(commit), self.root / model_folder(commit, overrides)
+        linked = [entry.name for entry in repo.iterdir() if entry.name != CONFIG]
+        if all((view / name).exists() for name in (CONFIG, *linked)):
+            return
+        config = parse_config((repo / CONFIG).read_bytes()) if (repo / CONFIG).exists() else {}
+        self._discard(view)
+        self._scratch.mkdir()
+        _write_durably(self._scratch / CONFIG, json.dumps(merge_patch(config, overrides), indent=2))
+        for name in linked:
+            (self._scratch / name).symlink_to(os.path.relpath(repo / name, view))
+        _publish(self._scratch, view)
+
+    def kept(self) -> dict[str, set[PurePosixPath]]:
+        """The model folders that each user of the store needs."""
+        return {
+            unquote(record.stem): set(map(PurePosixPath, record.read_text(errors="replace").split()))
+            for record in (self._home / "users").glob("*.keep")
+        }
+
+    def keep(self, user: str, folders: Iterable[PurePosixPath]) -> None:
+        lines = "".join(f"{folder}\n" for folder in sorted(folders))
+        record = self._home / "users" / f"{quote(user, safe='')}.keep"
+        if not record.exists() or record.read_text(errors="replace") != lines:
+            self._write(record, lines)
+
+    def prune(self, kept: Iterable[PurePosixPath]) -> None:
+        names = {folder.name for folder in kept}
+        names |= {name.partition("-")[0] for name in names}  # a view needs its repo
+        for part in ("views", "repos", "partial", "manifests"):
+            for entry in sorted((self._home / part).iterdir()):
+                if entry.stem not in names:
+                    if part != "manifests":
+                        log.info("removing %s, which nothing keeps", entry.relative_to(self.root))
+                    self._discard(entry)
+
+    def require_space(self, needed: int) -> None:
+        if needed > (free := shutil.disk_usage(self._home).free):
+            raise self.no_space(f"the models need {needed:,} more bytes, and {free:,} are free")
+
+    def no_space(self, detail: str) -> FaultError:
+        users = sorted(self.kept())
+        shared = f". It keeps models for {', '.join(users)}" if len(users) > 1 else ""
+        return FaultError(
+            "NoSpace",
+            f"the store at {self.root} is too small: {detail}. Raise storage.size or enlarge the volume, or lower"
+            f" rollout.revisionHistoryLimit{shared}",
+        )
+
+    @property
+    def _scratch(self) -> Path:
+        return self._home / "scratch"
+
+    def _manifest_path(self, commit: str) -> Path:
+        return self._home / "manifests" / f"{commit}.json"
+
+    def _manifest(self, commit: str) -> Manifest | None:
+        try:
+            return Manifest.model_validate_json(self._manifest_path(commit).read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    def _write(self, path: Path, text: str) -> None:
+        _write_durably(self._scratch, text)
+        self._scratch.replace(path)
+
+    def _discard(self, path: Path) -> None:
+        """Out of sight first: a kill halfway must not leave half a folder under a whole one's name."""
+        if os.path.lexists(path):
+            path.rename(self._scratch)
+            _remove(self._scratch)
+
+
+def _publish(folder: Path, destination: Path) -> None:
+    for path in (*folder.rglob("*"), folder):
+        if not path.is_symlink():
+            _open_to_all(path)
+            _sync(path)
+    folder.rename(destination)
+    _sync(destination.parent)
+
+
+def _open_to_all(path: Path) -> None:
+    """Engines run as another user, whatever our umask is."""
+    mode = stat.S_IMODE(path.stat().st_mode)
+    if mode != (opened := mode | (0o555 if path.is_dir() else 0o444)):
+        path.chmod(opened)
+
+
+def _write_durably(path: Path, text: str) -> None:
+    path.write_text(text, encoding="utf-8")
+    _sync(path)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _has_size(path: Path, size: int) -> bool:
+    return path.is_file() and path.stat().st_size == size
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

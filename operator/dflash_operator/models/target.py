@@ -1,0 +1,81 @@
+"""What a target's config says, and the tensors that follow from it."""
+
+import re
+from collections.abc import Mapping
+
+from dflash_operator.models.body import FULL, LINEAR, Body, Expected
+from dflash_operator.models.config import Config
+from dflash_operator.models.limits import MAX_LAYERS
+from dflash_operator.models.repo import Repo
+from dflash_operator.models.safetensors import Tensor
+
+_DENSE = ("llama", "mistral", "qwen2", "qwen3")
+_KNOWN = (*_DENSE, "qwen2_moe", "qwen3_moe", "qwen3_next", "qwen3_5", "qwen3_5_moe")
+_MTP_DEPTH_KEYS = ("mtp_num_hidden_layers", "num_nextn_predict_layers", "num_mtp_modules")
+
+
+class Target:
+    def __init__(self, repo: Repo) -> None:
+        self.repo = repo
+        self.config = config = Config(repo.config or {})
+        prefix = "text_config." if config.has_section("text_config") else ""
+
+        def both(*keys: str) -> tuple[str, ...]:
+            return tuple(level + key for level in (prefix, "") for key in keys)
+
+        self.body = Body(config, prefix, defaults={})
+        self.architectures = config.texts("architectures") or ()
+        self.model_type = (config.text("model_type") or "").removesuffix("_text")
+        self.is_known = self.model_type in _KNOWN
+        self.dtype = config.text(*both("dtype", "torch_dtype"))
+        self.is_quantized = config.key(*both("quantization_config", "compression_config")) is not None
+        self.is_tied = any(config.flag(key) for key in both("tie_word_embeddings"))
+        self.mtp_layers = config.whole(*both(*_MTP_DEPTH_KEYS), least=0, most=MAX_LAYERS) or 0
+        self.sliding_window = config.whole(f"{prefix}sliding_window", least=0)
+        self.latent_kv_rank = config.whole(f"{prefix}kv_lora_rank")
+        self.scales_rope = any(config.raw(key) for key in both("rope_scaling.factor", "rope_parameters.factor"))
+        self.layer_types = self.body.layer_types or self._implied_layer_types(prefix)
+
+        self.linear_key_heads = config.whole(f"{prefix}linear_num_key_heads") or 0
+        self.linear_value_heads = config.whole(f"{prefix}linear_num_value_heads") or 0
+        self.linear_key_dim = config.whole(f"{prefix}linear_key_head_dim") or 0
+        self.linear_value_dim = config.whole(f"{prefix}linear_value_head_dim") or 0
+        self.linear_taps = config.whole(f"{prefix}linear_conv_kernel_dim") or 0
+        self.state_dtype = config.text(f"{prefix}mamba_ssm_dtype")
+
+    def _implied_layer_types(self, prefix: str) -> tuple[str, ...]:
+        interval = self.config.whole(f"{prefix}full_attention_interval") or 1
+        return tuple(LINEAR if (layer + 1) % interval else FULL for layer in range(self.body.layers or 0))
+
+    @property
+    def tensors(self) -> Mapping[str, Tensor] | None:
+        """The language model's, by the names that they have with no vision tower around them."""
+        if self.repo.tensors is None:
+            return None
+        return {re.sub(r"^(model[.]|language_model[.])+", "", name): t for name, t in self.repo.tensors.items()}
+
+    def expected_tensors(self) -> dict[str, Expected]:
+        """Those that every known architecture has. An engine refuses a target that lacks others, unlike a drafter."""
+        body, tensors = self.body, self.tensors
+        if not (self.is_known and tensors is not None and body.hidden_size and body.vocab_size and body.layers):
+            return {}
+        expected = {"embed_tokens.weight": body.embeddings(), "norm.weight": body.norm()}
+        if not self.is_tied:
+            expected["lm_head.weight"] = body.embeddings()
+        # In a dense model, what one layer has, all have.
+        in_any_layer = {name.split(".", 2)[-1] for name in tensors if name.startswith("layers.")}
+        each_layer = {"input_layernorm.weight": body.norm()}
+        if self.model_type in _DENSE and self._has_head_dim():
+            each_layer |= {name: tensor for name, tensor in body.layer_tensors().items() if name in in_any_layer}
+        for layer in range(body.layers):
+            expected |= {f"layers.{layer}.{name}": tensor for name, tensor in each_layer.items()}
+        return expected
+
+    def _has_head_dim(self) -> bool:
+        """Qwen3 alone does not derive a missing one from the width."""
+        return self.model_type != "qwen3" or self.config.key(f"{self.body.prefix}head_dim") is not None
+
+    def mtp_tensors(self) -> list[str]:
+        """They have a name of their own, or pose as the layer after the last."""
+        after_the_last = f"layers.{self.body.layers}."
+        return [n for n in self.tensors or () if "mtp" in n or "nextn" in n or n.startswith(after_the_last)]

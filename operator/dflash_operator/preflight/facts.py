@@ -1,0 +1,90 @@
+"""What the rules are given: the two repos as they were read, and how they are to be served."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from dflash_operator.api.model import Json
+from dflash_operator.engines.base import Launch
+from dflash_operator.engines.profile import Ability, Release, spell
+from dflash_operator.engines.registry import DEFAULT_ENGINE, PROFILES
+from dflash_operator.models.drafter import Drafter
+from dflash_operator.models.repo import Repo
+from dflash_operator.models.target import Target
+
+USUAL_TOKENS = {"dflash": 15, "eagle3": 3, "mtp": 3, "ngram": 4, "none": 0}
+METHODS = tuple(USUAL_TOKENS)
+METHODS_WITH_A_DRAFTER = ("dflash", "eagle3")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """None is what the user left open."""
+
+    engine: str = DEFAULT_ENGINE
+    release: Release | None = None
+    method: str | None = None
+    num_speculative_tokens: int | None = None
+    config_overrides: Json | None = None
+    gpu_product: str | None = None
+    gpu_count: int | None = None
+    gpu_memory_mib: int | None = None
+    tensor_parallel_size: int | None = None
+    max_model_len: int | None = None
+    max_num_seqs: int | None = None
+    extra_args: tuple[str, ...] = ()
+    environment: Mapping[str, str | None] = field(default_factory=dict)
+    """None for a value that comes from a Secret or a ConfigMap."""
+
+    @property
+    def uses_drafter(self) -> bool:
+        return self.method is None or self.method in METHODS_WITH_A_DRAFTER
+
+
+class Facts:
+    def __init__(self, setup: Setup, target: Repo, drafter: Repo | None = None) -> None:
+        self.setup = setup
+        self.target = Target(target)
+        self.drafter = Drafter(drafter, setup.config_overrides) if drafter and setup.uses_drafter else None
+        self.method = setup.method or ((self.drafter.method or "dflash") if self.drafter else "none")
+        from_block = self.drafter.max_tokens if self.drafter and self.method == "dflash" else None
+        tokens = setup.num_speculative_tokens or from_block or USUAL_TOKENS[self.method]
+        self.tokens = 0 if self.method == "none" else tokens
+        self.parallel_size = setup.tensor_parallel_size or setup.gpu_count or 1
+        self.context = setup.max_model_len or self.target.body.context
+        self.profile = PROFILES[setup.engine]
+        self.engine = f"{self.profile.title} {spell(setup.release)}" if setup.release else self.profile.title
+        self.settings = self.profile.settings(self._launch())
+
+    def repos(self) -> Iterator[tuple[str, Repo]]:
+        yield "target", self.target.repo
+        if self.drafter:
+            yield "drafter", self.drafter.repo
+
+    def models(self) -> Iterator[tuple[str, Target | Drafter]]:
+        yield "target", self.target
+        if self.drafter and self.drafter.has_config:
+            yield "drafter", self.drafter
+
+    def engine_can(self, ability: Ability) -> bool:
+        return self.profile.can(ability, self.setup.release)
+
+    @property
+    def dtype(self) -> str:
+        """Of the engine, and so also of the drafter. Left to themselves, engines run float32 weights in 16 bits."""
+        if self.settings.dtype != "auto":
+            return self.settings.dtype
+        return "float16" if self.target.dtype == "float16" else "bfloat16"
+
+    def _launch(self) -> Launch:
+        return Launch(
+            target_path="target",
+            served_model_names=(),
+            port=0,
+            shutdown_seconds=0,
+            tensor_parallel_size=self.parallel_size,
+            method=self.method,
+            num_speculative_tokens=self.tokens,
+            max_model_len=self.setup.max_model_len,
+            max_num_seqs=self.setup.max_num_seqs,
+            extra_args=self.setup.extra_args,
+        )

@@ -1,0 +1,106 @@
+"""An estimate of what fits on the GPUs. It is computed from sizes, and leaves out activations and CUDA graphs."""
+
+import re
+from dataclasses import dataclass
+
+from dflash_operator.models.body import LINEAR, SLIDING, Body
+from dflash_operator.models.limits import MIB
+from dflash_operator.models.repo import Repo
+from dflash_operator.preflight.facts import Facts
+
+# By the nvidia.com/gpu.product label, for cards whose label does not end in their size.
+_MEMORY_MIB = {
+    "NVIDIA-RTX-A6000": 49140,
+    "NVIDIA-RTX-6000-Ada-Generation": 49140,
+    "NVIDIA-RTX-A5000": 24564,
+    "NVIDIA-GeForce-RTX-3090": 24576,
+    "NVIDIA-GeForce-RTX-4090": 24564,
+    "NVIDIA-A10": 23028,
+    "NVIDIA-A10G": 23028,
+    "NVIDIA-A40": 46068,
+    "NVIDIA-L4": 23034,
+    "NVIDIA-L40": 46068,
+    "NVIDIA-L40S": 46068,
+    "NVIDIA-H100-PCIe": 81559,
+    "NVIDIA-H200": 143771,
+    "Tesla-T4": 15360,
+}
+
+
+def memory_mib(product: str) -> int | None:
+    """The last size in the label counts, since a MIG slice names its card first."""
+    sizes = re.findall(r"(?<![0-9])([0-9]{1,4})gb", product.lower())
+    return int(sizes[-1]) * 1024 if sizes else _MEMORY_MIB.get(product.removesuffix("-SHARED"))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """In bytes, over all the GPUs that the model is split over."""
+
+    gpus: int
+    usable: int
+    weights: int
+    kv_a_token: int
+    state_a_request: int
+
+    @property
+    def free(self) -> int:
+        return self.usable - self.weights
+
+    def requests(self, tokens: int) -> int:
+        return max(0, self.free) // max(1, self.state_a_request + tokens * self.kv_a_token)
+
+    @property
+    def longest_request(self) -> int:
+        return max(0, self.free - self.state_a_request) // max(1, self.kv_a_token)
+
+
+def estimate(facts: Facts, tokens: int | None = None) -> Estimate | None:
+    """With `tokens`, for another number of speculative tokens than the setup's."""
+    setup = facts.setup
+    memory = setup.gpu_memory_mib or memory_mib(setup.gpu_product or "")
+    if not memory or setup.gpu_count == 0 or any(repo.tensors is None for _, repo in facts.repos()):
+        return None
+    gpus, width = facts.parallel_size * facts.settings.pipeline_stages, 4 if facts.dtype == "float32" else 2
+    return Estimate(
+        gpus=gpus,
+        usable=int(gpus * memory * MIB * min(1, facts.settings.memory_share)),
+        weights=sum(_loaded_bytes(repo, width) for _, repo in facts.repos()),
+        kv_a_token=_kv_values(facts) * (1 if "8" in facts.settings.kv_dtype else width),
+        state_a_request=_state_bytes(facts, facts.tokens if tokens is None else tokens, width),
+    )
+
+
+def _loaded_bytes(repo: Repo, width: int) -> int:
+    """Floats are cast to the engine's type; quantized weights stay as they are."""
+    widths = {"F32": 4, "F16": 2, "BF16": 2}
+    return sum(t.size * width // widths.get(t.dtype, width) for t in (repo.tensors or {}).values())
+
+
+def _kv_values(facts: Facts) -> int:
+    """For one token. The drafter's sliding layers are counted in full, since not every engine frees them."""
+    target = facts.target
+    layers = sum(kind not in (LINEAR, SLIDING) for kind in target.layer_types)
+    layers += target.mtp_layers if facts.method == "mtp" else 0
+    if target.latent_kv_rank:
+        values = layers * target.latent_kv_rank * facts.parallel_size  # each GPU holds all of it
+    else:
+        values = layers * _kv_values_a_layer(target.body, facts.parallel_size)
+    if facts.drafter:
+        values += (facts.drafter.body.layers or 0) * _kv_values_a_layer(facts.drafter.body, facts.parallel_size)
+    return values
+
+
+def _kv_values_a_layer(body: Body, parallel_size: int) -> int:
+    """With more GPUs than heads, each GPU holds a copy of one."""
+    return 2 * max(body.kv_heads or 0, parallel_size) * (body.head_dim or 0)
+
+
+def _state_bytes(facts: Facts, tokens: int, width: int) -> int:
+    """A linear layer cannot undo a rejected token, so it keeps a state for each one that is drafted."""
+    target = facts.target
+    values = target.linear_value_heads * target.linear_value_dim
+    recurrent = values * target.linear_key_dim * (4 if target.state_dtype == "float32" else width)
+    channels = 2 * target.linear_key_heads * target.linear_key_dim + values
+    convolution = channels * max(0, target.linear_taps - 1 + tokens) * width
+    return target.layer_types.count(LINEAR) * (1 + tokens) * (recurrent + convolution)

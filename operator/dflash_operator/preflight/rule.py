@@ -1,0 +1,63 @@
+"""A rule is a function from facts to (message, fix) pairs. Its docstring is its entry in the manual."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from dflash_operator.api.reports import Finding, Severity
+from dflash_operator.models.documents import compact
+from dflash_operator.models.drafter import Drafter
+from dflash_operator.preflight.facts import Facts
+
+Found = Iterator[tuple[str, str]]
+
+_LONGEST_TEXT = 1000
+
+
+@dataclass(frozen=True)
+class Rule:
+    code: str
+    severity: Severity
+    summary: str
+    look: Callable[[Facts], Iterable[tuple[str, str]]]
+
+    def findings(self, facts: Facts) -> Iterator[Finding]:
+        for message, fix in self.look(facts):
+            yield Finding(code=self.code, severity=self.severity, message=_printable(message), fix=_printable(fix))
+
+
+def rule(code: str, severity: Severity) -> Callable[[Callable[[Facts], Found]], Rule]:
+    return lambda look: Rule(code, severity, _summary(look), look)
+
+
+def drafter_rule(code: str, severity: Severity) -> Callable[[Callable[[Facts, Drafter], Found]], Rule]:
+    """For a rule that has nothing to say without a drafter's config."""
+
+    def make(look: Callable[[Facts, Drafter], Found]) -> Rule:
+        return Rule(
+            code, severity, _summary(look), lambda f: look(f, f.drafter) if f.drafter and f.drafter.has_config else ()
+        )
+
+    return make
+
+
+def some(names: Sequence[str], most: int = 4) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def shown(value: object) -> str:
+    return _clipped(compact(value), 120)
+
+
+def _summary(look: Callable[..., Found]) -> str:
+    return " ".join((inspect.getdoc(look) or "").split())
+
+
+def _printable(text: str) -> str:
+    """Messages quote a stranger's files, and go to terminals."""
+    return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "?", _clipped(text, _LONGEST_TEXT))
+
+
+def _clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else text[:most] + "…"

@@ -1,0 +1,197 @@
+"""Each config in itself"""
+
+import difflib
+from collections.abc import Iterator
+
+from dflash_operator.models.body import FULL, SLIDING
+from dflash_operator.models.documents import flatten
+from dflash_operator.models.drafter import BODY_DEFAULTS, Drafter, Kind
+from dflash_operator.preflight.facts import USUAL_TOKENS, Facts
+from dflash_operator.preflight.rule import Found, drafter_rule, rule, shown, some
+
+AS_TRAINED = "Write the value that it was trained with, in its config.json or in drafter.configOverrides."
+
+_DFLASH2_KEYS = ("conv_kernel_size", "conv_group_size", "selector_rank", "selector_top_k")
+
+
+@rule("ConfigValueInvalid", "error")
+def config_value_invalid(facts: Facts) -> Found:
+    """A key of config.json has a value of the wrong type, or outside its range."""
+    for role, model in facts.models():
+        # An architecture that we do not know may give the same key another meaning.
+        if role == "drafter" or facts.target.is_known:
+            for key, expected in model.config.invalid.items():
+                yield f"The {role}'s {key} is {shown(model.config.raw(key))}.", f"Write {expected}."
+
+
+@rule("TargetIsNotAModel", "error")
+def target_is_not_a_model(facts: Facts) -> Found:
+    """The target is itself a drafter, or its config does not say what it is."""
+    repo = facts.target.repo
+    if repo.config is None:
+        return
+    if kind := Drafter(repo).kind:
+        yield (
+            f"The target {repo.name} is a {kind.value} drafter, which cannot answer by itself.",
+            "Give it as the drafter, and the model that it drafts for as the target.",
+        )
+    elif not facts.target.model_type and not facts.target.architectures:
+        yield "The target's config.json has no model_type and no architectures.", "Use the model's own config.json."
+
+
+@rule("TargetUnknown", "info")
+def target_unknown(facts: Facts) -> Found:
+    """The rules do not know the target's architecture. It passes, with a note of what went unchecked."""
+    target = facts.target
+    if (target.model_type or target.architectures) and not target.is_known:
+        yield (
+            f"The target's architecture ({target.model_type or some(target.architectures)}) is not one that these rules"
+            " know. Unchecked: its tensors against its config, and whether the engine runs it with this method.",
+            "Nothing, if the engine's own list of models has it.",
+        )
+
+
+@drafter_rule("NotADrafter", "error")
+def not_a_drafter(facts: Facts, drafter: Drafter) -> Found:
+    """The drafter is an ordinary language model, or its config says so."""
+    name = drafter.declared_as
+    is_plain = name.endswith(("ForCausalLM", "ForConditionalGeneration"))
+    if is_plain and not any(word in name.lower() for word in ("flash", "eagle", "spark", "draft", "mtp")):
+        fix = "Name a drafter that was trained for this target."
+        if drafter.kind_of_weights:
+            fix = f"Its weights are a {drafter.kind_of_weights.value} drafter's: use that drafter's own config.json."
+        yield f"The drafter's architectures names {name}, an ordinary language model and no drafter.", fix
+
+
+@drafter_rule("DrafterUnknown", "info")
+def drafter_unknown(facts: Facts, drafter: Drafter) -> Found:
+    """The rules do not know the drafter's architecture. It passes, with a note of what went unchecked."""
+    if drafter.declared_as and not drafter.kind:
+        yield (
+            f"The drafter's architecture ({drafter.declared_as}) is not one that these rules know. Unchecked: its"
+            f" tensors, the keys that it needs, and whether the engine runs it as {facts.method}.",
+            "Judge it by its acceptance in a trial.",
+        )
+
+
+@drafter_rule("DrafterKeyMissing", "error")
+def drafter_key_missing(facts: Facts, drafter: Drafter) -> Found:
+    """The drafter's config lacks a key without which the engine fails, or drafts at random."""
+    config = drafter.config
+    needed: dict[tuple[str, ...], str] = {}
+    if not drafter.is_speculators:
+        needed[("model_type",)] = "the engine cannot load it"
+        if not drafter.architecture and "architectures" not in config.invalid:
+            yield "The drafter's config has no architectures, so the engine cannot load it.", AS_TRAINED
+    elif drafter.kind:
+        needed[("transformer_layer_config",)] = "the engine cannot load it"
+    if (drafter.kind or (None if drafter.declared_as else drafter.kind_of_weights)) in (Kind.DFLASH, Kind.DFLASH2):
+        needed[drafter.keys_of("mask_token_id")] = "the engine has no token to fill the block with"
+        if not drafter.layer_ids and drafter.layer_ids_key not in config.invalid:
+            count = f" Its weights take {n} layers of the target." if (n := drafter.captures_in_weights) else ""
+            yield f"The drafter's config has no {drafter.layer_ids_key}, so the engine would guess.{count}", AS_TRAINED
+    if drafter.kind is Kind.DFLASH2:
+        needed |= {drafter.keys_of(name): "the engine cannot build a DFlash2 drafter" for name in _DFLASH2_KEYS}
+    for keys, consequence in needed.items():
+        if not config.key(*keys):
+            yield f"The drafter's config has no {keys[0]}, so {consequence}.", AS_TRAINED
+
+
+@drafter_rule("DrafterKeyDefaulted", "warning")
+def drafter_key_defaulted(facts: Facts, drafter: Drafter) -> Found:
+    """The drafter's config lacks a key for which the engine silently takes a default, right or wrong."""
+    for keys, default in _defaults(drafter) if drafter.kind else ():
+        if not drafter.config.key(*keys):
+            yield f"The drafter's config has no {keys[-1]}, so the engine silently takes {default}.", AS_TRAINED
+
+
+def _defaults(drafter: Drafter) -> Iterator[tuple[tuple[str, ...], object]]:
+    prefix = drafter.prefix
+    for key, value in BODY_DEFAULTS.get(drafter.model_type or "", {}).items():
+        yield (prefix + key,), value
+    yield drafter.rope_keys("rope_theta"), "its own default, which is rarely what a drafter was trained with"
+    yield (f"{prefix}rms_norm_eps",), 1e-6
+    if drafter.method == "dflash":
+        yield drafter.keys_of("block_size"), f"any number of tokens on trust ({USUAL_TOKENS['dflash']} unless told)"
+        if not drafter.has_sliding_layers:
+            yield (f"{prefix}layer_types",), "full attention for every layer, also for any that was trained sliding"
+
+
+@drafter_rule("DrafterKeysDisagree", "warning")
+def drafter_keys_disagree(facts: Facts, drafter: Drafter) -> Found:
+    """A key is set in two places with two values, and the engine reads only one."""
+    config = drafter.config
+    for keys in (
+        *map(drafter.keys_of, ("target_layer_ids", "mask_token_id", "block_size")),
+        drafter.rope_keys("rope_theta"),
+    ):
+        used = config.key(*keys)
+        for key in keys:
+            if used and config.raw(key) not in (None, config.raw(used)):
+                yield (
+                    f"The drafter's {used} is {shown(config.raw(used))}, and its {key} is {shown(config.raw(key))}."
+                    " The first counts.",
+                    f"Put the right value in {used}, and remove the other.",
+                )
+
+
+@drafter_rule("LayerTypesInvalid", "error")
+def layer_types_invalid(facts: Facts, drafter: Drafter) -> Found:
+    """`layer_types` does not give one known kind of attention for each layer."""
+    types, layers = drafter.body.layer_types, drafter.body.layers
+    if types is not None and layers and len(types) != layers:
+        yield f"The drafter's layer_types has {len(types)} entries, and num_hidden_layers is {layers}.", AS_TRAINED
+    if drafter.kind and (unknown := sorted(set(types or ()) - {FULL, SLIDING})):
+        yield f"The drafter's layer_types holds {some(unknown)}.", f"Write {FULL} or {SLIDING} for each layer."
+
+
+@drafter_rule("SlidingWindowMissing", "error")
+def sliding_window_missing(facts: Facts, drafter: Drafter) -> Found:
+    """The drafter has sliding layers and no window size."""
+    if drafter.kind and drafter.has_sliding_layers and not drafter.window:
+        yield "The drafter has sliding layers, but no sliding_window or dflash_config.swa_window_size.", AS_TRAINED
+
+
+@drafter_rule("SlidingWindowUnused", "warning")
+def sliding_window_unused(facts: Facts, drafter: Drafter) -> Found:
+    """The drafter turns a sliding window on, yet `layer_types` has no sliding layer: the mark of a guessed config."""
+    is_on = drafter.config.raw(f"{drafter.prefix}use_sliding_window") is True and drafter.window
+    if is_on and drafter.method == "dflash" and drafter.body.layer_types and not drafter.has_sliding_layers:
+        yield (
+            f"The drafter has use_sliding_window and a sliding_window of {drafter.window}, but no sliding layer in"
+            " layer_types. If it was trained with some, acceptance collapses past the window.",
+            AS_TRAINED,
+        )
+
+
+@drafter_rule("PartialRotary", "warning")
+def partial_rotary(facts: Facts, drafter: Drafter) -> Found:
+    """The drafter has a `partial_rotary_factor`. Some are trained with one; in others it was copied from the target."""
+    if (factor := drafter.partial_rotary_factor) and factor != 1:
+        yield (
+            f"The drafter's partial_rotary_factor is {factor}. If it was copied from the target and not trained with,"
+            " almost nothing is accepted.",
+            "If acceptance is low, remove partial_rotary_factor from the drafter's config.",
+        )
+
+
+@drafter_rule("ConfigOverridden", "info")
+def config_overridden(facts: Facts, drafter: Drafter) -> Found:
+    """What `configOverrides` changes in the drafter's config."""
+    if drafter.overrides:
+        before, after = flatten(drafter.repo.config or {}), flatten(drafter.config.document)
+        keys = [key for key in before | after if before.get(key) != after.get(key)]
+        changes = [f"{key} from {before.get(key, 'unset')} to {after.get(key, 'unset')}" for key in keys]
+        what = f"changes {some(changes, 8) or 'nothing'}"
+        if drafter.repo.config is None:
+            what = f"stands in for the missing config.json, with {len(after)} keys"
+        yield f"configOverrides {what}.", "Nothing, if the drafter was trained with these values."
+
+
+@drafter_rule("OverrideMisspelt", "warning")
+def override_misspelt(facts: Facts, drafter: Drafter) -> Found:
+    """`configOverrides` adds a key that looks like a misspelling of one that counts."""
+    known = sorted(drafter.config.known_keys | set(flatten(drafter.repo.config or {})))[:1000]
+    for key in list(flatten(drafter.overrides))[:200] if drafter.repo.config else ():
+        if key not in known and (near := difflib.get_close_matches(key[:100], known, n=1, cutoff=0.9)):
+            yield f"configOverrides sets {key}, which the drafter's config does not have.", f"Did you mean {near[0]}?"

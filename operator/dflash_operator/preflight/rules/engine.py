@@ -1,0 +1,217 @@
+"""Against the engine"""
+
+from dflash_operator.api.owned_arguments import OWNED_ARGUMENT_RULES
+from dflash_operator.engines.profile import Ability, spell
+from dflash_operator.models.body import FULL, SLIDING
+from dflash_operator.models.drafter import Drafter, Kind
+from dflash_operator.preflight.facts import Facts
+from dflash_operator.preflight.rule import Found, drafter_rule, rule
+
+_NEW_RUNNER = "VLLM_USE_V2_MODEL_RUNNER"
+
+
+def _upgrade(facts: Facts, ability: Ability) -> str:
+    first = facts.profile.since.get(ability)
+    return f"Use {facts.profile.title} {spell(first)} or later" if first else "Use another engine"
+
+
+@rule("EngineVersionUnknown", "warning")
+def engine_version_unknown(facts: Facts) -> Found:
+    """The image's tag gives no version, or the version is not among those that the rules know."""
+    release, profile = facts.setup.release, facts.profile
+    known = f"{spell(profile.oldest_known)} to {spell(profile.newest_known)}"
+    if release is None:
+        yield (
+            f"The version of {profile.title} is unknown, so it was checked as {spell(profile.newest_known)}.",
+            "Use an image whose tag is its version, or write the version in engine.version.",
+        )
+    elif not profile.oldest_known[:2] <= release[:2] <= profile.newest_known[:2]:
+        yield (
+            f"{facts.engine} is an unknown version to these rules, which know {known}.",
+            "Judge it by a trial. If the tag is not the engine's version, write that in engine.version.",
+        )
+
+
+@drafter_rule("DrafterUnsupported", "error")
+def drafter_unsupported(facts: Facts, drafter: Drafter) -> Found:
+    """This version of the engine cannot load this kind or format of drafter."""
+    needs = {}
+    if drafter.kind is Kind.DFLASH:
+        needs[Ability.DFLASH] = "a DFlash drafter"
+    if drafter.kind is Kind.DFLASH2:
+        needs[Ability.DFLASH2] = "a DFlash2 drafter"
+    if drafter.is_speculators and drafter.kind and drafter.method == "dflash":
+        needs[Ability.SPECULATORS_FORMAT] = "a DFlash drafter in the speculators format"
+    for ability, what in needs.items():
+        if not facts.engine_can(ability):
+            yield f"{facts.engine} cannot load {what}.", f"{_upgrade(facts, ability)}, or another drafter."
+
+
+@drafter_rule("SlidingLayersUnsupported", "error")
+def sliding_layers_unsupported(facts: Facts, drafter: Drafter) -> Found:
+    """This version of the engine ignores or refuses the drafter's sliding layers."""
+    ability = Ability.MIXED_LAYERS if FULL in drafter.layer_types else Ability.SLIDING_LAYERS
+    if drafter.method == "dflash" and drafter.has_sliding_layers and not facts.engine_can(ability):
+        yield (
+            f"{drafter.layer_types.count(SLIDING)} of the drafter's {len(drafter.layer_types)} layers use sliding"
+            f" attention (layer_types), which {facts.engine} does not honour: it fails, or acceptance collapses once"
+            " a request is longer than the window.",
+            f"{_upgrade(facts, ability)}.",
+        )
+
+
+@drafter_rule("SlidingLayersNeedRunner", "warning")
+def sliding_layers_need_runner(facts: Facts, drafter: Drafter) -> Found:
+    """This version of vLLM mixes sliding and full layers only with its newer model runner, which is not turned on."""
+    is_mixed = drafter.method == "dflash" and {SLIDING, FULL} <= set(drafter.layer_types)
+    must_ask = facts.engine_can(Ability.MIXED_LAYERS) and not facts.engine_can(Ability.MIXED_LAYERS_UNASKED)
+    if is_mixed and must_ask and facts.setup.environment.get(_NEW_RUNNER, "0") == "0":
+        yield (
+            f"The drafter mixes sliding and full layers, for which {facts.engine} needs {_NEW_RUNNER}=1.",
+            f"Set it in engine.env. Or: {_upgrade(facts, Ability.MIXED_LAYERS_UNASKED)}.",
+        )
+
+
+@drafter_rule("LayerIdsShifted", "warning")
+def layer_ids_shifted(facts: Facts, drafter: Drafter) -> Found:
+    """This version of the engine takes each hidden state one layer too early."""
+    if drafter.method == "dflash" and not drafter.layer_id_offset and not facts.engine_can(Ability.EXACT_LAYER_IDS):
+        yield (
+            f"{facts.engine} reads {drafter.layer_ids_key} one layer too early, which costs some acceptance.",
+            f"{_upgrade(facts, Ability.EXACT_LAYER_IDS)}.",
+        )
+
+
+@drafter_rule("LastLayerUnsupported", "error")
+def last_layer_unsupported(facts: Facts, drafter: Drafter) -> Found:
+    """The engine cannot capture the last layer of this kind of target."""
+    target = facts.target
+    last = (target.body.layers or 0) - 1 + drafter.layer_id_offset
+    is_affected = target.model_type.startswith("qwen3_5") and not facts.engine_can(Ability.LAST_LAYER_OF_QWEN3_5)
+    if is_affected and last in (drafter.layer_ids or ()):
+        yield (
+            f"The drafter's {drafter.layer_ids_key} holds {last}, the target's last layer, which {facts.engine}"
+            f" cannot capture from a {target.model_type} model.",
+            f"{_upgrade(facts, Ability.LAST_LAYER_OF_QWEN3_5)}, or another drafter.",
+        )
+
+
+@drafter_rule("LongRequestKillsEngine", "error")
+def long_request_kills_engine(facts: Facts, drafter: Drafter) -> Found:
+    """This version of the engine dies on a request that is longer than the drafter's context, and would take one."""
+    own = drafter.body.context
+    is_affected = drafter.method == "dflash" and not facts.engine_can(Ability.REQUESTS_PAST_THE_DRAFTER)
+    if is_affected and own and (facts.context or 0) > own:
+        yield (
+            f"One request past the drafter's context (max_position_embeddings {own:,}) kills {facts.engine}, and"
+            f" requests may have {facts.context:,} tokens.",
+            f"{_upgrade(facts, Ability.REQUESTS_PAST_THE_DRAFTER)}, or set engine.maxModelLen to {own}.",
+        )
+
+
+@drafter_rule("QuantizedDrafter", "warning")
+def quantized_drafter(facts: Facts, drafter: Drafter) -> Found:
+    """This version of the engine crashes or drafts badly with many quantized drafters."""
+    if drafter.method == "dflash" and drafter.is_quantized and not facts.engine_can(Ability.QUANTIZED_DRAFTERS):
+        yield (
+            f"The drafter is quantized (quantization_config), with which {facts.engine} may crash or draft badly.",
+            f"{_upgrade(facts, Ability.QUANTIZED_DRAFTERS)}, or the drafter's bfloat16 weights.",
+        )
+
+
+@drafter_rule("Float16Unsupported", "error")
+def float16_unsupported(facts: Facts, drafter: Drafter) -> Found:
+    """The engine would run a DFlash2 drafter in float16, in which it accepts nothing."""
+    if _fails_in_float16(facts, drafter) and facts.dtype == "float16":
+        yield (
+            f"With --dtype {facts.settings.dtype} the drafter runs in float16, in which DFlash2 accepts nothing.",
+            "Give the engine --dtype bfloat16.",
+        )
+
+
+@drafter_rule("Float16Target", "warning")
+def float16_target(facts: Facts, drafter: Drafter) -> Found:
+    """The target is in float16, which a DFlash2 drafter inherits unless the engine is told otherwise."""
+    is_told = any(argument.startswith("--dtype") for argument in facts.setup.extra_args)
+    if _fails_in_float16(facts, drafter) and facts.target.dtype == "float16" and not is_told:
+        yield (
+            "The target's dtype is float16, in which DFlash2 accepts nothing, so it has to run in bfloat16.",
+            "The operator passes --dtype bfloat16. If you start the engine yourself, do the same.",
+        )
+
+
+def _fails_in_float16(facts: Facts, drafter: Drafter) -> bool:
+    return drafter.kind is Kind.DFLASH2 and not facts.engine_can(Ability.DFLASH2_IN_FLOAT16)
+
+
+@drafter_rule("TokensPastBlock", "warning")
+def tokens_past_block(facts: Facts, drafter: Drafter) -> Found:
+    """More tokens are asked for than the drafter's block holds. Engines allow it."""
+    if drafter.method == "dflash" and drafter.max_tokens and facts.tokens > drafter.max_tokens:
+        yield (
+            f"{facts.tokens} speculative tokens are asked for, but the drafter's block_size of {drafter.block_size}"
+            f" holds {drafter.max_tokens}. It was not trained for the others, which cost time and memory.",
+            f"Set speculation.numSpeculativeTokens to {drafter.max_tokens} or less, or leave it out.",
+        )
+
+
+@rule("BatchTooSmall", "error")
+def batch_too_small(facts: Facts) -> Found:
+    """`--max-num-batched-tokens` is too low for the engine to start."""
+    tokens, sequences = facts.settings.batched_tokens, facts.settings.sequences
+    if tokens is None or sequences is None:
+        return
+    least = max(sequences, facts.tokens + 2)
+    if facts.method == "dflash" and not facts.engine_can(Ability.DRAFTS_OUTSIDE_THE_BATCH):
+        least = max(least, (facts.tokens - 1) * sequences + 1)
+    if tokens < least:
+        yield (
+            f"--max-num-batched-tokens is {tokens}, but {facts.engine} needs {least} to start with {sequences}"
+            f" sequences and {facts.tokens} speculative tokens.",
+            "Remove the argument, so that the operator sets it, or lower engine.maxNumSeqs.",
+        )
+
+
+@rule("BatchLimitsSequences", "warning")
+def batch_limits_sequences(facts: Facts) -> Found:
+    """`--max-num-batched-tokens` lets fewer requests run at once than `maxNumSeqs` asks for."""
+    tokens, sequences = facts.settings.batched_tokens, facts.setup.max_num_seqs
+    if tokens and sequences and (active := tokens // (facts.tokens + 1)) < sequences:
+        yield (
+            f"Each request takes {facts.tokens + 1} of the {tokens} tokens in a batch, so {active} run at once, not the"
+            f" {sequences} of engine.maxNumSeqs.",
+            f"Remove --max-num-batched-tokens, or raise it to {sequences * (facts.tokens + 1)} or more.",
+        )
+
+
+@rule("ContextTooLong", "error")
+def context_too_long(facts: Facts) -> Found:
+    """`maxModelLen` is past the target's own context, so the engine refuses to start."""
+    target, asked = facts.target, facts.setup.max_model_len
+    is_forced = any("ALLOW_LONG" in name or "LONGER_CONTEXT" in name for name in facts.setup.environment)
+    is_stretched = is_forced or target.scales_rope or facts.settings.changes_target_config
+    if asked and target.is_known and not is_stretched and asked > (own := target.body.context or asked):
+        yield (
+            f"engine.maxModelLen is {asked:,}, but the target's max_position_embeddings is {own:,}.",
+            f"Set engine.maxModelLen to {own} or less.",
+        )
+
+
+@rule("ArgumentOwned", "error")
+def argument_owned(facts: Facts) -> Found:
+    """`extraArgs` holds an argument that the operator renders itself. `kubectl apply` refuses it too."""
+    for owned in OWNED_ARGUMENT_RULES:
+        if not all(map(owned.holds, facts.setup.extra_args)):
+            what, _, advice = owned.message.partition(": ")
+            yield f"engine.extraArgs holds an argument that it may not: {what}.", f"{advice[:1].upper()}{advice[1:]}."
+
+
+@rule("AcceptanceFaked", "error")
+def acceptance_faked(facts: Facts) -> Found:
+    """A setting makes the engine accept drafts unseen, which spoils the answers and blinds the guard."""
+    for text in (*facts.setup.extra_args, *facts.setup.environment):
+        if found := facts.profile.fakes_acceptance.search(text):
+            yield (
+                f"The engine is told to fake its acceptance ({found[0]}).",
+                "Remove that setting: it is for benchmarks.",
+            )

@@ -1,0 +1,123 @@
+"""GPU fit"""
+
+from dflash_operator.models.limits import in_units
+from dflash_operator.preflight.facts import Facts
+from dflash_operator.preflight.memory import Estimate, estimate, memory_mib
+from dflash_operator.preflight.rule import Found, rule
+
+_USUAL_REQUEST = 4096
+
+
+@rule("TooFewGpus", "error")
+def too_few_gpus(facts: Facts) -> Found:
+    """The model is split over more GPUs than the pod has."""
+    needed = facts.parallel_size * facts.settings.pipeline_stages
+    if (count := facts.setup.gpu_count) and needed > count:
+        yield (
+            f"The model is split over {needed} GPUs, but gpu.count is {count}.",
+            f"Set gpu.count to {needed}, or lower engine.tensorParallelSize.",
+        )
+
+
+@rule("HeadsNotDivisible", "error")
+def heads_not_divisible(facts: Facts) -> Found:
+    """The attention heads of a model cannot be shared out evenly over the GPUs."""
+    size = facts.parallel_size
+    if uneven := _uneven_heads(facts, size):
+        fitting = max(n for n in range(1, min(size, 64)) if not _uneven_heads(facts, n))
+        yield (
+            f"A tensor parallel size of {size} does not divide {' or '.join(uneven)}.",
+            f"Set engine.tensorParallelSize, or gpu.count, to {fitting}.",
+        )
+
+
+def _uneven_heads(facts: Facts, size: int) -> list[str]:
+    uneven = []
+    for role, model in facts.models():
+        heads, kv_heads = model.body.heads, model.body.kv_heads
+        if heads and heads % size:
+            uneven.append(f"the {role}'s {heads} attention heads")
+        elif kv_heads and kv_heads % size and size % kv_heads:
+            uneven.append(f"the {role}'s {kv_heads} key-value heads")
+    if facts.target.linear_key_heads % size:
+        uneven.append(f"the target's {facts.target.linear_key_heads} linear attention heads")
+    return uneven
+
+
+@rule("WeightsDoNotFit", "error")
+def weights_do_not_fit(facts: Facts) -> Found:
+    """The weights alone are more than the GPUs' memory."""
+    if (fit := estimate(facts)) and fit.free <= 0 and not facts.settings.shrinks_weights:
+        yield (
+            f"The weights take {in_units(fit.weights)}, and the engine may use {_room(facts, fit)}.",
+            "Raise gpu.count and engine.tensorParallelSize, choose a larger gpu.product, or use a quantized target.",
+        )
+
+
+@rule("ContextMayNotFit", "warning")
+def context_may_not_fit(facts: Facts) -> Found:
+    """By the estimate, one request of the longest length does not fit. vLLM then refuses to start."""
+    if (fit := _usable_estimate(facts)) and facts.context and fit.longest_request < facts.context:
+        shorter = fit.longest_request * 3 // 4 // 1024 * 1024
+        yield (
+            f"After the weights, {in_units(fit.free)} is left: about {fit.longest_request:,} tokens of one request,"
+            f" which may have {facts.context:,}.",
+            (f"Set engine.maxModelLen to {shorter}" if shorter else "Use a quantized target") + ", or add GPUs.",
+        )
+
+
+@rule("SequencesMayNotFit", "warning")
+def sequences_may_not_fit(facts: Facts) -> Found:
+    """By the estimate, the recurrent state of `maxNumSeqs` requests does not fit, however short they are."""
+    fit, sequences = _usable_estimate(facts), facts.setup.max_num_seqs
+    if fit and sequences and fit.state_a_request and fit.requests(0) < sequences:
+        yield (
+            f"engine.maxNumSeqs is {sequences}, but at most about {fit.requests(0)} requests fit: each holds"
+            f" {in_units(fit.state_a_request)} of recurrent state.",
+            _for_more_requests(facts),
+        )
+
+
+@rule("MemoryEstimate", "info")
+def memory_estimate(facts: Facts) -> Found:
+    """How many requests fit at once, from the weights, the KV cache and the recurrent state. Computed, not measured."""
+    if fit := _usable_estimate(facts):
+        tokens = min(_USUAL_REQUEST, facts.context or _USUAL_REQUEST)
+        state = f", and a request {in_units(fit.state_a_request)} of recurrent state" if fit.state_a_request else ""
+        yield (
+            f"At most about {fit.requests(tokens):,} requests of {tokens:,} tokens fit at once. Of {_room(facts, fit)},"
+            f" the weights leave {in_units(fit.free)}; a token takes {in_units(fit.kv_a_token)} of KV cache{state}.",
+            _for_more_requests(facts),
+        )
+
+
+@rule("MemoryUnchecked", "info")
+def memory_unchecked(facts: Facts) -> Found:
+    """The GPU's memory is not known, or arguments change what the weights take, so the fit was not estimated."""
+    setup = facts.setup
+    if setup.gpu_count == 0:
+        return
+    if not setup.gpu_memory_mib and not memory_mib(setup.gpu_product or ""):
+        why = f"the memory of {setup.gpu_product} is not known" if setup.gpu_product else "no GPU is named"
+        yield f"GPU fit was not estimated: {why}.", "Give check --gpu-product or --gpu-memory, and --gpu-count."
+    elif facts.settings.shrinks_weights and (fit := estimate(facts)) and fit.free <= 0:
+        yield "GPU fit was not estimated: the arguments change what the weights take.", "Nothing, if the engine starts."
+
+
+def _usable_estimate(facts: Facts) -> Estimate | None:
+    fit = estimate(facts)
+    return fit if fit and fit.free > 0 and fit.kv_a_token and facts.target.repo.config else None
+
+
+def _room(facts: Facts, fit: Estimate) -> str:
+    return f"{in_units(fit.usable)} on {fit.gpus} x {facts.setup.gpu_product or 'GPU'}"
+
+
+def _for_more_requests(facts: Facts) -> str:
+    fewer = facts.tokens // 2
+    if fewer and (fit := estimate(facts, fewer)) and fit.state_a_request:
+        return (
+            f"For more, lower speculation.numSpeculativeTokens: at {fewer}, the state takes"
+            f" {in_units(fit.state_a_request)} a request. Or add GPUs."
+        )
+    return "For more, add GPUs or use a quantized target."
