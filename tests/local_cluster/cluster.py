@@ -58,7 +58,7 @@ class LocalCluster:
         return self._control_plane.credentials.write_kubeconfig(kubeconfig, self.api.url, token)
 
     def add_node(self, name, gpu_product="NVIDIA-RTX-A6000", gpus=2, labels=None, taints=()):
-        """`labels` and `taints` come on top of the usual ones. With `gpus=0` it is a plain CPU node."""
+        """`labels` and `taints` come on top of the usual ones, which give any GPU an A6000's memory."""
         node = node_object(
             name, gpu_product=gpu_product, gpus=gpus, labels=labels or {}, taints=taints, log_port=self._log_port
         )
