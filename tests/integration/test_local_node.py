@@ -382,3 +382,27 @@ def test_a_service_account_has_only_its_own_rights(cluster, space):
     kubeconfig = cluster.kubeconfig_for(space.name, "default")
     with pytest.raises(KubectlError, match=f"system:serviceaccount:{space.name}:default.* cannot list"):
         cluster.kubectl("--kubeconfig", kubeconfig, "get", "secrets")
+
+
+def test_children_of_a_custom_resource_are_collected(cluster, space, tmp_path):
+    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}
+    crd = {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": "toys.example.com"},
+        "spec": {
+            "group": "example.com",
+            "scope": "Namespaced",
+            "names": {"plural": "toys", "kind": "Toy"},
+            "versions": [version],
+        },
+    }
+    (tmp_path / "toys.json").write_text(json.dumps(crd))
+    cluster.install_crds(tmp_path)
+
+    toys, kind = f"/apis/example.com/v1/namespaces/{space.name}/toys", {"apiVersion": "example.com/v1", "kind": "Toy"}
+    toy = space.api.post(toys, {**kind, "metadata": {"name": "toy"}})
+    owner = {**kind, "name": "toy", "uid": toy["metadata"]["uid"]}
+    space.create("secrets", "child", metadata={"name": "child", "ownerReferences": [owner]})
+    space.api.delete(f"{toys}/toy")
+    assert eventually(lambda: not space.items("secrets"))

@@ -57,6 +57,13 @@ class LocalCluster:
         kubeconfig = self.folder / f"kubeconfig.{namespace}.{service_account}"
         return self._control_plane.credentials.write_kubeconfig(kubeconfig, self.api.url, token)
 
+    def install_crds(self, path):
+        """Apply a file or folder of CRDs, and return when their resources can be made."""
+        self.kubectl("apply", "--server-side", "-f", path)
+        self.kubectl("wait", "--for=condition=Established", "--timeout=120s", "-f", path)
+        # The garbage collector looks for new kinds when it starts, and then only every 30 s.
+        self._control_plane.restart_controllers()
+
     def add_node(self, name, gpu_product="NVIDIA-RTX-A6000", gpus=2, labels=None, taints=()):
         """`labels` and `taints` come on top of the usual ones, which give any GPU an A6000's memory."""
         node = node_object(

@@ -45,10 +45,15 @@ class ControlPlane:
         self._start_etcd()
         self._start_api_server()
         self.wait_for("/readyz")
-        client = [f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500"]
-        self._run("kube-controller-manager", *client, f"--controllers={','.join(CONTROLLERS)}")
-        self._run("kube-scheduler", *client)
+        self._start_controllers()
+        self._run_client("kube-scheduler")
         self.wait_for("/api/v1/namespaces/default/serviceaccounts/default")
+
+    def restart_controllers(self):
+        process = self._processes["kube-controller-manager"]
+        process.kill()
+        process.wait()
+        self._start_controllers()
 
     def wait_for(self, path):
         """Return once the path can be read. Fail at once, with its log, if a component has died."""
@@ -100,6 +105,13 @@ class ControlPlane:
             f"--kubelet-client-certificate={credentials.admin}",
             f"--kubelet-client-key={credentials.admin}",
         )
+
+    def _start_controllers(self):
+        self._run_client("kube-controller-manager", f"--controllers={','.join(CONTROLLERS)}")
+
+    def _run_client(self, name, *arguments):
+        common = [f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500"]
+        self._run(name, *common, *arguments)
 
     def _run(self, name, *arguments):
         self._processes[name] = self._workspace.spawn(
