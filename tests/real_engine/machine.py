@@ -25,6 +25,8 @@ def why_build_cannot_run():
         return "the CPU build of vLLM needs glibc {}.{} or later".format(*OLDEST_GLIBC)
     if architecture == "x86_64" and "avx2" not in Path("/proc/cpuinfo").read_text().split():
         return "the CPU build of vLLM needs a processor with AVX2"
+    if not shutil.which("lscpu"):
+        return "the CPU build of vLLM needs the lscpu command, from util-linux"
     python = "{}.{}".format(*sys.version_info)
     if python not in PYTHONS or sys.implementation.name != "cpython" or "t" in sys.abiflags:
         return f"the CPU build of vLLM needs a standard CPython {PYTHONS[0]} to {PYTHONS[-1]}, and this is {python}"

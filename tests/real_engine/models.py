@@ -40,8 +40,15 @@ KEYS_FROM_TARGET = (
 )
 DRAFTER_LAYERS = 2
 TRAINED_WITH = {"target_layer_ids": [1, 14, 27], "mask_token_id": 16}
-# What one might write without the config: the first, middle and last layer, and the first special token.
-GUESSED = {"target_layer_ids": [0, 15, 29], "mask_token_id": 0}
+# What one might write without the config: evenly spaced layers, and the first special token.
+GUESSED = {"target_layer_ids": [0, 10, 20], "mask_token_id": 0}
+
+TRAINING_ENVIRONMENT = {
+    "PYTHONPATH": str(HERE.parents[1]),
+    "HF_HUB_OFFLINE": "1",
+    # Threads that wait by spinning crawl on a busy machine.
+    "OMP_WAIT_POLICY": "PASSIVE",
+}
 
 
 @dataclass(frozen=True)
@@ -87,7 +94,7 @@ def ensure_drafter(target, say):
         drafter = folder / "model"
         if not is_complete:
             python = ensure_vllm(say).python
-            say("Training a tiny DFlash drafter, once (about a minute)")
+            say("Training a tiny DFlash drafter, once (under 2 minutes)")
             start_afresh(folder)
             drafter.mkdir()
             (drafter / "config.json").write_text(json.dumps(config, indent=2, sort_keys=True) + "\n")
@@ -95,7 +102,7 @@ def ensure_drafter(target, say):
                 "Training the drafter",
                 [python, "-m", "tests.real_engine.train", target, drafter, *TRAINED_PROMPTS],
                 folder / "train.log",
-                environment=os.environ | {"PYTHONPATH": str(HERE.parents[1]), "HF_HUB_OFFLINE": "1"},
+                environment=os.environ | TRAINING_ENVIRONMENT,
                 on_line=lambda line: line.startswith("Epoch") and say(line),
             )
     return drafter
