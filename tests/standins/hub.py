@@ -21,11 +21,13 @@ _ROUTES = {
 class Blob:
     """A small file is held, so that its commit outlives an edit of the folder. A big one is read from its place."""
 
-    def __init__(self, path):
+    def __init__(self, path, hash_if_big):
         self.path, self.size = path, path.stat().st_size
         self.content = path.read_bytes() if self.size <= _HELD_BYTES else None
         self.in_lfs = self.content is None or path.suffix in (".safetensors", ".bin", ".pt")
-        if self.in_lfs:
+        if self.content is None and not hash_if_big:
+            self.digest = hashlib.sha256(bytes(path)).hexdigest()
+        elif self.in_lfs:
             with path.open("rb") as file:
                 self.digest = hashlib.file_digest(file, "sha256").hexdigest()
         else:
@@ -84,10 +86,11 @@ class Hub:
         self._server.shutdown()
         self._server.server_close()
 
-    def publish(self, repo_id, folder, revision="main"):
+    def publish(self, repo_id, folder, revision="main", hash_big_files=True):
+        """Without hashes of their content, big files are published at once; they can be checked but not fetched."""
         folder = Path(folder)
         paths = sorted(path for path in folder.rglob("*") if path.is_file())
-        files = {path.relative_to(folder).as_posix(): Blob(path) for path in paths}
+        files = {path.relative_to(folder).as_posix(): Blob(path, hash_big_files) for path in paths}
         commit = hashlib.sha1(json.dumps({name: blob.digest for name, blob in files.items()}).encode()).hexdigest()
         repo = self.repos.setdefault(repo_id, Repo())
         repo.commits[commit], repo.branches[revision] = files, commit

@@ -1,5 +1,6 @@
 """Finds the DFlashDeployments in YAML, as people save it, and says what is wrong with one that is not valid."""
 
+import contextlib
 import difflib
 import json
 import re
@@ -32,7 +33,16 @@ class Resource:
 
 
 class _Loader(yaml.SafeLoader):
-    """Reads plain values as kubectl does: 1e7 is a number, and a date or a lone = is text."""
+    """Reads as kubectl does: 1e7 is a number, a date or a lone = is text, and a key may not come twice."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"{key.value} is there twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return node
 
 
 for _tag in ("timestamp", "value"):
@@ -59,7 +69,7 @@ def parse_spec(text: str) -> Spec:
 
 def _documents(file: str, source: str) -> Iterator[Any]:
     try:
-        for document in yaml.load_all(_text(file), _Loader):
+        for document in map(_parse, _candidates(_text(file))):
             is_list = isinstance(document, dict) and str(document.get("kind")).endswith("List")
             items = document.get("items") if is_list else document
             yield from items if isinstance(items, list) else [document]
@@ -77,13 +87,29 @@ def _documents(file: str, source: str) -> Iterator[Any]:
         raise InputError("BadManifest", f"{source} is nested over {MAX_NESTING} levels deep") from None
 
 
+def _candidates(text: str) -> Iterator[str]:
+    """The documents that may be ours, each at its own line. Others are not even parsed, so they may hold anything."""
+    line = 0
+    for document in re.split(r"(?m)^(?:---|[.][.][.])(?=\s|$)", text):
+        if GROUP in document or KIND.lower() in document.lower():
+            yield "\n" * line + document
+        line += document.count("\n")
+
+
+def _parse(document: str) -> Any:
+    """JSON is tried first, since it may be indented with tabs, and YAML may not."""
+    with contextlib.suppress(json.JSONDecodeError):
+        return json.loads(document)
+    return yaml.load(document, _Loader)
+
+
 def _text(file: str) -> str:
     with sys.stdin.buffer if file == "-" else Path(file).open("rb") as stream:
         data = stream.read(MAX_CONFIG_BYTES + 1)
     if len(data) > MAX_CONFIG_BYTES:
         raise InputError("BadManifest", f"the manifest is over the limit of {in_units(MAX_CONFIG_BYTES)}")
-    # Files that were joined keep each one's byte-order mark.
-    return re.sub("(?m)^\ufeff", "", decode_text(data))
+    text = re.sub("\r\n?", "\n", decode_text(data))
+    return re.sub("(?m)^\ufeff", "", text)  # files that were joined keep each one's byte-order mark
 
 
 def _is_ours(document: Any) -> bool:

@@ -46,7 +46,7 @@ def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
     serving.add_argument("--max-model-len", type=_positive, metavar="TOKENS", help="default: the target's context")
     serving.add_argument("--max-num-seqs", type=_positive, metavar="N", help="the most requests in one batch")
     site = parser.add_argument_group("the site", "For a manifest, these give what it leaves out.")
-    site.add_argument("--engine-version", type=_release, metavar="VERSION", help="default: the newest that is known")
+    site.add_argument("--engine-version", metavar="VERSION", help="default: the newest that is known")
     site.add_argument("--engine-image", metavar="IMAGE", help="its tag gives the version")
     site.add_argument("--gpu-product", metavar="LABEL", help=f"for a manifest, {DEFAULT_GPU_PRODUCT} by default")
     site.add_argument("--gpu-count", type=_count, metavar="N", help=f"for a manifest, {DEFAULT_GPU_COUNT} by default")
@@ -83,7 +83,7 @@ def from_spec(options: argparse.Namespace, spec: Spec, name: str | None = None) 
     if engine.version:
         release = parse_release(engine.version)
     elif engine.image:
-        release = release_of_image(engine.image) or options.engine_version
+        release = release_of_image(engine.image) or parse_release(options.engine_version or "")
     setup = Setup(
         engine=engine.name or DEFAULT_ENGINE,
         release=release,
@@ -103,14 +103,9 @@ def from_spec(options: argparse.Namespace, spec: Spec, name: str | None = None) 
 
 
 def _release_of_site(options: argparse.Namespace, engine: str) -> Release | None:
-    told: Release | None = options.engine_version
-    return told or (release_of_image(options.engine_image) if options.engine_image else PROFILES[engine].newest_known)
-
-
-def _release(text: str) -> Release:
-    if release := parse_release(text):
-        return release
-    raise argparse.ArgumentTypeError("write a version such as 0.35.0")
+    if options.engine_version:
+        return parse_release(options.engine_version)
+    return release_of_image(options.engine_image) if options.engine_image else PROFILES[engine].newest_known
 
 
 def _count(text: str) -> int:

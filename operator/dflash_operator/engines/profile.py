@@ -13,10 +13,11 @@ Release = tuple[int, int, int]
 class Ability(Enum):
     DFLASH = auto()
     DFLASH2 = auto()
-    SPECULATORS_FORMAT = auto()
+    SPECULATORS_DFLASH = auto()
+    SPECULATORS_DFLASH2 = auto()
+    PREFIXED_TENSORS = auto()
     SLIDING_LAYERS = auto()
     MIXED_LAYERS = auto()
-    MIXED_LAYERS_UNASKED = auto()
     EXACT_LAYER_IDS = auto()
     LAST_LAYER_OF_QWEN3_5 = auto()
     REQUESTS_PAST_THE_DRAFTER = auto()
@@ -32,7 +33,7 @@ class Settings:
     dtype: str
     """auto means the target's."""
     kv_dtype: str
-    memory_share: float
+    memory_share: float | None
     batched_tokens: int | None = None
     sequences: int | None = None
     pipeline_stages: int = 1
@@ -48,6 +49,7 @@ class EngineProfile:
     title: str
     oldest_known: Release
     newest_known: Release
+    usual_memory_share: float
     since: Mapping[Ability, Release | None]
     """The first release with each ability, or None if none has it. All releases have those left out."""
     fakes_acceptance: re.Pattern[str]

@@ -10,7 +10,6 @@ from dflash_operator.engines.profile import Ability, EngineProfile, Flags, Setti
 # vLLM's own defaults on an A6000.
 _BATCHED_TOKENS = 2048
 _SEQUENCES = 256
-_MEMORY_SHARE = 0.92
 
 _NEEDS_SPECULATION = "--per-request-spec-decode-metrics"
 
@@ -100,7 +99,7 @@ def _settings(launch: Launch) -> Settings:
     return Settings(
         dtype=flags.dtype(),
         kv_dtype=flags.text("--kv-cache-dtype", "auto"),
-        memory_share=flags.number("--gpu-memory-utilization") or _MEMORY_SHARE,
+        memory_share=flags.number("--gpu-memory-utilization"),
         batched_tokens=None if batched_tokens is None else int(batched_tokens),
         sequences=_batch_limits(launch)[0],
         pipeline_stages=int(flags.number("--pipeline-parallel-size", "-pp") or 1),
@@ -115,17 +114,19 @@ PROFILE = EngineProfile(
     title="vLLM",
     oldest_known=(0, 20, 0),
     newest_known=(0, 35, 0),
+    usual_memory_share=0.92,
     since={
         Ability.DFLASH: (0, 20, 0),
-        Ability.EXACT_LAYER_IDS: (0, 21, 0),
-        Ability.SLIDING_LAYERS: (0, 26, 0),
+        Ability.EXACT_LAYER_IDS: (0, 22, 0),
+        Ability.SLIDING_LAYERS: (0, 25, 0),
         Ability.MIXED_LAYERS: (0, 26, 0),
         Ability.DFLASH2: (0, 28, 0),
-        Ability.MIXED_LAYERS_UNASKED: (0, 29, 0),
+        Ability.DRAFTS_OUTSIDE_THE_BATCH: (0, 28, 0),
+        Ability.SPECULATORS_DFLASH2: (0, 29, 0),
         Ability.REQUESTS_PAST_THE_DRAFTER: (0, 30, 0),
         Ability.QUANTIZED_DRAFTERS: (0, 30, 0),
-        Ability.DRAFTS_OUTSIDE_THE_BATCH: (0, 21, 0),
         Ability.DFLASH2_IN_FLOAT16: None,
+        Ability.PREFIXED_TENSORS: None,
     },
     fakes_acceptance=re.compile(r"synthetic[-_]acceptance|rejection[-_]sample[-_]method\W+synthetic"),
     settings=_settings,

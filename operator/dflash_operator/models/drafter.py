@@ -1,6 +1,5 @@
 """What a drafter's config says, read in the order in which the engines read it."""
 
-import re
 from collections.abc import Collection, Mapping
 from enum import Enum
 
@@ -32,7 +31,7 @@ _KIND_BY_NAME = {
 
 # What the config classes of the transformers library put in, unasked.
 _SHARED_DEFAULTS = {"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32}
-BODY_DEFAULTS: Mapping[str, Mapping[str, int]] = {
+_BODY_DEFAULTS: Mapping[str, Mapping[str, int]] = {
     "llama": _SHARED_DEFAULTS | {"intermediate_size": 11008, "vocab_size": 32000, "max_position_embeddings": 2048},
     "qwen3": _SHARED_DEFAULTS
     | {
@@ -57,7 +56,10 @@ class Drafter:
         self.is_speculators = config.key("speculators_model_type") is not None
         self.prefix = prefix = "transformer_layer_config." if config.has_section("transformer_layer_config") else ""
         self.model_type = config.text(f"{prefix}model_type")
-        self.body = Body(config, prefix, BODY_DEFAULTS.get(self.model_type or "", {}))
+        # The speculators format does not pass through those classes.
+        self.config_class = None if self.is_speculators else self.model_type
+        self.defaults = _BODY_DEFAULTS.get(self.config_class or "", {})
+        self.body = Body(config, prefix, self.defaults)
         self.tensors = None if repo.tensors is None else _by_usual_names(repo.tensors)
 
         self.architecture = next(iter(config.texts("architectures") or ()), None)
@@ -79,8 +81,10 @@ class Drafter:
         self.draft_vocab_size = config.whole("draft_vocab_size") or self.body.vocab_size
         self.is_quantized = config.key("quantization_config", f"{prefix}quantization_config") is not None
 
+        self.window_key = config.key("dflash_config.swa_window_size") or f"{prefix}sliding_window"
+        self.window = config.whole(self.window_key, least=0)
+        self.uses_window = bool(config.flag(f"{prefix}use_sliding_window"))
         self.layer_types = self._layer_types()
-        self.window = config.whole("dflash_config.swa_window_size", f"{prefix}sliding_window", least=0)
         self.rope_theta = config.number(*self.rope_keys("rope_theta"))
         self.partial_rotary_factor = config.number(*self.rope_keys("partial_rotary_factor"))
         self.conv_taps = config.whole(*self.keys_of("conv_kernel_size"), least=0)
@@ -98,6 +102,10 @@ class Drafter:
 
     def rope_keys(self, name: str) -> tuple[str, ...]:
         return tuple(f"{self.prefix}{section}{name}" for section in ("rope_parameters.", "rope_scaling.", ""))
+
+    @property
+    def is_known(self) -> bool:
+        return self.kind is not None
 
     @property
     def max_tokens(self) -> int | None:
@@ -134,20 +142,30 @@ class Drafter:
         elif self.is_speculators:
             keys = ["aux_hidden_state_layer_ids"]
         else:
-            keys = list(self.keys_of("target_layer_ids"))
+            keys = [*self.keys_of("target_layer_ids"), "eagle_aux_hidden_state_layer_ids"]
         key = self.config.key(*keys) or keys[0]
         return key, int("aux_" in key)
 
     def _layer_types(self) -> tuple[str, ...]:
-        stated = self.body.layer_types or (FULL,) * (self.body.layers or 0)
+        stated = self.body.layer_types or self._implied_layer_types()
         if self.config.flag("dflash_config.use_swa") and SLIDING not in stated:
             return (SLIDING,) * len(stated)
         return stated
 
+    def _implied_layer_types(self) -> tuple[str, ...]:
+        layers = self.body.layers or 0
+        is_implied = self.config_class == "qwen3" and self.uses_window and self.window
+        full = self.config.whole("max_window_layers", least=0) if is_implied else None
+        return tuple(FULL if full is None or layer < full else SLIDING for layer in range(layers))
+
 
 def _by_usual_names(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    other_name = re.compile("|".join(f"^{re.escape(name)}" for name in _OTHER_NAMES))
-    return {other_name.sub(lambda found: _OTHER_NAMES[found[0]], name): tensor for name, tensor in tensors.items()}
+    return {_usual_name(name.removeprefix("model.")): tensor for name, tensor in tensors.items()}
+
+
+def _usual_name(name: str) -> str:
+    other = next((other for other in _OTHER_NAMES if name.startswith(other)), None)
+    return _OTHER_NAMES[other] + name.removeprefix(other) if other else name
 
 
 def _kind_of(names: Collection[str]) -> Kind | None:

@@ -49,12 +49,13 @@ def fetch(
     with _naming_disk_trouble(store), store.locked():
         commits, sources = _resolve(store, wanted, claims_dir)
         folders = [model_folder(commit, model.config_overrides) for commit, model in zip(commits, wanted, strict=True)]
-        for source in sources:
+        transfers = [Transfer(source, store.partial_folder(source.commit), progress) for source in sources]
+        for source, transfer in zip(sources, transfers, strict=True):
             store.withdraw(source.commit)
+            transfer.tidy()
             _link_known_files(store, source)
         _retain(store, retention, set(folders))
 
-        transfers = [Transfer(source, store.partial_folder(source.commit), progress) for source in sources]
         progress.total_bytes = sum(file.size or 0 for source in sources for file in source.files.values())
         store.require_space(sum(transfer.missing_bytes() for transfer in transfers))
         for source, transfer in zip(sources, transfers, strict=True):
@@ -92,13 +93,11 @@ def _link_known_files(store: Store, source: Source) -> None:
 
 
 def _retain(store: Store, retention: Retention, fetching: set[PurePosixPath]) -> None:
-    kept = store.kept()
-    earlier = set() if retention.prune else kept.get(retention.user, set())
-    kept[retention.user] = earlier | fetching | retention.keep
+    kept = fetching | retention.keep | (set() if retention.prune else store.kept_by(retention.user))
     # Pruning comes first, since on a full disk even the record cannot be written.
     if retention.prune:
-        store.prune(folder for folders in kept.values() for folder in folders)
-    store.keep(retention.user, kept[retention.user])
+        store.prune(kept | store.kept_by_others(retention.user))
+    store.keep(retention.user, kept)
 
 
 def _vouch_for(source: Source, copy: Path) -> Manifest:

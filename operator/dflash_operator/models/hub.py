@@ -16,7 +16,14 @@ from dflash_operator.api.uri import HubRepo
 from dflash_operator.models.damage import DamageError
 from dflash_operator.models.documents import parse_json
 from dflash_operator.models.faults import FaultError, InputError
-from dflash_operator.models.hub_client import HubClient, NotFoundError, TransientError, wait_or_raise
+from dflash_operator.models.hub_client import (
+    PAST_THE_END,
+    HubClient,
+    NotFoundError,
+    OddStatusError,
+    TransientError,
+    wait_or_raise,
+)
 from dflash_operator.models.limits import MAX_LISTING_BYTES, in_units
 from dflash_operator.models.source import COMMIT, RepoFile, index_files
 
@@ -78,6 +85,8 @@ class HubSource:
         elif start:
             headers["range"] = f"bytes={start}-"
         with self._client.open("GET", self._url(path), headers) as response:
+            if response.status_code == PAST_THE_END:
+                return
             # A mirror that ignores Range starts from the top, and is hung up on once it has sent enough.
             sent_from = re.match(r"bytes ([0-9]{1,18})-", response.headers.get("content-range", ""))
             position = int(sent_from[1]) if sent_from else 0
@@ -106,7 +115,7 @@ class HubSource:
         for page in range(_MAX_PAGES):
             try:
                 entries, next_page = self._get_json(f"{self._api}/tree/{self.commit}?{query}")
-            except NotFoundError:
+            except (NotFoundError, OddStatusError):
                 if page:
                     raise self._client.outage("broke off its listing") from None
                 entries, next_page = info.get("siblings"), None
@@ -125,7 +134,7 @@ class HubSource:
             return file
         try:
             size, digest = self._client.call("HEAD", self._url(file.path), _size_and_digest)
-        except NotFoundError:
+        except (NotFoundError, OddStatusError):
             return file
         return RepoFile(file.path, size if file.size is None else file.size, file.digest or digest)
 

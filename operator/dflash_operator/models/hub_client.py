@@ -20,6 +20,7 @@ from dflash_operator.models.faults import FaultError, InputError
 
 RETRY_WAITS = (0.5, 1.0, 2.0)
 MAX_RETRY_AFTER = 30
+PAST_THE_END = 416
 
 _GIVE_A_TOKEN = "give a token that can read it (hfTokenSecretRef, or HF_TOKEN by hand)"
 
@@ -33,7 +34,11 @@ class TransientError(FaultError):
 
 
 class NotFoundError(InputError):
-    pass
+    """A 404 that does not say what is missing."""
+
+
+class OddStatusError(FaultError):
+    """A status that the Hub itself does not give, as from a mirror that lacks a part of its interface."""
 
 
 class HubClient:
@@ -64,7 +69,7 @@ class HubClient:
             with get_session().stream(
                 method, url, headers=self._headers | (headers or {}), timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT
             ) as response:
-                if not response.is_success:
+                if not response.is_success and response.status_code != PAST_THE_END:
                     raise self._refusal(response)
                 yield response
         except errors.OfflineModeIsEnabled:
@@ -117,7 +122,9 @@ class HubClient:
                     "RepoNotFound",
                     f"{self.host} has no repo {name} (404): check the spelling. If it is private, {_GIVE_A_TOKEN}",
                 )
-        return FaultError("HubError", f"{self.host} answered {status} for {name}: check the hub's endpoint and proxy")
+        return OddStatusError(
+            "HubError", f"{self.host} answered {status} for {name}: check the hub's endpoint and proxy"
+        )
 
     def no_such_revision(self) -> InputError:
         return InputError(

@@ -12,7 +12,7 @@ import yaml
 from dflash_operator.api.model import Json
 from dflash_operator.models.damage import HEAD_BYTES, Damage, DamageError, refuse_impostor
 from dflash_operator.models.documents import encoding_of, parse_config, parse_object
-from dflash_operator.models.limits import KIB, MAX_CONFIG_BYTES, MAX_TABLE_BYTES, in_units
+from dflash_operator.models.limits import KIB, MAX_CONFIG_BYTES, MAX_FILES, MAX_TABLE_BYTES, in_units
 from dflash_operator.models.repo import CONFIG, INDEX, Repo, Tokenizer
 from dflash_operator.models.safetensors import Tensor, read_header
 from dflash_operator.models.source import Source, read
@@ -20,6 +20,7 @@ from dflash_operator.models.source import Source, read
 _PARALLEL_READS = 8
 _CARD_BYTES = 64 * KIB
 _OTHER_WEIGHTS = re.compile(r"(pytorch_model[^/]*[.]bin|mask_embedding[.]pt)")
+_NUMBERED_SHARD = re.compile(r"(.*)-([0-9]{1,6})-of-([0-9]{1,6})[.]safetensors")
 _OTHER_TOKENIZERS = ("tokenizer.model", "vocab.json", "merges.txt", "tekken.json", "tiktoken.model")
 
 T = TypeVar("T")
@@ -94,7 +95,13 @@ class _Reader:
 
 
 def _loose_shards(source: Source) -> list[str]:
-    return sorted(p for p in (*source.files, *source.broken_links) if re.fullmatch(r"[^./][^/]*[.]safetensors", p))
+    """With no index, engines load every one at the top. One that is numbered tells which others should be there."""
+    paths = {p for p in (*source.files, *source.broken_links) if re.fullmatch(r"[^./][^/]*[.]safetensors", p)}
+    if numbered := next(filter(None, map(_NUMBERED_SHARD.fullmatch, sorted(paths))), None):
+        stem, first, count = numbered.groups()
+        last = min(int(count), MAX_FILES) - (int(first) == 0)  # a few repos count from 0
+        paths |= {f"{stem}-{number:0{len(first)}}-of-{count}.safetensors" for number in range(1, last + 1)}
+    return sorted(paths)
 
 
 def _parse_index(data: bytes) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """What any place that holds a model can do: list one version of it, and give the bytes of its files."""
 
+import re
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -56,7 +57,7 @@ def index_files(name: str, listing: Iterable[RepoFile]) -> dict[str, RepoFile]:
 
 
 def _stays_inside(path: str) -> bool:
-    if "\\" in path or any(character < " " or "\ud800" <= character <= "\udfff" for character in path):
+    if re.search("[\\\\\0\ud800-\udfff]", path):
         return False
     parts = path.encode().split(b"/")
     return len(path.encode()) <= MAX_PATH_BYTES and all(p not in (b"", b".", b"..") and len(p) < 256 for p in parts)

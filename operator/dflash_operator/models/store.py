@@ -1,6 +1,7 @@
 """The store on disk. A folder under repos/ or views/ is whole: it gets there, and leaves, by one rename."""
 
 import contextlib
+import hashlib
 import json
 import logging
 import os
@@ -18,10 +19,13 @@ from dflash_operator.api.model import Json, Model
 from dflash_operator.models.documents import merge_patch, parse_config
 from dflash_operator.models.faults import FaultError
 from dflash_operator.models.layout import FORMAT, model_folder
+from dflash_operator.models.limits import in_units
 from dflash_operator.models.repo import CONFIG
 from dflash_operator.models.source import COMMIT
 
 MODEL_FOLDER = re.compile(rf"{FORMAT}/(?:repos|views)/({COMMIT})(?:-[0-9a-f]{{16}})?")
+
+_LONGEST_NAME = 200
 
 log = logging.getLogger(__name__)
 
@@ -107,18 +111,15 @@ class Store:
             (self._scratch / name).symlink_to(os.path.relpath(repo / name, view))
         _publish(self._scratch, view)
 
-    def kept(self) -> dict[str, set[PurePosixPath]]:
-        """The model folders that each user of the store needs."""
-        return {
-            unquote(record.stem): set(map(PurePosixPath, record.read_text(errors="replace").split()))
-            for record in (self._home / "users").glob("*.keep")
-        }
+    def kept_by(self, user: str) -> set[PurePosixPath]:
+        return _folders_in(self._record(user))
 
-    def keep(self, user: str, folders: Iterable[PurePosixPath]) -> None:
-        lines = "".join(f"{folder}\n" for folder in sorted(folders))
-        record = self._home / "users" / f"{quote(user, safe='')}.keep"
-        if not record.exists() or record.read_text(errors="replace") != lines:
-            self._write(record, lines)
+    def kept_by_others(self, user: str) -> set[PurePosixPath]:
+        return {folder for record in self._records() if record != self._record(user) for folder in _folders_in(record)}
+
+    def keep(self, user: str, folders: set[PurePosixPath]) -> None:
+        if folders != self.kept_by(user):
+            self._write(self._record(user), "".join(f"{folder}\n" for folder in sorted(folders)))
 
     def prune(self, kept: Iterable[PurePosixPath]) -> None:
         names = {folder.name for folder in kept}
@@ -132,10 +133,10 @@ class Store:
 
     def require_space(self, needed: int) -> None:
         if needed > (free := shutil.disk_usage(self._home).free):
-            raise self.no_space(f"the models need {needed:,} more bytes, and {free:,} are free")
+            raise self.no_space(f"the models need {in_units(needed)} more, and {in_units(free)} is free")
 
     def no_space(self, detail: str) -> FaultError:
-        users = sorted(self.kept())
+        users = [unquote(record.stem) for record in self._records()]
         shared = f". It keeps models for {', '.join(users)}" if len(users) > 1 else ""
         return FaultError(
             "NoSpace",
@@ -146,6 +147,15 @@ class Store:
     @property
     def _scratch(self) -> Path:
         return self._home / "scratch"
+
+    def _records(self) -> list[Path]:
+        return sorted((self._home / "users").glob("*.keep"))
+
+    def _record(self, user: str) -> Path:
+        name = quote(user, safe="")
+        if len(name) > _LONGEST_NAME:
+            name = f"{name[:_LONGEST_NAME]}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+        return self._home / "users" / f"{name}.keep"
 
     def _manifest_path(self, commit: str) -> Path:
         return self._home / "manifests" / f"{commit}.json"
@@ -165,6 +175,10 @@ class Store:
         if os.path.lexists(path):
             path.rename(self._scratch)
             _remove(self._scratch)
+
+
+def _folders_in(record: Path) -> set[PurePosixPath]:
+    return set(map(PurePosixPath, record.read_text(errors="replace").split())) if record.exists() else set()
 
 
 def _publish(folder: Path, destination: Path) -> None:

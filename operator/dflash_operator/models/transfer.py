@@ -7,8 +7,10 @@ import threading
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from pathlib import Path
 
+from dflash_operator.models.damage import DamageError
 from dflash_operator.models.faults import FaultError
 from dflash_operator.models.progress import Progress
+from dflash_operator.models.safetensors import read_header
 from dflash_operator.models.source import CHUNK_BYTES, RepoFile, Source
 
 _PARALLEL_FILES = 4
@@ -24,6 +26,13 @@ class Transfer:
         self._folder = folder
         self._progress = progress
         self._stop = threading.Event()
+
+    def tidy(self) -> None:
+        """Remove what an earlier run left and this one cannot use, so that it counts as free space."""
+        for path in [path for path in self._folder.rglob("*") if not path.is_dir()]:
+            file = self._source.files.get(path.relative_to(self._folder).as_posix())
+            if not (file and self._resumable_bytes(file)):
+                path.unlink()
 
     def missing_bytes(self) -> int:
         return sum((file.size or 0) - self._resumable_bytes(file) for file in self._source.files.values())
@@ -75,7 +84,7 @@ class Transfer:
             self._append(file, path, start, digest)
         if digest and digest.hexdigest() != file.digest:
             return False
-        return file.size in (None, path.stat().st_size)
+        return _looks_whole(path) if file.size is None else file.size == path.stat().st_size
 
     def _append(self, file: RepoFile, path: Path, start: int, digest: "hashlib._Hash | None") -> None:
         with path.open("ab") as output, contextlib.closing(self._source.stream(file.path, start)) as chunks:
@@ -91,6 +100,17 @@ class Transfer:
         if digest:
             digest.update(chunk)
         self._progress.advance(len(chunk))
+
+
+def _looks_whole(path: Path) -> bool:
+    """With no size from the source, a broken connection looks like the file's end. Weights tell their own size."""
+    if path.suffix == ".safetensors":
+        with path.open("rb") as file:
+            try:
+                read_header(lambda start, length: os.pread(file.fileno(), length, start), path.stat().st_size)
+            except DamageError:
+                return False
+    return True
 
 
 def can_verify(file: RepoFile) -> bool:

@@ -39,16 +39,18 @@ class Estimate:
 
     gpus: int
     usable: int
+    ceiling: int
+    """What the engine could take at the very most: unless it is given a share, all that there is."""
     weights: int
     kv_a_token: int
     state_a_request: int
 
     @property
     def free(self) -> int:
-        return self.usable - self.weights
+        return max(0, self.usable - self.weights)
 
     def requests(self, tokens: int) -> int:
-        return max(0, self.free) // max(1, self.state_a_request + tokens * self.kv_a_token)
+        return self.free // max(1, self.state_a_request + tokens * self.kv_a_token)
 
     @property
     def longest_request(self) -> int:
@@ -62,9 +64,11 @@ def estimate(facts: Facts, tokens: int | None = None) -> Estimate | None:
     if not memory or setup.gpu_count == 0 or any(repo.tensors is None for _, repo in facts.repos()):
         return None
     gpus, width = facts.parallel_size * facts.settings.pipeline_stages, 4 if facts.dtype == "float32" else 2
+    total, share = gpus * memory * MIB, facts.settings.memory_share
     return Estimate(
         gpus=gpus,
-        usable=int(gpus * memory * MIB * min(1, facts.settings.memory_share)),
+        usable=int(total * (share or facts.profile.usual_memory_share)),
+        ceiling=int(total * (share or 1)),
         weights=sum(_loaded_bytes(repo, width) for _, repo in facts.repos()),
         kv_a_token=_kv_values(facts) * (1 if "8" in facts.settings.kv_dtype else width),
         state_a_request=_state_bytes(facts, facts.tokens if tokens is None else tokens, width),

@@ -1,13 +1,13 @@
 """A rule is a function from facts to (message, fix) pairs. Its docstring is its entry in the manual."""
 
 import inspect
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from dflash_operator.api.reports import Finding, Severity
 from dflash_operator.models.documents import compact
 from dflash_operator.models.drafter import Drafter
+from dflash_operator.models.faults import printable
 from dflash_operator.preflight.facts import Facts
 
 Found = Iterator[tuple[str, str]]
@@ -24,7 +24,8 @@ class Rule:
 
     def findings(self, facts: Facts) -> Iterator[Finding]:
         for message, fix in self.look(facts):
-            yield Finding(code=self.code, severity=self.severity, message=_printable(message), fix=_printable(fix))
+            message, fix = (printable(_clipped(text, _LONGEST_TEXT)) for text in (message, fix))
+            yield Finding(code=self.code, severity=self.severity, message=message, fix=fix)
 
 
 def rule(code: str, severity: Severity) -> Callable[[Callable[[Facts], Found]], Rule]:
@@ -52,11 +53,6 @@ def shown(value: object) -> str:
 
 def _summary(look: Callable[..., Found]) -> str:
     return " ".join((inspect.getdoc(look) or "").split())
-
-
-def _printable(text: str) -> str:
-    """Messages quote a stranger's files, and go to terminals."""
-    return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "?", _clipped(text, _LONGEST_TEXT))
 
 
 def _clipped(text: str, most: int) -> str:

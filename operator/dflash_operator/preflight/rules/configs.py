@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 from dflash_operator.models.body import FULL, SLIDING
 from dflash_operator.models.documents import flatten
-from dflash_operator.models.drafter import BODY_DEFAULTS, Drafter, Kind
+from dflash_operator.models.drafter import Drafter, Kind
 from dflash_operator.preflight.facts import USUAL_TOKENS, Facts
 from dflash_operator.preflight.rule import Found, drafter_rule, rule, shown, some
 
 AS_TRAINED = "Write the value that it was trained with, in its config.json or in drafter.configOverrides."
 
+_BODY_KEYS = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "vocab_size")
 _DFLASH2_KEYS = ("conv_kernel_size", "conv_group_size", "selector_rank", "selector_top_k")
 
 
@@ -19,7 +20,7 @@ def config_value_invalid(facts: Facts) -> Found:
     """A key of config.json has a value of the wrong type, or outside its range."""
     for role, model in facts.models():
         # An architecture that we do not know may give the same key another meaning.
-        if role == "drafter" or facts.target.is_known:
+        if model.is_known:
             for key, expected in model.config.invalid.items():
                 yield f"The {role}'s {key} is {shown(model.config.raw(key))}.", f"Write {expected}."
 
@@ -69,7 +70,8 @@ def drafter_unknown(facts: Facts, drafter: Drafter) -> Found:
     if drafter.declared_as and not drafter.kind:
         yield (
             f"The drafter's architecture ({drafter.declared_as}) is not one that these rules know. Unchecked: its"
-            f" tensors, the keys that it needs, and whether the engine runs it as {facts.method}.",
+            f" tensors, widths and vocabulary, the keys that it needs,"
+            f" and whether the engine runs it as {facts.method}.",
             "Judge it by its acceptance in a trial.",
         )
 
@@ -78,23 +80,29 @@ def drafter_unknown(facts: Facts, drafter: Drafter) -> Found:
 def drafter_key_missing(facts: Facts, drafter: Drafter) -> Found:
     """The drafter's config lacks a key without which the engine fails, or drafts at random."""
     config = drafter.config
-    needed: dict[tuple[str, ...], str] = {}
-    if not drafter.is_speculators:
-        needed[("model_type",)] = "the engine cannot load it"
-        if not drafter.architecture and "architectures" not in config.invalid:
-            yield "The drafter's config has no architectures, so the engine cannot load it.", AS_TRAINED
-    elif drafter.kind:
-        needed[("transformer_layer_config",)] = "the engine cannot load it"
-    if (drafter.kind or (None if drafter.declared_as else drafter.kind_of_weights)) in (Kind.DFLASH, Kind.DFLASH2):
-        needed[drafter.keys_of("mask_token_id")] = "the engine has no token to fill the block with"
-        if not drafter.layer_ids and drafter.layer_ids_key not in config.invalid:
-            count = f" Its weights take {n} layers of the target." if (n := drafter.captures_in_weights) else ""
-            yield f"The drafter's config has no {drafter.layer_ids_key}, so the engine would guess.{count}", AS_TRAINED
-    if drafter.kind is Kind.DFLASH2:
-        needed |= {drafter.keys_of(name): "the engine cannot build a DFlash2 drafter" for name in _DFLASH2_KEYS}
-    for keys, consequence in needed.items():
-        if not config.key(*keys):
+    for keys, consequence in _needed_keys(drafter):
+        key = config.key(*keys)
+        if key is None or config.raw(key) in ([], ""):
             yield f"The drafter's config has no {keys[0]}, so {consequence}.", AS_TRAINED
+
+
+def _needed_keys(drafter: Drafter) -> Iterator[tuple[tuple[str, ...], str]]:
+    names = [] if drafter.is_speculators else ["architectures", "model_type"]
+    if drafter.kind:
+        names += [drafter.prefix + name for name in _BODY_KEYS if name not in drafter.defaults]
+    for name in names:
+        yield (name,), "the engine cannot load it"
+    kind = drafter.kind if drafter.declared_as else drafter.kind_of_weights
+    if kind in (Kind.DFLASH, Kind.DFLASH2):
+        captures = drafter.captures_in_weights
+        yield (
+            (drafter.layer_ids_key,),
+            f"the engine would guess which {f'{captures} ' if captures else ''}layers it takes",
+        )
+        yield drafter.keys_of("mask_token_id"), "the engine has no token to fill the block with"
+    if kind is Kind.DFLASH2:
+        for name in _DFLASH2_KEYS:
+            yield drafter.keys_of(name), "the engine cannot build a DFlash2 drafter"
 
 
 @drafter_rule("DrafterKeyDefaulted", "warning")
@@ -107,7 +115,7 @@ def drafter_key_defaulted(facts: Facts, drafter: Drafter) -> Found:
 
 def _defaults(drafter: Drafter) -> Iterator[tuple[tuple[str, ...], object]]:
     prefix = drafter.prefix
-    for key, value in BODY_DEFAULTS.get(drafter.model_type or "", {}).items():
+    for key, value in drafter.defaults.items():
         yield (prefix + key,), value
     yield drafter.rope_keys("rope_theta"), "its own default, which is rarely what a drafter was trained with"
     yield (f"{prefix}rms_norm_eps",), 1e-6
@@ -147,15 +155,22 @@ def layer_types_invalid(facts: Facts, drafter: Drafter) -> Found:
 
 @drafter_rule("SlidingWindowMissing", "error")
 def sliding_window_missing(facts: Facts, drafter: Drafter) -> Found:
-    """The drafter has sliding layers and no window size."""
-    if drafter.kind and drafter.has_sliding_layers and not drafter.window:
-        yield "The drafter has sliding layers, but no sliding_window or dflash_config.swa_window_size.", AS_TRAINED
+    """The drafter has sliding layers, and no window size that reaches the engine."""
+    if drafter.kind and drafter.method == "dflash" and drafter.has_sliding_layers:
+        if not drafter.window:
+            yield "The drafter has sliding layers, but no sliding_window or dflash_config.swa_window_size.", AS_TRAINED
+        elif drafter.config_class == "qwen3" and drafter.window_key == "sliding_window" and not drafter.uses_window:
+            yield (
+                f"The drafter has sliding layers, but its sliding_window of {drafter.window} is dropped on loading,"
+                " since use_sliding_window is not true.",
+                "Set use_sliding_window to true.",
+            )
 
 
 @drafter_rule("SlidingWindowUnused", "warning")
 def sliding_window_unused(facts: Facts, drafter: Drafter) -> Found:
     """The drafter turns a sliding window on, yet `layer_types` has no sliding layer: the mark of a guessed config."""
-    is_on = drafter.config.raw(f"{drafter.prefix}use_sliding_window") is True and drafter.window
+    is_on = drafter.uses_window and drafter.window
     if is_on and drafter.method == "dflash" and drafter.body.layer_types and not drafter.has_sliding_layers:
         yield (
             f"The drafter has use_sliding_window and a sliding_window of {drafter.window}, but no sliding layer in"

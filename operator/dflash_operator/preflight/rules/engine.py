@@ -1,5 +1,7 @@
 """Against the engine"""
 
+from collections.abc import Iterator
+
 from dflash_operator.api.owned_arguments import OWNED_ARGUMENT_RULES
 from dflash_operator.engines.profile import Ability, spell
 from dflash_operator.models.body import FULL, SLIDING
@@ -8,6 +10,10 @@ from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.rule import Found, drafter_rule, rule
 
 _NEW_RUNNER = "VLLM_USE_V2_MODEL_RUNNER"
+_ABILITIES = {
+    Kind.DFLASH: (Ability.DFLASH, Ability.SPECULATORS_DFLASH),
+    Kind.DFLASH2: (Ability.DFLASH2, Ability.SPECULATORS_DFLASH2),
+}
 
 
 def _upgrade(facts: Facts, ability: Ability) -> str:
@@ -35,16 +41,19 @@ def engine_version_unknown(facts: Facts) -> Found:
 @drafter_rule("DrafterUnsupported", "error")
 def drafter_unsupported(facts: Facts, drafter: Drafter) -> Found:
     """This version of the engine cannot load this kind or format of drafter."""
-    needs = {}
-    if drafter.kind is Kind.DFLASH:
-        needs[Ability.DFLASH] = "a DFlash drafter"
-    if drafter.kind is Kind.DFLASH2:
-        needs[Ability.DFLASH2] = "a DFlash2 drafter"
-    if drafter.is_speculators and drafter.kind and drafter.method == "dflash":
-        needs[Ability.SPECULATORS_FORMAT] = "a DFlash drafter in the speculators format"
-    for ability, what in needs.items():
+    for ability, what in _needs(drafter):
         if not facts.engine_can(ability):
             yield f"{facts.engine} cannot load {what}.", f"{_upgrade(facts, ability)}, or another drafter."
+
+
+def _needs(drafter: Drafter) -> Iterator[tuple[Ability, str]]:
+    if drafter.kind in _ABILITIES:
+        ability, in_speculators_format = _ABILITIES[drafter.kind]
+        yield ability, f"a {drafter.kind.value} drafter"
+        if drafter.is_speculators:
+            yield in_speculators_format, f"a {drafter.kind.value} drafter in the speculators format"
+    if drafter.kind and "model.fc.weight" in (drafter.repo.tensors or ()):
+        yield Ability.PREFIXED_TENSORS, "a drafter whose tensors' names start with 'model.'"
 
 
 @drafter_rule("SlidingLayersUnsupported", "error")
@@ -60,16 +69,13 @@ def sliding_layers_unsupported(facts: Facts, drafter: Drafter) -> Found:
         )
 
 
-@drafter_rule("SlidingLayersNeedRunner", "warning")
-def sliding_layers_need_runner(facts: Facts, drafter: Drafter) -> Found:
-    """This version of vLLM mixes sliding and full layers only with its newer model runner, which is not turned on."""
+@drafter_rule("ModelRunnerOff", "error")
+def model_runner_off(facts: Facts, drafter: Drafter) -> Found:
+    """The drafter needs vLLM's newer model runner, which vLLM would choose by itself, and it is turned off."""
     is_mixed = drafter.method == "dflash" and {SLIDING, FULL} <= set(drafter.layer_types)
-    must_ask = facts.engine_can(Ability.MIXED_LAYERS) and not facts.engine_can(Ability.MIXED_LAYERS_UNASKED)
-    if is_mixed and must_ask and facts.setup.environment.get(_NEW_RUNNER, "0") == "0":
-        yield (
-            f"The drafter mixes sliding and full layers, for which {facts.engine} needs {_NEW_RUNNER}=1.",
-            f"Set it in engine.env. Or: {_upgrade(facts, Ability.MIXED_LAYERS_UNASKED)}.",
-        )
+    if (is_mixed or drafter.kind is Kind.DFLASH2) and facts.setup.environment.get(_NEW_RUNNER) == "0":
+        what = "mixes sliding and full layers" if is_mixed else "is a DFlash2 one"
+        yield f"The drafter {what}, which {_NEW_RUNNER}=0 rules out.", f"Remove {_NEW_RUNNER} from engine.env."
 
 
 @drafter_rule("LayerIdsShifted", "warning")

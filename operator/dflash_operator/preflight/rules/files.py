@@ -1,7 +1,6 @@
 """The repo is whole"""
 
 import re
-from collections.abc import Iterator
 
 from dflash_operator.models.damage import Damage
 from dflash_operator.models.repo import CONFIG, INDEX, Repo
@@ -10,7 +9,6 @@ from dflash_operator.preflight.rule import Found, rule, some
 
 _TOKENIZER = re.compile(r"tokenizer[.]json|vocab[.](json|txt)|tekken[.]json|[^/]*[.](model(.v[0-9]+)?|tiktoken)")
 _PICKLED_WEIGHTS = re.compile(r"(?!training_args|mask_embedding|optimizer|scheduler|rng_state)[^/]*[.](bin|pt|pth)")
-_NUMBERED_SHARD = re.compile(r"(.*)-([0-9]{1,5})-of-([0-9]{1,5})[.]safetensors")
 _DOWNLOAD_AGAIN = "Download the file again, for example with hf download."
 
 
@@ -57,7 +55,7 @@ def weights_unchecked(facts: Facts) -> Found:
 def shard_missing(facts: Facts) -> Found:
     """A weights file that the index names, or that the other files' numbers imply, is not there."""
     for role, repo in facts.repos():
-        if missing := [path for path in dict.fromkeys(_implied_shards(repo)) if not _has(repo, path)]:
+        if missing := [path for path in repo.shards if not _has(repo, path)]:
             yield f"The {role} {repo.name} lacks {some(missing)}.", "Download or upload the whole repo again."
 
 
@@ -161,12 +159,3 @@ def _has(repo: Repo, path: str) -> bool:
 
 def _pickled_weights(repo: Repo) -> list[str]:
     return list(filter(_PICKLED_WEIGHTS.fullmatch, repo.files))
-
-
-def _implied_shards(repo: Repo) -> Iterator[str]:
-    yield from repo.shards
-    if not repo.index and (numbered := next(filter(None, map(_NUMBERED_SHARD.fullmatch, repo.shards)), None)):
-        stem, number, count = numbered.groups()
-        # Most count from 1, and a few from 0.
-        for shard in range(1, int(count) + (int(number) > 0)):
-            yield f"{stem}-{shard:0{len(number)}}-of-{count}.safetensors"

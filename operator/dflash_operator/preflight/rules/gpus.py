@@ -47,9 +47,10 @@ def _uneven_heads(facts: Facts, size: int) -> list[str]:
 @rule("WeightsDoNotFit", "error")
 def weights_do_not_fit(facts: Facts) -> Found:
     """The weights alone are more than the GPUs' memory."""
-    if (fit := estimate(facts)) and fit.free <= 0 and not facts.settings.shrinks_weights:
+    if (fit := estimate(facts)) and fit.weights >= fit.ceiling and not facts.settings.shrinks_weights:
         yield (
-            f"The weights take {in_units(fit.weights)}, and the engine may use {_room(facts, fit)}.",
+            f"The weights take {in_units(fit.weights)}, and the engine may use at most {in_units(fit.ceiling)}"
+            f" {_where(facts, fit)}.",
             "Raise gpu.count and engine.tensorParallelSize, choose a larger gpu.product, or use a quantized target.",
         )
 
@@ -85,8 +86,9 @@ def memory_estimate(facts: Facts) -> Found:
         tokens = min(_USUAL_REQUEST, facts.context or _USUAL_REQUEST)
         state = f", and a request {in_units(fit.state_a_request)} of recurrent state" if fit.state_a_request else ""
         yield (
-            f"At most about {fit.requests(tokens):,} requests of {tokens:,} tokens fit at once. Of {_room(facts, fit)},"
-            f" the weights leave {in_units(fit.free)}; a token takes {in_units(fit.kv_a_token)} of KV cache{state}.",
+            f"At most about {fit.requests(tokens):,} requests of {tokens:,} tokens fit at once. Of"
+            f" {in_units(fit.usable)} {_where(facts, fit)}, the weights leave {in_units(fit.free)}; a token takes"
+            f" {in_units(fit.kv_a_token)} of KV cache{state}.",
             _for_more_requests(facts),
         )
 
@@ -100,17 +102,19 @@ def memory_unchecked(facts: Facts) -> Found:
     if not setup.gpu_memory_mib and not memory_mib(setup.gpu_product or ""):
         why = f"the memory of {setup.gpu_product} is not known" if setup.gpu_product else "no GPU is named"
         yield f"GPU fit was not estimated: {why}.", "Give check --gpu-product or --gpu-memory, and --gpu-count."
-    elif facts.settings.shrinks_weights and (fit := estimate(facts)) and fit.free <= 0:
+    elif facts.settings.shrinks_weights:
         yield "GPU fit was not estimated: the arguments change what the weights take.", "Nothing, if the engine starts."
 
 
 def _usable_estimate(facts: Facts) -> Estimate | None:
     fit = estimate(facts)
-    return fit if fit and fit.free > 0 and fit.kv_a_token and facts.target.repo.config else None
+    if not (fit and fit.kv_a_token and facts.target.repo.config) or facts.settings.shrinks_weights:
+        return None
+    return fit if fit.weights < fit.ceiling else None
 
 
-def _room(facts: Facts, fit: Estimate) -> str:
-    return f"{in_units(fit.usable)} on {fit.gpus} x {facts.setup.gpu_product or 'GPU'}"
+def _where(facts: Facts, fit: Estimate) -> str:
+    return f"on {fit.gpus} x {facts.setup.gpu_product or 'GPU'}"
 
 
 def _for_more_requests(facts: Facts) -> str:

@@ -1,0 +1,157 @@
+import socket
+import threading
+
+import pytest
+
+from dflash_operator.api.reports import ExitStatus
+from dflash_operator.api.uri import HubRepo
+from dflash_operator.models import hub_client
+from dflash_operator.models.faults import FaultError
+from dflash_operator.models.hub import HubSource
+from dflash_operator.models.reading import read_repo
+from tests.standins.hub import Hub
+from tests.standins.repos import write_safetensors, write_target
+
+REPO = HubRepo("lab/model")
+TOKEN = "hf_not_to_be_seen"
+
+
+def read(repo=REPO, commit=None):
+    return read_repo(HubSource(repo, commit), with_tokenizer=True)
+
+
+def fault_of(*arguments):
+    with pytest.raises(FaultError) as caught:
+        read(*arguments)
+    assert TOKEN not in str(caught.value)
+    return caught.value
+
+
+@pytest.fixture(autouse=True)
+def commit(hub, target):
+    return hub.publish(REPO.repo_id, target)
+
+
+@pytest.mark.parametrize(
+    "quirks",
+    [
+        {"page_size": 1},
+        {"sparse_listing": True},
+        {"no_tree": True},
+        {"ignore_range": True},
+        {"no_error_codes": True},
+        {"fail_next": 3},
+    ],
+    ids=str,
+)
+def test_a_mirror_gives_the_same_facts(hub, quirks):
+    from_the_hub = read()
+    vars(hub).update(quirks)
+    assert read() == from_the_hub
+    assert all(file.size and file.digest for file in from_the_hub.files.values())
+
+
+def test_a_mirror_that_tells_no_sizes_at_all(hub):
+    from_the_hub = read()
+    hub.sparse_listing = hub.no_lengths = hub.no_hashes = True
+    from_the_mirror = read()
+    assert (from_the_mirror.tensors, from_the_mirror.damage) == (from_the_hub.tensors, {})
+    assert from_the_mirror.size >= sum(tensor.size for tensor in from_the_hub.tensors.values())
+
+
+@pytest.mark.parametrize(("ignore_range", "most_bytes"), [(False, 100_000), (True, 64 * 2**20)])
+def test_weights_are_not_downloaded(hub, target, ignore_range, most_bytes):
+    write_safetensors(target / "model.safetensors", {"huge": (2**30,)})
+    hub.publish(REPO.repo_id, target, hash_big_files=False)
+    hub.ignore_range = ignore_range
+    assert read().tensors["huge"].size == 2**31
+    assert hub.bytes_sent < most_bytes
+
+
+def test_a_commit_stays_what_it_was_when_its_branch_moves(hub, commit, tmp_path):
+    newer = hub.publish(REPO.repo_id, write_target(tmp_path / "newer", num_hidden_layers=9))
+    hub.publish(REPO.repo_id, write_target(tmp_path / "pr", num_hidden_layers=10), "refs/pr/1")
+    assert read().commit == newer
+    assert read(REPO, commit).config["num_hidden_layers"] == 8
+    assert read(HubRepo(REPO.repo_id, "refs/pr/1")).config["num_hidden_layers"] == 10
+
+
+def test_a_token_may_end_in_a_newline_and_is_kept_from_the_cdn(hub, target, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", TOKEN + "\n")
+    hub.require_token(REPO.repo_id, TOKEN)
+    with Hub() as hub.cdn:
+        hub.cdn.publish(REPO.repo_id, target)
+        hub.cdn.no_hashes = hub.sparse_listing = True
+        repo = read()
+    assert repo.tensors
+    assert len(repo.files["model.safetensors"].digest) == 64
+    assert (hub.tokens_seen, hub.cdn.tokens_seen) == ({TOKEN}, {None})
+
+
+@pytest.mark.parametrize(
+    ("gated", "token", "reason"),
+    [
+        (True, None, "RepoGated"),
+        (True, TOKEN, "RepoGated"),
+        (False, None, "TokenNeeded"),
+        (False, TOKEN, "TokenRefused"),
+        (False, f"{TOKEN} é", "TokenMalformed"),
+    ],
+)
+def test_a_locked_repo(hub, monkeypatch, gated, token, reason):
+    hub.require_token(REPO.repo_id, "another", gated)
+    if token:
+        monkeypatch.setenv("HF_TOKEN", token)
+    assert fault_of().fault.reason == reason
+
+
+@pytest.mark.parametrize("is_mirror", [False, True])
+def test_a_mistyped_repo_is_told_from_a_mistyped_revision(hub, monkeypatch, is_mirror):
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    hub.no_error_codes = is_mirror
+    mistyped, revision = fault_of(HubRepo("lab/modle")), fault_of(HubRepo(REPO.repo_id, "mian"))
+    assert (mistyped.fault.reason, revision.fault.reason) == ("RepoNotFound", "RevisionNotFound")
+    assert "lab/modle" in str(mistyped)
+    assert "mian" in str(revision)
+
+
+@pytest.mark.parametrize(
+    ("status", "reason", "tries"),
+    [(503, "HubUnavailable", 4), (429, "RateLimited", 4), (403, "AccessDenied", 1), (418, "HubError", 1)],
+)
+def test_a_failing_hub_is_no_verdict_and_retries_are_bounded(hub, status, reason, tries):
+    hub.fail_with = status
+    error = fault_of()
+    assert (error.fault.reason, error.status, len(hub.requests)) == (reason, ExitStatus.COULD_NOT_FIND_OUT, tries)
+
+
+@pytest.mark.parametrize("headers", [{"Retry-After": "240"}, {"RateLimit": '"api";r=0;t=240'}])
+def test_a_long_rate_limit_is_told_and_not_waited_for(hub, headers):
+    hub.fail_with, hub.failure_headers = 429, headers
+    assert "240 s" in str(fault_of())
+    assert len(hub.requests) == 1
+
+
+def test_a_transfer_that_keeps_breaking_is_an_outage_not_a_damaged_file(hub):
+    hub.ignore_range = True
+    hub.tamper = lambda path, offset, chunk: chunk[:100] if path == "model.safetensors" else chunk
+    assert fault_of().fault.reason == "HubUnavailable"
+
+
+def test_a_hub_that_hangs_is_given_up_on(hub, monkeypatch):
+    monkeypatch.setattr(hub_client.constants, "HF_HUB_DOWNLOAD_TIMEOUT", 0.05)
+    released = threading.Event()
+    hub.tamper = lambda path, offset, chunk: released.wait(30) and chunk
+    try:
+        assert "did not answer in time" in str(fault_of())
+    finally:
+        released.set()
+
+
+def test_an_endpoint_s_password_is_not_shown(monkeypatch):
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("HF_ENDPOINT", f"http://user:{TOKEN}@127.0.0.1:{unanswered.getsockname()[1]}")
+        assert fault_of().fault.reason == "HubUnavailable"
+    monkeypatch.setenv("HF_ENDPOINT", "no address")
+    assert fault_of().fault.reason == "BadEndpoint"

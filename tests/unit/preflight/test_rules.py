@@ -1,0 +1,278 @@
+"""Each case is one change to a sound pair. Every rule has a case, and a case allows no other error."""
+
+from pathlib import Path
+
+import pytest
+
+from dflash_operator.preflight import manual
+from dflash_operator.preflight.verdict import SUBJECTS, rules_of
+from tests.standins.repos import DRAFTER_CONFIG
+from tests.unit.preflight.pairs import MIXED, Pair
+
+WEIGHTS = "drafter/model.safetensors"
+SHARD = "target/model-00002-of-00003.safetensors"
+INDEX = "target/model.safetensors.index.json"
+POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"
+SLIDING = MIXED | {"layer_types": ["sliding_attention"] * 2}
+QUANTIZED = {"quantization_config": {"quant_method": "awq"}}
+SGLANG = {"engine": "sglang", "release": (1, 0, 1)}
+HUGE = {"model.visual.huge": (24 * 2**30,)}
+
+
+def packed(name):
+    return name.replace("_proj.weight", "_proj.qweight")
+
+
+def args(*arguments):
+    return {"extra_args": arguments}
+
+
+SOUND = {
+    "z-lab's format": lambda p: p,
+    "DFlash2": lambda p: p.drafter("dflash2"),
+    "EAGLE3 with a reduced vocabulary": lambda p: p.drafter("eagle3", draft_vocab_size=32),
+    "speculators' DFlash": lambda p: p.drafter(speculators=True, draft_vocab_size=32),
+    "speculators' DFlash2": lambda p: p.drafter("dflash2", speculators=True),
+    "speculators' EAGLE3": lambda p: p.drafter("eagle3", speculators=True),
+    "speculators' ids reach one further": lambda p: p.drafter(speculators=True).says(
+        aux_hidden_state_layer_ids=[0, 4, 8]
+    ),
+    "MTP in a nested config": lambda p: p.target(hybrid=True).alone().served(method="mtp"),
+    "MTP as the layer after the last": lambda p: (
+        p.target(num_nextn_predict_layers=1).tensors("target", add={"model.layers.8.eh": (1,)}).served(method="mtp")
+    ),
+    "ngram": lambda p: p.served(method="ngram"),
+    "none ignores a broken drafter": lambda p: p.remove(WEIGHTS).served(method="none"),
+    "tied embeddings": lambda p: p.target(tie_word_embeddings=True),
+    "a quantized target": lambda p: p.target(**QUANTIZED).tensors("target", rename=packed),
+    "a quantized drafter": lambda p: p.drafter(**QUANTIZED).tensors(rename=packed),
+    "shards": lambda p: p.sharded().sharded("drafter"),
+    "shards with no index": lambda p: p.sharded().remove(INDEX),
+    "a stray file beside the index": lambda p: p.sharded().put("target/old.safetensors", POINTER),
+    "CRLF": lambda p: p.put("drafter/config.json", lambda data: data.replace(b"\n", b"\r\n")),
+    "a card that is no YAML": lambda p: p.put("drafter/README.md", b"---\n[: \xff\n---"),
+    "a template in its own file": lambda p: p.remove("target/tokenizer_config.json").put(
+        "target/chat_template.jinja", b"x"
+    ),
+    "keys at the top level": lambda p: p.says(dflash_config=None, target_layer_ids=[1, 3, 5], mask_token_id=120),
+    "a nested block size": lambda p: p.says(block_size=None).dflash_says(block_size=8),
+    "rope_parameters": lambda p: p.says(rope_theta=None, rope_parameters={"rope_theta": 1e7}),
+    "a special token as the mask": lambda p: p.dflash_says(mask_token_id=113),
+    "the first and the last layer": lambda p: p.dflash_says(target_layer_ids=[0, 3, 7]),
+    "mixed layers": lambda p: p.drafter(**MIXED).served(release=(0, 26, 0)),
+    "sliding layers alone": lambda p: p.drafter(**SLIDING).served(release=(0, 25, 0)),
+    "a window in dflash_config": lambda p: p.says(layer_types=None).dflash_says(use_swa=True, swa_window_size=8),
+    "own embeddings": lambda p: p.tensors(add={"embed_tokens.weight": (128, 16), "lm_head.weight": (128, 16)}),
+    "a whole block from the anchor": lambda p: p.dflash_says(sample_from_anchor=True).served(num_speculative_tokens=8),
+    "a shorter drafter, and shorter requests": lambda p: p.says(max_position_embeddings=99).served(max_model_len=99),
+    "a stretched context": lambda p: p.alone().says("target", rope_scaling={"factor": 4}).served(max_model_len=9000),
+    "a quantization of the base": lambda p: p.card("drafter", "lab/Tiny2-1M-FP8").card("target", "x/tiny2-1m-AWQ"),
+    "more GPUs than key-value heads": lambda p: p.served(gpu_count=4),
+    "the CPU": lambda p: p.tensors("target", add=HUGE).served(gpu_count=0),
+    "prefixed tensors on SGLang": lambda p: p.tensors(rename="model.{}".format).served(**SGLANG),
+}
+
+# The code, what its message or fix must name, and the change.
+CAUGHT = [
+    ("ConfigMissing", "config.json", lambda p: p.remove("drafter/config.json")),
+    ("ConfigMissing", "step9/", lambda p: p.remove("target/config.json").put("target/step9/config.json", b"{}")),
+    ("WeightsMissing", "model.safetensors", lambda p: p.remove(WEIGHTS).put("drafter/training_args.bin", b"x")),
+    ("WeightsUnchecked", "pytorch_model.bin", lambda p: p.remove(WEIGHTS).put("drafter/pytorch_model.bin", b"PK")),
+    ("ShardMissing", "00002-of-00003", lambda p: p.sharded().remove(SHARD)),
+    ("ShardMissing", "00002-of-00003", lambda p: p.sharded().remove(SHARD, INDEX)),
+    ("IndexMismatch", "lm_tail", lambda p: p.sharded().put(INDEX, lambda data: data.replace(b"lm_head", b"lm_tail"))),
+    ("FileCutShort", "model.safetensors", lambda p: p.put(WEIGHTS, lambda data: data[:-1])),
+    ("FileEmpty", "tokenizer.json", lambda p: p.put("target/tokenizer.json", b"")),
+    ("FileIsLfsPointer", "git lfs pull", lambda p: p.sharded().put(SHARD, POINTER)),
+    ("FileIsLfsPointer", "mask_embedding.pt", lambda p: p.put("drafter/mask_embedding.pt", POINTER)),
+    ("FileIsLfsPointer", "pytorch_model.bin", lambda p: p.remove(WEIGHTS).put("drafter/pytorch_model.bin", POINTER)),
+    (
+        "FileIsWebPage",
+        "config.json",
+        lambda p: p.put("drafter/config.json", b"<html>").served(config_overrides={"a": 1}),
+    ),
+    ("FileMalformed", "line 2", lambda p: p.put("target/config.json", b"{\n'a': 1}")),
+    ("FileMalformed", "weight_map", lambda p: p.sharded().put(INDEX, b"{}")),
+    ("FileNotPlainUtf8", "byte-order mark", lambda p: p.put("target/config.json", lambda data: b"\xef\xbb\xbf" + data)),
+    ("FileTooLarge", "16.0 MiB", lambda p: p.put("drafter/config.json", bytes(16 * 2**20 + 1))),
+    ("LinkBroken", "model.safetensors", lambda p: p.link(WEIGHTS, "../blobs/gone")),
+    ("TokenizerMissing", "tokenizer.json", lambda p: p.remove("target/tokenizer.json")),
+    ("ChatTemplateMissing", "--chat-template", lambda p: p.remove("target/tokenizer_config.json")),
+    ("ConfigValueInvalid", 'mask_token_id is "120"', lambda p: p.dflash_says(mask_token_id="120")),
+    ("ConfigValueInvalid", "mask_token_id is -1", lambda p: p.dflash_says(mask_token_id=-1)),
+    ("ConfigValueInvalid", "to 4096", lambda p: p.says(num_hidden_layers=10**9)),
+    ("TargetIsNotAModel", "DFlash drafter", lambda p: p.says("target", architectures=["DFlashDraftModel"])),
+    ("TargetIsNotAModel", "model_type", lambda p: p.put("target/config.json", b"{}")),
+    ("TargetUnknown", "Unchecked", lambda p: p.target(model_type="novel").tensors("target", rename="x.{}".format)),
+    ("NotADrafter", "Qwen3ForCausalLM", lambda p: p.says(architectures=["Qwen3ForCausalLM"])),
+    (
+        "DrafterUnknown",
+        "Unchecked",
+        lambda p: p.says(architectures=["DFlash9"], head_dim=[1]).tensors(drop=("layers",)),
+    ),
+    ("DrafterKeyMissing", "which 3 layers", lambda p: p.dflash_says(target_layer_ids=None)),
+    ("DrafterKeyMissing", "target_layer_ids", lambda p: p.dflash_says(target_layer_ids=[])),
+    ("DrafterKeyMissing", "mask_token_id", lambda p: p.dflash_says(mask_token_id=None)),
+    ("DrafterKeyMissing", "architectures", lambda p: p.says(architectures=None)),
+    ("DrafterKeyMissing", "selector_top_k", lambda p: p.drafter("dflash2").dflash_says(selector_top_k=None)),
+    ("DrafterKeyDefaulted", "rope_theta", lambda p: p.says(rope_theta=None)),
+    ("DrafterKeyDefaulted", "layer_types", lambda p: p.says(layer_types=None)),
+    ("DrafterKeyDefaulted", "block_size", lambda p: p.says(block_size=None)),
+    ("DrafterKeyDefaulted", "takes 128", lambda p: p.drafter(head_dim=128).says(head_dim=None)),
+    ("DrafterKeysDisagree", "121", lambda p: p.says(mask_token_id=121)),
+    ("LayerTypesInvalid", "1 entries", lambda p: p.says(layer_types=["full_attention"])),
+    ("LayerTypesInvalid", "holds sliding", lambda p: p.says(layer_types=["sliding", "full_attention"])),
+    ("SlidingWindowMissing", "sliding_window", lambda p: p.drafter(**MIXED).says(sliding_window=None)),
+    ("SlidingWindowMissing", "use_sliding_window", lambda p: p.drafter(**MIXED).says(use_sliding_window=False)),
+    ("SlidingWindowUnused", "layer_types", lambda p: p.says(use_sliding_window=True, sliding_window=64)),
+    ("PartialRotary", "0.25", lambda p: p.says(rope_parameters={"partial_rotary_factor": 0.25})),
+    ("ConfigOverridden", "block_size from 8 to 4", lambda p: p.served(config_overrides={"block_size": 4})),
+    (
+        "ConfigOverridden",
+        "stands in",
+        lambda p: p.remove("drafter/config.json").served(config_overrides=DRAFTER_CONFIG),
+    ),
+    ("OverrideMisspelt", "mean rope_theta", lambda p: p.served(config_overrides={"rope_thetha": 5})),
+    ("TensorMissing", "layers.1.mlp.up_proj", lambda p: p.tensors(drop=("layers.1.mlp.up_proj",))),
+    ("TensorMissing", "draft_vocab_size 32", lambda p: p.drafter("eagle3", draft_vocab_size=32).tensors(drop=("d2t",))),
+    ("TensorMissing", "attention_bias", lambda p: p.says(attention_bias=True)),
+    ("TensorMissing", "tie_word_embeddings", lambda p: p.tensors("target", drop=("lm_head",))),
+    ("TensorMissing", "They have 8 layers", lambda p: p.alone().says("target", num_hidden_layers=9)),
+    ("TensorShapeMismatch", "intermediate_size", lambda p: p.says(intermediate_size=48)),
+    ("TensorShapeMismatch", "vocab_size", lambda p: p.alone().says("target", vocab_size=200)),
+    ("CaptureCountMismatch", "takes 3", lambda p: p.dflash_says(target_layer_ids=[1, 5])),
+    ("TensorsLeftOut", "layers.1", lambda p: p.says(num_hidden_layers=1, layer_types=["full_attention"])),
+    ("TensorsLeftOut", "DFlash2 weights", lambda p: p.drafter("dflash2").says(architectures=["DFlashDraftModel"])),
+    ("TensorUnknown", "markov_head", lambda p: p.tensors(add={"markov_head.weight": (1,)})),
+    ("MtpMissing", "mtp_num_hidden_layers", lambda p: p.served(method="mtp")),
+    (
+        "MtpMissing",
+        "no mtp tensors",
+        lambda p: p.target(hybrid=True).tensors("target", drop=("mtp",)).served(method="mtp"),
+    ),
+    ("MtpMissing", "mtp.fc", lambda p: p.target(hybrid=True).tensors("target", drop=("mtp.fc",)).served(method="mtp")),
+    ("DrafterMissing", "eagle3", lambda p: p.alone().served(method="eagle3")),
+    ("MethodMismatch", "method eagle3", lambda p: p.drafter("eagle3").served(method="dflash")),
+    ("WidthMismatch", "hidden_size is 32", lambda p: p.drafter(hidden_size=32)),
+    (
+        "WidthMismatch",
+        "borrows",
+        lambda p: p.drafter(hidden_size=8, target_hidden_size=16).tensors(add={"fc.weight": (8, 48)}),
+    ),
+    ("VocabularyMismatch", "5000", lambda p: p.drafter(vocab_size=5000)),
+    ("VocabularyPadding", "192", lambda p: p.drafter(vocab_size=192)),
+    ("LayerIdOutOfRange", "0 to 7", lambda p: p.dflash_says(target_layer_ids=[1, 3, 8])),
+    (
+        "LayerIdOutOfRange",
+        "[-1]",
+        lambda p: p.served(config_overrides={"dflash_config": {"target_layer_ids": [-1, 3, 5]}}),
+    ),
+    ("LayerIdRepeated", "repeats [3]", lambda p: p.dflash_says(target_layer_ids=[1, 3, 3])),
+    ("LayerIdsUnordered", "[5,3,1]", lambda p: p.dflash_says(target_layer_ids=[5, 3, 1])),
+    ("TargetDepthDiffers", "12 layers", lambda p: p.target(num_hidden_layers=12)),
+    ("MaskTokenOutOfRange", "end at 127", lambda p: p.dflash_says(mask_token_id=128)),
+    ("MaskTokenOrdinary", "mask_token_id, 0", lambda p: p.dflash_says(mask_token_id=0)),
+    ("MaskTokenUnchecked", "120", lambda p: p.remove("target/tokenizer.json").put("target/tokenizer.model", b"x")),
+    ("DrafterContextShorter", "maxModelLen to 99", lambda p: p.says(max_position_embeddings=99)),
+    ("BaseModelDiffers", "lab/Tiny2-1M", lambda p: p.drafter(speculators=True).card("target", "lab/Tiny2.5-1M")),
+    (
+        "BaseModelDiffers",
+        "Other",
+        lambda p: p.says(speculators_config={"verifier": {"architectures": ["OtherForCausalLM"]}}),
+    ),
+    ("BaseModelUnchecked", "lab/Tiny", lambda p: p.card("drafter", "lab/Tiny")),
+    ("EngineVersionUnknown", "engine.version", lambda p: p.served(release=None)),
+    ("EngineVersionUnknown", "0.36.0", lambda p: p.served(release=(0, 36, 0))),
+    ("DrafterUnsupported", "0.20.0", lambda p: p.served(release=(0, 19, 1))),
+    ("DrafterUnsupported", "0.28.0", lambda p: p.drafter("dflash2").served(release=(0, 27, 0))),
+    ("DrafterUnsupported", "0.29.0", lambda p: p.drafter("dflash2", speculators=True).served(release=(0, 28, 0))),
+    ("DrafterUnsupported", "speculators", lambda p: p.drafter(speculators=True).served(**SGLANG)),
+    ("DrafterUnsupported", "'model.'", lambda p: p.tensors(rename="model.{}".format)),
+    ("SlidingLayersUnsupported", "0.26.0", lambda p: p.drafter(**MIXED).served(release=(0, 25, 0))),
+    ("SlidingLayersUnsupported", "0.25.0", lambda p: p.drafter(**SLIDING).served(release=(0, 20, 1))),
+    (
+        "SlidingLayersUnsupported",
+        "1 of",
+        lambda p: p.drafter(**MIXED, max_window_layers=1).says(layer_types=None).served(release=(0, 24, 0)),
+    ),
+    (
+        "ModelRunnerOff",
+        "engine.env",
+        lambda p: p.drafter(**MIXED).served(environment={"VLLM_USE_V2_MODEL_RUNNER": "0"}),
+    ),
+    ("LayerIdsShifted", "0.22.0", lambda p: p.served(release=(0, 21, 0))),
+    (
+        "LastLayerUnsupported",
+        "holds 7",
+        lambda p: p.target(hybrid=True).dflash_says(target_layer_ids=[1, 3, 7]).served(**SGLANG),
+    ),
+    ("LongRequestKillsEngine", "0.30.0", lambda p: p.says(max_position_embeddings=99).served(release=(0, 29, 0))),
+    ("QuantizedDrafter", "0.30.0", lambda p: p.drafter(**QUANTIZED).served(release=(0, 29, 0))),
+    ("Float16Unsupported", "bfloat16", lambda p: p.drafter("dflash2").served(**args("--dtype", "half"))),
+    (
+        "Float16Unsupported",
+        "auto",
+        lambda p: p.target(dtype="float16").drafter("dflash2").served(**args("--dtype=auto")),
+    ),
+    ("Float16Target", "bfloat16", lambda p: p.target(dtype="float16").drafter("dflash2")),
+    ("TokensPastBlock", "holds 7", lambda p: p.served(num_speculative_tokens=8)),
+    ("BatchTooSmall", "needs 1537", lambda p: p.served(release=(0, 27, 0), **args("--max-num-batched-tokens=1536"))),
+    (
+        "BatchLimitsSequences",
+        "8 run at once",
+        lambda p: p.served(max_num_seqs=9, **args("--max-num-batched-tokens=64")),
+    ),
+    ("ContextTooLong", "4,096", lambda p: p.served(max_model_len=4097)),
+    ("ArgumentOwned", "engine.maxModelLen", lambda p: p.served(**args("--max_model_len=5"))),
+    ("AcceptanceFaked", "SIMULATE", lambda p: p.served(environment={"SGLANG_SIMULATE_ACC_LEN": "5"}, **SGLANG)),
+    ("AcceptanceFaked", "synthetic", lambda p: p.served(**args('{"synthetic_acceptance_length": 5}'))),
+    ("TooFewGpus", "gpu.count to 2", lambda p: p.served(tensor_parallel_size=2)),
+    ("HeadsNotDivisible", "to 2.", lambda p: p.served(gpu_count=3)),
+    (
+        "HeadsNotDivisible",
+        "drafter's 3",
+        lambda p: p.drafter(num_attention_heads=3, num_key_value_heads=1).served(gpu_count=2),
+    ),
+    ("WeightsDoNotFit", "48.0 GiB", lambda p: p.tensors("target", add=HUGE)),
+    ("ContextMayNotFit", "4,096", lambda p: p.served(gpu_memory_mib=1)),
+    ("SequencesMayNotFit", "at 3,", lambda p: p.target(hybrid=True).served(gpu_memory_mib=16, max_num_seqs=64)),
+    ("MemoryEstimate", "73.6 GiB", lambda p: p.served(gpu_product="NVIDIA-A100-SXM4-80GB")),
+    ("MemoryUnchecked", "Novel-GPU", lambda p: p.served(gpu_product="Novel-GPU")),
+    ("MemoryUnchecked", "arguments", lambda p: p.tensors("target", add=HUGE).served(**args("--quantization=fp8"))),
+]
+
+RULES = [rule for subject in SUBJECTS for rule in rules_of(subject)]
+
+
+@pytest.mark.parametrize("change", SOUND.values(), ids=SOUND)
+def test_a_sound_pair_draws_no_complaint(tmp_path, change):
+    assert change(Pair(tmp_path)).complaints() == []
+
+
+@pytest.mark.parametrize(("code", "named", "change"), CAUGHT, ids=[case[0] for case in CAUGHT])
+def test_a_fault_is_named_and_nothing_else_is_blamed(tmp_path, code, named, change):
+    report = change(Pair(tmp_path)).judge()
+    found = [finding for finding in report.findings if finding.code == code]
+    assert named in " ".join(f"{finding.message} {finding.fix}" for finding in found), report.findings
+    assert {finding.code for finding in report.findings if finding.severity == "error"} <= {code}
+    assert report.ok == (found[0].severity != "error")
+
+
+def test_every_rule_has_a_case_and_a_code_of_its_own():
+    assert sorted(rule.code for rule in RULES) == sorted({code for code, _, _ in CAUGHT})
+
+
+def test_all_findings_come_at_once_and_the_gravest_first(tmp_path):
+    pair = Pair(tmp_path).remove("target/tokenizer.json").says(rope_theta=None).dflash_says(mask_token_id=999)
+    codes = [finding.code for finding in pair.tensors(drop=("norm",)).complaints()]
+    assert codes == ["TokenizerMissing", "TensorMissing", "MaskTokenOutOfRange", "DrafterKeyDefaulted"]
+
+
+def test_a_file_cannot_put_escape_codes_on_the_terminal(tmp_path):
+    [finding] = Pair(tmp_path).tensors(add={"\x1b[2J\ud800": (1,)}).complaints()
+    assert finding.message.isprintable()
+
+
+def test_the_manual_s_page_of_codes_is_current():
+    page = Path(__file__).parents[3] / "docs" / "findings.md"
+    assert page.read_text() == manual.page(), "run: python -m dflash_operator.preflight.manual > docs/findings.md"
