@@ -36,11 +36,11 @@ def render_crd() -> str:
 
 
 def build_crd() -> Json:
-    status = schema_of(Status, for_users=False) | {"description": "What is serving, and why."}
+    status: Json = schema_of(Status, for_users=False) | {"description": "What is serving, and why."}
     # kstatus takes a resource with no status for ready; this makes it wait for the operator.
     status["default"] = {"observedGeneration": -1}
     status["properties"]["conditions"] |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
-    schema = {
+    schema: Json = {
         "type": "object",
         "description": "A model served with speculative decoding: checked, tried, guarded and rolled back by itself.",
         "properties": {
@@ -96,15 +96,7 @@ def _column(name: str, kind: str, path: str, *, priority: int) -> Json:
 
 
 def _structural(node: Json, definitions: Json, for_users: bool) -> Json:
-    """Kubernetes takes no references and no unions with null."""
-    node = dict(node)
-    if options := node.pop("anyOf", None):
-        (only,) = (option for option in options if option != {"type": "null"})
-        node = only | node
-    if reference := node.pop("$ref", None):
-        node = definitions[reference.rpartition("/")[2]] | node
-    if "const" in node:
-        node["enum"] = [node.pop("const")]
+    node = _inlined(node, definitions)
     if "description" in node:
         node["description"] = " ".join(node["description"].split())
     if node.get("default") is None or isinstance(node["default"], dict | list):
@@ -118,9 +110,22 @@ def _structural(node: Json, definitions: Json, for_users: bool) -> Json:
             name: _structural(field, definitions, for_users) for name, field in node["properties"].items()
         }
     for key in ("items", "additionalProperties"):
-        if key in node:
+        if isinstance(node.get(key), dict):
             node[key] = _structural(node[key], definitions, for_users)
     return {key: value for key, value in node.items() if key not in ("title", "examples")}
+
+
+def _inlined(node: Json, definitions: Json) -> Json:
+    """Kubernetes takes no references, no constants and no unions with null."""
+    node = dict(node)
+    if options := node.pop("anyOf", None):
+        (only,) = (option for option in options if option != {"type": "null"})
+        node = only | node
+    if reference := node.pop("$ref", None):
+        node = definitions[reference.rpartition("/")[2]] | node
+    if "const" in node:
+        node["enum"] = [node.pop("const")]
+    return node
 
 
 def _require_with_advice(node: Json) -> None:

@@ -23,4 +23,9 @@ GPU_PRODUCT_LABEL = "nvidia.com/gpu.product"
 
 SERVICE_PORT = 8000
 
+ENGINE_CONTAINER = "engine"
+OWN_VOLUME_PREFIX = "dflash-"
+STORE_MOUNT = "/store"
+CLAIMS_MOUNT = "/claims"
+
 TRIAL_KEY_VARIABLE = "DFLASH_API_KEY"

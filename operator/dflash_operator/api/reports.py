@@ -52,6 +52,8 @@ class CheckReport(Model):
     drafter: PinnedModel | None = None
     method: str
     num_speculative_tokens: int | None = None
+    usable_fallbacks: dict[str, int] = {"none": 0}
+    """The methods without a drafter that would pass, with their token counts: a rollback must not need the hub."""
     drafter_config: dict[str, str] = {}
     """The config as the engine will see it: JSON values by dotted key, to show what differs between revisions."""
 
@@ -75,6 +77,8 @@ class TrialReport(Model):
     requests: int = 0
     acceptance: Acceptance | None = None
     tokens_per_second: float | None = None
+    prompts_digest: str | None = None
+    """Figures can be compared only between trials with the same prompts."""
 
 
 class Fault(Model):

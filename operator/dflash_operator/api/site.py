@@ -1,10 +1,15 @@
 """Settings of the cluster that the operator runs in, which reach Jobs and engines alike."""
 
-from pydantic import Field
+from typing import Annotated
 
-from dflash_operator.api.model import Json, Model, UserModel
+from pydantic import AfterValidator, Field
+
+from dflash_operator.api.model import Json, Model, Rule, UserModel
 from dflash_operator.api.names import GPU_RESOURCE
-from dflash_operator.api.values import Duration
+from dflash_operator.api.values import Duration, parse_duration
+
+_ENGINE_IMAGES: dict[str, str] = {"vllm": "vllm/vllm-openai:v0.35.0"}
+_NOT_ZERO = Rule("write a duration above zero, such as 5s", "", parse_duration)
 
 
 class PodDefaults(Model):
@@ -12,7 +17,9 @@ class PodDefaults(Model):
 
     job_image: str = Field(min_length=1)
     """An image with dflashctl on its PATH, for the preflight, fetch and trial Jobs."""
-    engine_images: dict[str, str] = {"vllm": "vllm/vllm-openai:v0.35.0"}
+    hub_endpoint: str | None = None
+    """A mirror of huggingface.co."""
+    engine_images: Annotated[dict[str, str], AfterValidator(lambda own: _ENGINE_IMAGES | own)] = _ENGINE_IMAGES
     """The default image of each engine."""
     gpu_product: str = "NVIDIA-RTX-A6000"
     """The default of gpu.product."""
@@ -35,11 +42,9 @@ class PodDefaults(Model):
 
 
 class Site(PodDefaults, UserModel):
-    hub_endpoint: str | None = None
-    """A mirror of huggingface.co."""
     allow_host_path: bool = False
     """Whether storage.hostPath may be used. It lets whoever can create a resource write to the node."""
-    scrape_interval: Duration = "5s"
+    scrape_interval: Annotated[Duration, _NOT_ZERO] = "5s"
     """How often the guard reads each serving pod's metrics."""
 
     @property

@@ -12,6 +12,7 @@ from pydantic import Field, WithJsonSchema
 from dflash_operator.api.model import Json, Rule, UserModel
 from dflash_operator.api.names import GPU_RESOURCE
 from dflash_operator.api.owned_arguments import OWNED_ARGUMENT_RULES
+from dflash_operator.api.pod_template import PodTemplate
 from dflash_operator.api.uri import REVISION, URI, URI_HELP, URI_THAT_TAKES_A_REVISION, Location, parse_uri
 from dflash_operator.api.values import (
     NO_PARENT_FOLDER,
@@ -24,7 +25,8 @@ from dflash_operator.api.values import (
     matching,
 )
 
-Method = Literal["dflash", "none"]
+Method = Literal["dflash", "mtp", "ngram", "none"]
+FallbackMethod = Literal["mtp", "ngram", "none"]
 EngineName = Literal["vllm"]
 Strategy = Literal["Auto", "Surge", "Replace"]
 
@@ -38,6 +40,11 @@ _ModelName = Annotated[
 ]
 _Argument = Annotated[str, Field(max_length=4096), *OWNED_ARGUMENT_RULES]
 _Positive = Annotated[int, at_least(1, "write 1 or more, or leave the field out")]
+_TokenCount = Annotated[int, at_least(1, "write 1 or more; to turn speculation off, write method: none")]
+_AboveZero = Annotated[float, Rule("write a number above 0, or leave the field out", "self > 0.0", lambda n: n > 0)]
+_Fraction = Annotated[
+    float, Rule("write a fraction from 0 to 1: 10 % is 0.1", "self >= 0.0 && self <= 1.0", lambda n: 0 <= n <= 1)
+]
 _Resources = Annotated[
     dict[str, Quantity],
     Field(max_length=16),
@@ -80,13 +87,21 @@ class Drafter(ModelSource):
     """JSON merge patch over the drafter's config.json; stands in for a missing one. Checked like any config."""
 
 
+class Fallback(UserModel):
+    method: FallbackMethod = Field(examples=["none"])
+    """mtp, ngram or none."""
+    num_speculative_tokens: _TokenCount | None = None
+    """Tokens proposed at each step. By default 3 for mtp and 4 for ngram."""
+
+
 class Speculation(UserModel):
     method: Method | None = None
-    """dflash or none. By default dflash with a drafter, and none without."""
-    num_speculative_tokens: (
-        Annotated[int, at_least(1, "write 1 or more; to turn speculation off, write speculation.method: none")] | None
-    ) = None
-    """Tokens that the drafter proposes at each step. By default its block size less one."""
+    """dflash, mtp, ngram or none. By default dflash with a drafter, and none without."""
+    num_speculative_tokens: _TokenCount | None = None
+    """Tokens proposed at each step. By default the drafter's block size less one, 3 for mtp and 4 for ngram."""
+    fallbacks: Annotated[list[Fallback], Field(max_length=8)] | None = None
+    """What to serve, in order, when no drafter is good. One that preflight refuses is skipped, and the last is never
+    stopped. By default mtp, then none."""
 
 
 class EnvSource(UserModel):
@@ -193,7 +208,7 @@ class Storage(UserModel):
         ]
         | None
     ) = None
-    """A folder on the node to use instead, if the site allows it. Every pod then stays on one node."""
+    """A folder on the node to use instead, if the site allows it. Each node fills its own, so pods go anywhere."""
 
     rules = (
         Rule(
@@ -215,17 +230,7 @@ class Storage(UserModel):
 
 
 class Guard(UserModel):
-    min_acceptance_rate: (
-        Annotated[
-            float,
-            Rule(
-                "write a fraction from 0 to 1: 10 % is 0.1",
-                "self >= 0.0 && self <= 1.0",
-                lambda rate: 0 <= rate <= 1,
-            ),
-        ]
-        | None
-    ) = None
+    min_acceptance_rate: _Fraction | None = None
     """Floor on accepted over drafted tokens, from 0 to 1. Unset by default."""
     min_acceptance_length: Annotated[
         float,
@@ -237,11 +242,23 @@ class Guard(UserModel):
         ),
     ] = 1.5
     """Floor on 1 + accepted tokens per draft, which is comparable across block sizes. Each floor holds on its own."""
+    probation: Duration = "1h"
+    """For this long after its promotion, a breach blames the revision at once. Later it is given the trial again."""
+    patience: Duration = "10m"
+    """How long a breach may last, when the trial prompts still pass, before a fallback takes over."""
+    mode: Literal["Enforce", "Observe"] = "Enforce"
+    """Observe reports a breach in live traffic but never acts on it. Trials are still enforced."""
 
 
 class Trial(UserModel):
     prompts_config_map_ref: KeyRef | None = None
     """A ConfigMap key with one prompt a line. By default, built-in chat, code and maths prompts."""
+    max_relative_drop: _Fraction = 0.25
+    """How far the length may fall below the best seen for the same target, prompts, method and token count."""
+    min_tokens_per_second: _AboveZero | None = None
+    """Floor on the speed of a single stream. Unset by default."""
+    min_speedup: _AboveZero | None = None
+    """Floor on the speed over that of the serving revision's own trial: 1 asks for no slowdown. Unset by default."""
 
 
 class Rollout(UserModel):
@@ -281,6 +298,10 @@ class Spec(UserModel):
     """How a new revision is tried before it gets traffic."""
     rollout: Rollout = Rollout()
     """How one revision takes over from another."""
+    suspend: bool = False
+    """Serving and metrics go on, but the operator changes nothing."""
+    pod_template: PodTemplate | None = None
+    """Merged over the engine pod. It cannot set the operator's labels, the command or the store's mounts."""
 
     rules = (
         Rule(

@@ -20,6 +20,7 @@ class Phase(StrEnum):
     ROLLING_BACK = "RollingBack"
     ROLLED_BACK = "RolledBack"
     FAILED = "Failed"
+    SUSPENDED = "Suspended"
 
 
 class ConditionType(StrEnum):
@@ -27,13 +28,14 @@ class ConditionType(StrEnum):
     AVAILABLE = "Available"
     VALIDATED = "Validated"
     GUARDED = "Guarded"
+    DEGRADED = "Degraded"
     RECONCILING = "Reconciling"
     STALLED = "Stalled"
 
 
 class Condition(Model):
     type: str
-    """Ready, Available, Validated, Guarded, Reconciling or Stalled."""
+    """Ready, Available, Validated, Guarded, Degraded, Reconciling or Stalled."""
     status: Literal["True", "False", "Unknown"]
     """Whether the condition holds."""
     reason: str
@@ -81,10 +83,11 @@ class Status(Model):
     """The generation of the spec that this status describes."""
     phase: str | None = None
     """Checking, Fetching, Starting, Trying, Promoting, Serving or ScaledToZero on the way up; Refused, RollingBack,
-    RolledBack or Failed after a rejection."""
+    RolledBack or Failed after a rejection; or Suspended."""
     conditions: list[Condition] = []
     """Ready: what the spec asks for is serving and has passed. Available: something answers requests. Validated:
-    preflight passed. Guarded: scrapes succeed. Reconciling: work is under way. Stalled: it needs you."""
+    preflight passed. Guarded: scrapes succeed. Degraded: live traffic is under a floor. Reconciling: work is under
+    way. Stalled: it needs you."""
     url: str | None = None
     """The Service's address inside the cluster."""
     replicas: int | None = None
@@ -125,4 +128,4 @@ class Status(Model):
 
     def without_figures(self) -> "Status":
         """What is left changes only on a transition."""
-        return self.replace(acceptance=self.acceptance and self.acceptance.source, fetch=None)
+        return self.replace(acceptance=self.acceptance and self.acceptance.source, fetch=self.fetch is not None)

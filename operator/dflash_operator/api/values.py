@@ -59,6 +59,12 @@ NO_PARENT_FOLDER = Rule(
 )
 
 
+def parse_size(size: str) -> int:
+    number = size.rstrip("MGTi")
+    base = 1024 if size.endswith("i") else 1000
+    return int(float(number) * base ** ("MGT".index(size[len(number)]) + 2))
+
+
 def parse_duration(duration: str) -> timedelta:
     parts = re.findall(r"([0-9.]+)(h|ms|m|s)", duration)
     return timedelta(seconds=sum(float(number) * _UNIT_SECONDS[unit] for number, unit in parts))
