@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--expect-speculation", action=argparse.BooleanOptionalAction, help="fail an engine that drafts nothing"
     )
+    parser.add_argument("--under-traffic", action="store_true", help="others use the engine too, and so its counters")
     parser.add_argument("--reply-timeout", type=float, default=300, metavar="SECONDS", help="for each prompt")
     add_output_arguments(parser)
 
@@ -68,6 +69,7 @@ async def _hold_trial(
             ENGINES[options.engine].counters,
             floors,
             expect_speculation=options.expect_speculation,
+            under_traffic=options.under_traffic,
             reply_timeout=options.reply_timeout,
             say=lambda line: print(line, file=sys.stderr),
         )

@@ -18,14 +18,23 @@ class Difference:
     before: str | None
     after: str | None
 
+    def shortened(self, limit: int) -> "Difference":
+        before, after = (v if v is None or len(v) <= limit else f"{v[:limit]}…" for v in (self.before, self.after))
+        return Difference(self.key, before, after)
+
     def __str__(self) -> str:
+        if self.before is None and self.after is None:
+            return f"{self.key} changed"
         return f"{self.key} is {self.after or 'unset'} (was {self.before or 'unset'})"
 
 
 @dataclass(frozen=True)
 class Symptoms:
     acceptance: Acceptance
-    passed_trial: bool
+    reason: str
+    once_passed: bool = False
+    passes_trial_prompts: bool = False
+    has_drafter: bool = True
     last_good: str | None = None
     config_changes: Sequence[Difference] = ()
     spec_changes: Sequence[Difference] = ()
@@ -34,37 +43,56 @@ class Symptoms:
     def collapsed(self) -> bool:
         return self.acceptance.length <= _COLLAPSED_LENGTH
 
+    @property
+    def too_slow(self) -> bool:
+        return self.reason in ("TooSlow", "NoSpeedup")
+
     def changed(self, *words: str) -> bool:
         return any(word in change.key for change in (*self.config_changes, *self.spec_changes) for word in words)
 
 
-_CAUSES: tuple[tuple[Callable[[Symptoms], bool], str], ...] = (
-    (lambda s: s.passed_trial, "live traffic is unlike what the drafter was trained on (language, topic or length)"),
+_Cause = tuple[Callable[[Symptoms], bool], str]
+
+_CAUSES_ON_TRIAL: tuple[_Cause, ...] = (
+    (lambda s: s.too_slow, "each step costs more than its accepted tokens repay: try fewer numSpeculativeTokens"),
     (lambda s: s.changed("mask_token_id"), "mask_token_id is not the one that the drafter was trained with"),
-    (
-        lambda s: s.changed("layer_ids"),
-        "target_layer_ids are not the layers that the drafter was trained on (being off by one costs little)",
-    ),
-    (lambda s: s.changed("rope_", "rotary"), "the RoPE settings are not those that the drafter was trained with"),
-    (lambda s: s.changed("layer_types", "window"), "the sliding layers are not those of the drafter's training"),
-    (lambda s: s.changed("target."), "the drafter was trained for another target"),
+    (lambda s: s.changed("layer_ids"), "target_layer_ids are not the layers that it was trained on"),
+    (lambda s: s.changed("rope_", "rotary"), "the RoPE settings are not those that it was trained with"),
+    (lambda s: s.changed("layer_types", "window"), "the sliding layers are not those that it was trained with"),
+    (lambda s: s.has_drafter and s.changed("target."), "the drafter was trained for another target"),
     (lambda s: s.changed("engine."), "the engine's version or arguments do not suit this drafter"),
-    (lambda s: s.changed("drafter.uri", "drafter.commit"), "the new drafter is weaker, or is for another target"),
     (
-        lambda s: s.passed_trial and s.collapsed,
-        "long prompts meet an engine fault (sliding windows ignored, or prefix caching on a hybrid target)",
-    ),
-    (
-        lambda s: s.collapsed and not s.passed_trial and not s.config_changes,
+        lambda s: s.has_drafter and s.collapsed and not s.config_changes,
         "config.json does not match the weights (mask_token_id, target_layer_ids, rope_theta), or the drafter is for"
         " another target",
     ),
-    (lambda s: not s.collapsed, "the drafter works, and the floor is too high for these prompts"),
+    (
+        lambda s: s.has_drafter and not s.config_changes and s.changed("drafter."),
+        "the new drafter is weaker than the last",
+    ),
+    (lambda s: not s.collapsed, "speculation works, and the limit is too high for these prompts"),
 )
+_CAUSES_IN_SERVICE: tuple[_Cause, ...] = (
+    (
+        lambda s: not s.passes_trial_prompts,
+        "the engine has gone wrong while running, since the same prompts passed before",
+    ),
+    (
+        lambda s: s.passes_trial_prompts,
+        "live traffic is unlike the trial's prompts and the drafter's training (language, topic or length)",
+    ),
+    (
+        lambda s: s.collapsed,
+        "long prompts meet an engine fault (sliding windows ignored, or prefix caching on a hybrid target)",
+    ),
+    (lambda s: not s.collapsed, "speculation works, and the floor is too high for this traffic"),
+)
+_UNKNOWN_CAUSE = "this way of speculating does not suit the target or the prompts"
 
 
 def explain(symptoms: Symptoms) -> str:
-    causes = [cause for applies, cause in _CAUSES if applies(symptoms)][:_MOST_CAUSES]
+    known = _CAUSES_IN_SERVICE if symptoms.once_passed else _CAUSES_ON_TRIAL
+    causes = [cause for applies, cause in known if applies(symptoms)][:_MOST_CAUSES] or [_UNKNOWN_CAUSE]
     sentences = [
         describe_positions(symptoms.acceptance),
         describe_changes(symptoms.last_good, symptoms.config_changes, symptoms.spec_changes),

@@ -32,8 +32,8 @@ def built_in_prompts() -> list[str]:
     """Chat, code and maths, and a long shared prefix: some faults show only past the drafter's window."""
     goods, towns = ("bolts", "cables", "filters", "gaskets", "hinges"), ("Aarhus", "Bergen", "Cork", "Dresden")
     ledger = "\n".join(
-        f"Entry {line}: {line * 37 % 90 + 10} boxes of {goods[line % 5]} went to {towns[line % 4]} on day {line % 28 + 1}."
-        for line in range(1, _LEDGER_LINES + 1)
+        f"Entry {n}: {n * 37 % 90 + 10} boxes of {goods[n % 5]} went to {towns[n % 4]} on day {n % 28 + 1}."
+        for n in range(1, _LEDGER_LINES + 1)
     )
     return [*_SHORT_PROMPTS, *(f"{ledger}\n\n{question}" for question in _QUESTIONS_ON_THE_LEDGER)]
 
