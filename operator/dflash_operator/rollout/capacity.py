@@ -1,0 +1,120 @@
+"""Whether a pod could run on a node. The scheduler decides; this only predicts it, and says what is missing."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dflash_operator.api.model import Json
+from dflash_operator.api.names import GPU_PRODUCT_LABEL, GPU_RESOURCE
+
+Amounts = Mapping[str, float]
+
+_MOST_KINDS_OF_NODE = 5
+
+
+@dataclass(frozen=True)
+class Demand:
+    requests: Amounts = field(default_factory=dict)
+    node_selector: Mapping[str, str] = field(default_factory=dict)
+    affinity_terms: Sequence[Json] = ()
+    tolerations: Sequence[Json] = ()
+
+    def __str__(self) -> str:
+        labels = dict(self.node_selector)
+        gpus, product = self.requests.get(GPU_RESOURCE), labels.pop(GPU_PRODUCT_LABEL, None)
+        needs = [f"{gpus:g} {GPU_RESOURCE}"] if gpus else []
+        needs += [f"the label {GPU_PRODUCT_LABEL}={product}"] if product else []
+        needs += [f"the label {key}={value}" for key, value in labels.items()]
+        needs += [_amount(name, amount) for name, amount in self.requests.items() if name != GPU_RESOURCE]
+        needs += ["the podTemplate's node affinity"] if self.affinity_terms else []
+        return " and ".join(needs) or "no taint"
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    labels: Mapping[str, str] = field(default_factory=dict)
+    allocatable: Amounts = field(default_factory=dict)
+    taints: Sequence[Json] = ()
+    open: bool = True
+    """Ready and not cordoned."""
+    used: Amounts = field(default_factory=dict)
+    """By all its pods. Looked up only while a decision hangs on it."""
+    promised: Amounts = field(default_factory=dict)
+    """To other resources that are still fetching here."""
+
+    def suits(self, demand: Demand) -> bool:
+        """It could run the pod if it were empty."""
+        return (
+            demand.node_selector.items() <= self.labels.items()
+            and (not demand.affinity_terms or any(map(self._matches, demand.affinity_terms)))
+            and all(self.allocatable.get(name, 0) >= amount for name, amount in demand.requests.items())
+            and not self.untolerated(demand)
+        )
+
+    def has_room(self, demand: Demand, *, freed: Iterable[Amounts] = (), taken: Amounts | None = None) -> bool:
+        used = total([self.used, taken or {}])
+        used.subtract(total(freed))
+        return all(self.allocatable.get(name, 0) - used[name] >= amount for name, amount in demand.requests.items())
+
+    def untolerated(self, demand: Demand) -> list[str]:
+        repelling = (taint for taint in self.taints if taint["effect"] != "PreferNoSchedule")
+        return [t["key"] for t in repelling if not any(_tolerates(toleration, t) for toleration in demand.tolerations)]
+
+    def _matches(self, term: Json) -> bool:
+        return all(_satisfies(self.labels, rule) for rule in term.get("matchExpressions", ())) and all(
+            _satisfies({"metadata.name": self.name}, rule) for rule in term.get("matchFields", ())
+        )
+
+
+def total(amounts: Iterable[Amounts]) -> Counter[str]:
+    summed: Counter[str] = Counter()
+    for each in amounts:
+        summed.update(each)
+    return summed
+
+
+def what_is_missing(demand: Demand, nodes: Iterable[Node]) -> str:
+    kinds = Counter(_describe(node, demand) for node in nodes).most_common(_MOST_KINDS_OF_NODE)
+    present = "; ".join(f"{count} with {kind}" for kind, count in sorted(kinds)) or "none"
+    return (
+        f"No node can run the engine, which needs {demand}. The cluster's nodes: {present}."
+        " Add such a node, or change gpu.product and gpu.count."
+    )
+
+
+def _describe(node: Node, demand: Demand) -> str:
+    gpus = node.allocatable.get(GPU_RESOURCE)
+    kind = f"{gpus:g} x {node.labels.get(GPU_PRODUCT_LABEL, 'unlabelled GPU')}" if gpus else "no GPU"
+    if not node.open:
+        return f"{kind}, cordoned or not ready"
+    taints = node.untolerated(demand)
+    return f"{kind}, tainted {', '.join(taints)}" if taints else kind
+
+
+def _amount(name: str, amount: float) -> str:
+    return f"{amount / 2**30:g}Gi {name}" if name in ("memory", "ephemeral-storage") else f"{amount:g} {name}"
+
+
+def _tolerates(toleration: Json, taint: Json) -> bool:
+    return (
+        (toleration.get("key") or taint["key"]) == taint["key"]
+        and (toleration.get("effect") or taint["effect"]) == taint["effect"]
+        and (toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", ""))
+    )
+
+
+def _satisfies(labels: Mapping[str, str], rule: Json) -> bool:
+    value, values = labels.get(rule.get("key", "")), rule.get("values", [])
+    match rule.get("operator"):
+        case "In":
+            return value in values
+        case "NotIn":
+            return value not in values
+        case "Exists":
+            return value is not None
+        case "DoesNotExist":
+            return value is None
+        case "Gt" | "Lt" as operator if value and value.isdecimal() and values and str(values[0]).isdecimal():
+            return int(value) > int(values[0]) if operator == "Gt" else int(value) < int(values[0])
+    return False

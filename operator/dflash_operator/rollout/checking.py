@@ -1,0 +1,125 @@
+"""From the spec to a revision: preflight, and what reopens a rejected one."""
+
+from dflash_operator.api.reports import CheckReport
+from dflash_operator.api.status import Phase
+from dflash_operator.api.uri import HubRepo
+from dflash_operator.rollout.actions import CreateRevision, DeleteJob, DeleteReplicaSet, DeleteRevision, UpdateRevision
+from dflash_operator.rollout.jobs import CheckJob, job_name
+from dflash_operator.rollout.ladder import Course
+from dflash_operator.rollout.revision import Record, Revision, State
+from dflash_operator.rollout.setup import source_name
+from dflash_operator.rollout.step import Progress, Step, do, message_of, run_job, waiting
+from dflash_operator.rollout.thresholds import have_changed
+from dflash_operator.rollout.verdicts import refusal, reopened
+from dflash_operator.rollout.world import World
+
+_CHECKING = Progress(Phase.CHECKING, "Checking", "Preflight is checking the models' files.")
+
+
+def check_spec(world: World, course: Course) -> Step:
+    wanted = course.wanted
+    if wanted is None or world.retry_is_pending:
+        return _preflight(world)
+    if rejection := wanted.state.rejection:
+        stands = not have_changed(rejection.thresholds, world.spec)
+        return Step() if stands else do(UpdateRevision(wanted, reopened(wanted.state)))
+    if wanted is course.candidate and _predates_a_fix(world, wanted):
+        return forget(world, wanted)
+    return Step()
+
+
+def record_safe_rung(world: World, course: Course) -> Step:
+    """A rung is made of models that are already checked, so it needs no preflight and no hub."""
+    rung = course.safe_rung
+    if rung is None or rung.revision:
+        return Step()
+    stamps = [origin.state.stored for origin in rung.origins]
+    stored = None
+    if (first := stamps[0]) and all(stamp and stamp.volume == first.volume for stamp in stamps):
+        nodes = [node for node in first.nodes if all(stamp and node in stamp.nodes for stamp in stamps)]
+        stored = first.replace(nodes=nodes)
+    sources = rung.record.setup.source_names
+    state = State(sources=sorted(sources), stored=stored, retry=_handled_retry(world))
+    return do(CreateRevision(rung.record, state, _next_number(world)))
+
+
+def forget(world: World, revision: Revision) -> Step:
+    """Drop a revision that never served, so that preflight makes it anew."""
+    if replica_set := world.observed.replica_sets.get(revision.id):
+        return Step((DeleteReplicaSet(replica_set),), _CHECKING)
+    # A finished Job would give its old report again.
+    checked_by = revision.state.jobs.get(CheckJob.kind, "")
+    return Step((DeleteJob(checked_by) if checked_by in world.observed.jobs else DeleteRevision(revision),), _CHECKING)
+
+
+def _predates_a_fix(world: World, revision: Revision) -> bool:
+    """The site's settings changed before its engine ever ran, perhaps to let it run at all."""
+    record = revision.record
+    outdated = record.defaults != world.site.pod_defaults or record.hub_token != world.spec.hf_token_secret_ref
+    return outdated and not revision.state.promotion and not any(pod.started_at for pod in world.pods_of(revision.id))
+
+
+def _preflight(world: World) -> Step:
+    if _uses_host_path(world) and not world.site.allow_host_path:
+        message = "This cluster does not allow hostPath volumes: use a claim, or have allowHostPath set for the site."
+        return waiting(_CHECKING.stall("HostPathNotAllowed", message))
+    request = CheckJob(world.setup, _pinned_commits(world), world.resource.retry)
+    if report := message_of(world, request).check:
+        return _record(world, report, job_name(world, request))
+    return run_job(world, request, _CHECKING)
+
+
+def _uses_host_path(world: World) -> bool:
+    template = world.setup.pod_template.to_json() if world.setup.pod_template else {}
+    volumes = template.get("spec", {}).get("volumes", ())
+    return bool(world.setup.storage.host_path) or any("hostPath" in volume for volume in volumes)
+
+
+def _pinned_commits(world: World) -> dict[str, str]:
+    """A branch is resolved once. A retry resolves it again, except for a target that has served."""
+    if world.retry_is_pending:
+        holders = {"target": world.promoted, "drafter": []}
+    else:
+        passed = [revision for revision in world.revisions if not revision.refused]
+        holders = {"target": [*world.promoted, *passed], "drafter": passed}
+    commits = {}
+    for role, source in world.setup.sources.items():
+        holder = next((r for r in holders[role] if source_name(role, source) in r.state.sources), None)
+        if holder and isinstance(source.location, HubRepo):
+            commits[role] = getattr(holder.record, role).commit
+    return commits
+
+
+def _record(world: World, report: CheckReport, job: str) -> Step:
+    record = Record(
+        setup=world.setup,
+        target=report.target,
+        drafter=report.drafter,
+        num_speculative_tokens=report.num_speculative_tokens,
+        drafter_config=report.drafter_config,
+        usable_fallbacks=report.usable_fallbacks,
+        defaults=world.site.pod_defaults,
+        hub_token=world.spec.hf_token_secret_ref,
+    )
+    known = world.revision(record.id)
+    state = known.state if known else State()
+    if state.rejection and world.retry_is_pending:
+        state = reopened(state)
+    if not (report.ok or state.good or state.rejection):
+        state = state.replace(rejection=refusal(world, record, report.findings))
+    state = state.replace(
+        sources=sorted({*state.sources, *world.setup.source_names}),
+        findings=report.findings,
+        retry=world.resource.retry,
+        jobs=state.jobs | {CheckJob.kind: job},
+    )
+    number = _next_number(world)
+    return do(UpdateRevision(known, state, number) if known else CreateRevision(record, state, number))
+
+
+def _handled_retry(world: World) -> str | None:
+    return None if world.retry_is_pending else world.resource.retry
+
+
+def _next_number(world: World) -> int:
+    return world.revisions[0].number + 1 if world.revisions else 1

@@ -1,0 +1,99 @@
+"""Gets a revision's models into the store and its image onto a node, while the old revision serves."""
+
+import math
+from dataclasses import replace
+
+from dflash_operator.api.status import Phase
+from dflash_operator.api.values import parse_size
+from dflash_operator.rollout.actions import CreateClaim, UpdateClaim, UpdateRevision
+from dflash_operator.rollout.checking import forget
+from dflash_operator.rollout.jobs import FetchJob, job_name
+from dflash_operator.rollout.placement import Place, claim_of, find_place, is_stored
+from dflash_operator.rollout.revision import Revision, Stored
+from dflash_operator.rollout.step import Progress, Step, do, message_of, run_job, waiting
+from dflash_operator.rollout.world import Obstacle, World
+
+_GIB = 2**30
+_HEADROOM = 1.1
+_MOST_NODES = 100
+
+
+def prepare(world: World, revision: Revision) -> Place | Step:
+    """The place where the revision is ready to start, or else the next step towards that."""
+    progress = _fetching(revision)
+    if _uses_own_claim(revision) and claim_of(world, revision) is None:
+        return Step((CreateClaim(_initial_size(world, revision)),), progress)
+    place = find_place(world, revision)
+    if isinstance(place, Obstacle):
+        return waiting(progress.held_by(place, world))
+    if is_stored(revision, place.volume, place.pin):
+        return place
+    return fetch(world, revision, place, place.node)
+
+
+def fetch(world: World, revision: Revision, place: Place, node: str | None) -> Step:
+    request = FetchJob(revision, place.volume, node, _folders_to_keep(world, revision))
+    name, message, state = job_name(world, request), message_of(world, request), revision.state
+    if message.fetch:
+        earlier = state.stored.nodes if state.stored and is_stored(revision, place.volume) and not place.pinned else []
+        nodes = [*earlier, node][-_MOST_NODES:] if node else earlier
+        stored = Stored(volume=place.volume, nodes=nodes, verified=message.fetch.verified)
+        jobs = state.jobs if state.good else state.jobs | {FetchJob.kind: name}
+        return do(UpdateRevision(revision, state.replace(stored=stored, jobs=jobs)))
+    if message.fault and message.fault.reason == "SourceChanged" and not state.promotion:
+        return forget(world, revision) | Step(jobs=(name,))
+    job, claim = world.observed.jobs.get(name), claim_of(world, revision)
+    progress = replace(_fetching(revision), fetch=job.progress if job else None)
+    return run_job(world, request, progress.held_by(claim.obstacle if claim else None, world))
+
+
+def maintain_claim(world: World, incoming: Revision | None) -> Step:
+    """Follow storage.size and retainPolicy, and grow a claim that we sized when the incoming models would not fit."""
+    claim, storage = world.observed.claims.get(world.resource.claim_name), world.spec.storage
+    if claim is None or storage.claim_name or storage.host_path:
+        return Step()
+    needed = 0
+    if storage.size:
+        needed = parse_size(storage.size)
+    elif incoming and _uses_own_claim(incoming) and not is_stored(incoming, claim.uid):
+        sizes = {c: size for kept in _kept(world, incoming) for c, size in kept.record.sizes.items()}
+        needed = _with_headroom(sum(sizes.values()))
+    wanted = UpdateClaim(max(claim.size, needed) if claim.bound else claim.size, storage.retain_policy == "Delete")
+    return Step() if wanted == UpdateClaim(claim.size, claim.deleted_with_resource) else do(wanted)
+
+
+def _fetching(revision: Revision) -> Progress:
+    size = sum(revision.record.sizes.values())
+    amount = f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{math.ceil(size / 1e6)} MB"
+    return Progress(Phase.FETCHING, "Fetching", f"Fetching the models of revision {revision.id} ({amount}).")
+
+
+def _uses_own_claim(revision: Revision) -> bool:
+    storage = revision.record.setup.storage
+    return not (storage.claim_name or storage.host_path)
+
+
+def _initial_size(world: World, revision: Revision) -> int:
+    """Room for two versions, since the old one serves while the new one is fetched."""
+    size = world.spec.storage.size
+    return parse_size(size) if size else _with_headroom(2 * sum(revision.record.sizes.values()))
+
+
+def _with_headroom(size: int) -> int:
+    return max(1, math.ceil(size * _HEADROOM / _GIB)) * _GIB
+
+
+def _kept(world: World, incoming: Revision) -> list[Revision]:
+    """A rollback never downloads, so all that it could return to stays. So does what a pod still has open."""
+    storage, running = incoming.record.setup.storage, {pod.revision for pod in world.observed.pods}
+    return [
+        revision
+        for revision in world.revisions
+        if revision.record.setup.storage == storage
+        and (revision.state.rejection is None or revision.id in running or revision in world.promoted[:1])
+    ]
+
+
+def _folders_to_keep(world: World, incoming: Revision) -> list[str]:
+    records = [revision.record for revision in _kept(world, incoming)]
+    return sorted({folder for record in records for folder in (record.target_folder, record.drafter_folder) if folder})

@@ -1,0 +1,69 @@
+"""What a trial must show besides the floors. A drafter can clear them and still slow the server."""
+
+from dataclasses import dataclass
+
+from dflash_operator.api.reports import TrialReport
+from dflash_operator.rollout.revision import Revision
+from dflash_operator.rollout.world import World
+
+
+@dataclass(frozen=True)
+class Miss:
+    reason: str
+    summary: str
+
+
+def first_miss(world: World, revision: Revision, report: TrialReport) -> Miss | None:
+    gates = (_relative_drop, _too_slow, _no_speedup) if revision.speculates else ()
+    return next(filter(None, (gate(world, revision, report) for gate in gates)), None)
+
+
+def best_length(world: World, revision: Revision, report: TrialReport) -> float | None:
+    """The best of earlier trials with the same target, prompts, method and token count."""
+    return max(
+        (
+            other.state.best_length
+            for other in world.revisions
+            if other.state.best_length
+            and other.state.trial
+            and _conditions(other, other.state.trial) == _conditions(revision, report)
+        ),
+        default=None,
+    )
+
+
+def _conditions(revision: Revision, report: TrialReport) -> object:
+    record = revision.record
+    return record.target.commit, report.prompts_digest, revision.method, record.num_speculative_tokens
+
+
+def _relative_drop(world: World, revision: Revision, report: TrialReport) -> Miss | None:
+    best, allowed = best_length(world, revision, report), world.spec.trial.max_relative_drop
+    if not (best and report.acceptance) or report.acceptance.length >= best * (1 - allowed):
+        return None
+    length = report.acceptance.length
+    return Miss(
+        "RelativeDrop",
+        f"acceptance length {length:.2f} is {1 - length / best:.0%} under the best seen, {best:.2f}, and"
+        f" trial.maxRelativeDrop allows {allowed:.0%}",
+    )
+
+
+def _too_slow(world: World, revision: Revision, report: TrialReport) -> Miss | None:
+    least, speed = world.spec.trial.min_tokens_per_second, report.tokens_per_second
+    if least is None or speed is None or speed >= least:
+        return None
+    return Miss("TooSlow", f"{speed:g} tokens/s is under trial.minTokensPerSecond, {least:g}")
+
+
+def _no_speedup(world: World, revision: Revision, report: TrialReport) -> Miss | None:
+    least, speed = world.spec.trial.min_speedup, report.tokens_per_second
+    serving = next((other for other in world.promoted[:1] if other.state.good and other is not revision), None)
+    baseline = serving.state.trial.tokens_per_second if serving and serving.state.trial else None
+    if not (serving and least and baseline) or speed is None or speed >= least * baseline:
+        return None
+    return Miss(
+        "NoSpeedup",
+        f"{speed:g} tokens/s is {speed / baseline:.2f} times the {baseline:g} of revision {serving.id}, and"
+        f" trial.minSpeedup asks for {least:g}",
+    )

@@ -1,0 +1,66 @@
+"""The Jobs that the planner asks for. A name hashes the Job's inputs, so changed inputs make a new Job."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from dflash_operator.api.model import Json
+from dflash_operator.api.spec import KeyRef
+from dflash_operator.rollout.revision import Revision
+from dflash_operator.rollout.setup import Setup, digest
+from dflash_operator.rollout.world import World
+
+# With the kind and the digest, a name stays within a label's 63 characters.
+_NAME_PREFIX_LENGTH = 40
+
+
+@dataclass(frozen=True)
+class CheckJob:
+    kind: ClassVar[str] = "preflight"
+    setup: Setup
+    commits: dict[str, str]
+    """By role, for sources that are already resolved."""
+    retry: str | None
+
+    def inputs(self, world: World) -> object:
+        return [self.setup.to_json(), self.commits, self.retry, _json(world.spec.hf_token_secret_ref)]
+
+
+@dataclass(frozen=True)
+class FetchJob:
+    kind: ClassVar[str] = "fetch"
+    revision: Revision
+    volume: str
+    node: str | None
+    keep: list[str]
+
+    def inputs(self, world: World) -> object:
+        refs = (world.spec.hf_token_secret_ref, world.spec.trial.prompts_config_map_ref)
+        state = self.revision.state
+        return [self.revision.id, state.verdicts, state.retry, self.volume, self.node, *map(_json, refs)]
+
+
+@dataclass(frozen=True)
+class TrialJob:
+    kind: ClassVar[str] = "trial"
+    revision: Revision
+    url: str
+    attempt: str
+    min_length: float
+    min_rate: float | None
+    under_traffic: bool
+
+    def inputs(self, world: World) -> object:
+        prompts = _json(world.spec.trial.prompts_config_map_ref)
+        return [self.revision.id, self.revision.state.verdicts, self.attempt, self.min_length, self.min_rate, prompts]
+
+
+JobRequest = CheckJob | FetchJob | TrialJob
+
+
+def job_name(world: World, request: JobRequest) -> str:
+    inputs = digest([world.resource.uid, world.site.to_json(), request.inputs(world)])
+    return f"{world.resource.name[:_NAME_PREFIX_LENGTH].rstrip('-')}-{request.kind}-{inputs}"
+
+
+def _json(ref: KeyRef | None) -> Json | None:
+    return ref.to_json() if ref else None

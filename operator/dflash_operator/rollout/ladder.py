@@ -1,0 +1,130 @@
+"""Which revision should serve, and which is on its way in: the rollback table, as a ladder that only goes down."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from dflash_operator.api.spec import Fallback
+from dflash_operator.rollout.revision import Record, Retreat, Revision, Stage
+from dflash_operator.rollout.setup import NO_SPECULATION
+from dflash_operator.rollout.world import World
+
+_DEFAULT_FALLBACKS = (Fallback(method="mtp"), Fallback(method="none"))
+
+
+@dataclass(frozen=True)
+class Rung:
+    record: Record
+    origins: tuple[Revision, ...]
+    """The revisions whose models it uses."""
+    revision: Revision | None
+    """None until it has been recorded."""
+
+    @property
+    def usable(self) -> bool:
+        return self.revision is None or self.revision.state.rejection is None
+
+
+@dataclass(frozen=True)
+class Course:
+    wanted: Revision | None
+    """What the spec asks for; None until preflight has reported."""
+    rungs: tuple[Rung, ...]
+    """What can serve in its place, best first."""
+
+    @property
+    def safe_rung(self) -> Rung | None:
+        return next((rung for rung in self.rungs if rung.usable), None)
+
+    @property
+    def safe(self) -> Revision | None:
+        """What serves unless a candidate passes."""
+        return self.safe_rung.revision if self.safe_rung else None
+
+    @property
+    def candidate(self) -> Revision | None:
+        wanted = self.wanted
+        return wanted if wanted and wanted is not self.safe and not wanted.state.rejection else None
+
+    def is_trusted(self, revision: Revision) -> bool:
+        """A rollback needs no new trial, but a revision that the user goes back to gets one."""
+        return revision is self.safe and revision.state.good
+
+    def is_last_rung(self, revision: Revision) -> bool:
+        """Nothing could take its place, so it is never rejected."""
+        if revision is self.safe:
+            return sum(rung.usable for rung in self.rungs) == 1
+        return self.safe_rung is None and not revision.speculates
+
+
+def choose_course(world: World) -> Course:
+    wanted = _find_wanted(world)
+    if not world.promoted:
+        rejected = wanted and wanted.state.rejection
+        return Course(wanted, tuple(_fallbacks(world, wanted)) if wanted and rejected else ())
+    incumbent = world.promoted[0]
+    if incumbent.state.good:
+        return Course(wanted, (_itself(incumbent),))
+    return Course(wanted, rungs_below(world, incumbent, incumbent.state.retreat or Retreat.PREVIOUS_REVISION))
+
+
+def rungs_below(world: World, failed: Revision, retreat: Retreat) -> tuple[Rung, ...]:
+    """The target never changes on the way down, since clients depend on its answers."""
+    rungs: list[Rung] = []
+    if retreat is not Retreat.FALLBACKS and not failed.state.fallback:
+        good = [
+            revision
+            for revision in world.promoted
+            if revision.state.good and revision is not failed and revision.record.target == failed.record.target
+        ]
+        if retreat is Retreat.PREVIOUS_REVISION:
+            rungs += map(_itself, good[:1])
+        blamed = {r.record.drafter_folder for r in world.revisions if r is failed or _rejected_by_guard(r)}
+        donors = [revision for revision in good if revision.record.drafter_folder not in {None, *blamed}]
+        rungs += (_with_drafter_of(world, failed, donor) for donor in donors[:1])
+    rungs += _fallbacks(world, failed)
+    distinct: dict[str, Rung] = {}
+    for rung in rungs:
+        distinct.setdefault(rung.record.id, rung)
+    return tuple(rung for revision_id, rung in distinct.items() if revision_id != failed.id)
+
+
+def _find_wanted(world: World) -> Revision | None:
+    setup = world.setup
+    for revision in world.revisions:
+        if setup.source_names <= set(revision.state.sources) and revision.id == setup.revision_id(
+            *revision.record.commits
+        ):
+            return revision
+    return None
+
+
+def _fallbacks(world: World, failed: Revision) -> Iterator[Rung]:
+    if failed.method == NO_SPECULATION:
+        return
+    chosen = world.spec.speculation.fallbacks
+    fallbacks = list(_DEFAULT_FALLBACKS if chosen is None else chosen)
+    setups = [failed.record.setup.falling_back_to(fallback) for fallback in fallbacks]
+    below = setups.index(failed.record.setup) + 1 if failed.record.setup in setups else 0
+    for setup in setups[below:]:
+        if setup.method in failed.record.usable_fallbacks:
+            tokens = setup.speculation.num_speculative_tokens or failed.record.usable_fallbacks[setup.method] or None
+            record = failed.record.replace(setup=setup, drafter=None, drafter_config={}, num_speculative_tokens=tokens)
+            yield Rung(record, (failed,), world.revision(record.id))
+
+
+def _with_drafter_of(world: World, failed: Revision, donor: Revision) -> Rung:
+    record = failed.record.replace(
+        setup=failed.record.setup.with_drafter_of(donor.record.setup),
+        drafter=donor.record.drafter,
+        drafter_config=donor.record.drafter_config,
+        num_speculative_tokens=donor.record.num_speculative_tokens,
+    )
+    return Rung(record, (failed, donor), world.revision(record.id))
+
+
+def _itself(revision: Revision) -> Rung:
+    return Rung(revision.record, (revision,), revision)
+
+
+def _rejected_by_guard(revision: Revision) -> bool:
+    return revision.state.rejection is not None and revision.state.rejection.stage is Stage.GUARD

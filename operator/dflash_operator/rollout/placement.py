@@ -1,0 +1,105 @@
+"""Which volume holds a revision's models, and which node it must therefore run on."""
+
+from dataclasses import dataclass
+
+from dflash_operator.api.names import GPU_RESOURCE
+from dflash_operator.rollout.capacity import Node, what_is_missing
+from dflash_operator.rollout.revision import Revision
+from dflash_operator.rollout.setup import Setup
+from dflash_operator.rollout.world import Claim, Obstacle, World
+
+
+@dataclass(frozen=True)
+class Place:
+    volume: str
+    node: str | None
+    """Where to fetch first; None for anywhere."""
+    pinned: bool
+    """A ReadWriteOnce claim keeps every pod on that node."""
+
+    @property
+    def pin(self) -> str | None:
+        return self.node if self.pinned else None
+
+
+def claim_name_of(world: World, setup: Setup) -> str | None:
+    return None if setup.storage.host_path else setup.storage.claim_name or world.resource.claim_name
+
+
+def claim_of(world: World, revision: Revision) -> Claim | None:
+    name = claim_name_of(world, revision.record.setup)
+    return world.observed.claims.get(name) if name else None
+
+
+def find_place(world: World, revision: Revision) -> Place | Obstacle:
+    host_path, claim = revision.record.setup.storage.host_path, claim_of(world, revision)
+    volume = host_path or (claim.uid if claim else None)
+    if volume is None:
+        name = claim_name_of(world, revision.record.setup)
+        return Obstacle("ClaimNotFound", f"There is no claim {name}: create it, or remove storage.claimName.")
+    pinned = claim is not None and not claim.shared
+    node = _established_node(world, revision, volume, pinned) or _best_node(world, revision)
+    if node is None:
+        if not (host_path or pinned) or is_stored(revision, volume):
+            # The scheduler will say so, and its pending pod can summon a node.
+            return Place(volume, _last_node(revision, volume), pinned)
+        return no_matching_node(world, revision)
+    if pinned and not node.suits(revision.demand) and not is_stored(revision, volume, node.name):
+        return (
+            needs_shared_storage(node.name, revision)
+            if _best_node(world, revision)
+            else no_matching_node(world, revision)
+        )
+    return Place(volume, node.name, pinned)
+
+
+def is_stored(revision: Revision, volume: str, node: str | None = None) -> bool:
+    stored = revision.state.stored
+    return stored is not None and stored.volume == volume and (node is None or node in stored.nodes)
+
+
+def suitable_nodes(world: World, revision: Revision, pin: str | None = None) -> list[Node]:
+    nodes = world.observed.nodes.values()
+    return [node for node in nodes if pin in (None, node.name) and node.open and node.suits(revision.demand)]
+
+
+def no_matching_node(world: World, revision: Revision) -> Obstacle:
+    return Obstacle("NoMatchingNode", what_is_missing(revision.demand, world.observed.nodes.values()))
+
+
+def needs_shared_storage(node: str, revision: Revision) -> Obstacle:
+    return Obstacle(
+        "NeedsSharedStorage",
+        f"The ReadWriteOnce claim keeps every pod on node {node}, which has no room for one with {revision.demand}."
+        " Lower replicas, or point storage.claimName at a ReadWriteMany claim.",
+    )
+
+
+def _established_node(world: World, revision: Revision, volume: str, pinned: bool) -> Node | None:
+    """Stay where the volume is in use. A drained or lost node is left, as a network disk can follow."""
+    nodes = world.observed.nodes
+    fetching = [job.node for job in world.observed.jobs.values() if job.volume == volume]
+    if not pinned:
+        usable = {node.name for node in suitable_nodes(world, revision)}
+        return next((nodes[name] for name in fetching if name and name in usable), None)
+    sharing = [other for other in [*world.promoted, *world.revisions] if is_stored(other, volume)]
+    occupied = [pod.node for other in sharing for pod in world.pods_of(other.id)]
+    claim = claim_of(world, revision)
+    names = [*occupied, *(_last_node(other, volume) for other in sharing), claim.node if claim else None, *fetching]
+    known = (nodes[name] for name in names if name and name in nodes)
+    return next((node for node in known if node.open or node.name in occupied), None)
+
+
+def _best_node(world: World, revision: Revision) -> Node | None:
+    ours = {pod.node for pod in world.pods}
+
+    def rank(node: Node) -> tuple[bool, bool, float, str]:
+        spare = node.allocatable.get(GPU_RESOURCE, 0) - node.used.get(GPU_RESOURCE, 0)
+        return not node.has_room(revision.demand, taken=node.promised), node.name not in ours, -spare, node.name
+
+    return min(suitable_nodes(world, revision), key=rank, default=None)
+
+
+def _last_node(revision: Revision, volume: str) -> str | None:
+    stored = revision.state.stored
+    return stored.nodes[-1] if stored and stored.volume == volume and stored.nodes else None

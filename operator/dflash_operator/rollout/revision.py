@@ -1,0 +1,147 @@
+"""The ledger: what a revision is, and what is known of it. Both are stored, so fields may only be added."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from dflash_operator.api.model import Json, Model
+from dflash_operator.api.reports import Acceptance, Finding, PinnedModel, TrialReport
+from dflash_operator.api.site import PodDefaults
+from dflash_operator.api.spec import KeyRef
+from dflash_operator.models.layout import model_folder
+from dflash_operator.rollout.capacity import Demand
+from dflash_operator.rollout.setup import NO_SPECULATION, Setup
+
+FORMAT_VERSION = 1
+
+
+class Record(Model):
+    """Frozen when the revision is made, together with the pod template that is rendered from it."""
+
+    format_version: int = FORMAT_VERSION
+    setup: Setup
+    target: PinnedModel
+    drafter: PinnedModel | None = None
+    num_speculative_tokens: int | None = None
+    drafter_config: dict[str, str] = {}
+    usable_fallbacks: dict[str, int] = {}
+    defaults: PodDefaults
+    hub_token: KeyRef | None = None
+    """For pods that fill their node's store themselves."""
+
+    @property
+    def commits(self) -> tuple[str, str | None]:
+        return self.target.commit, self.drafter.commit if self.drafter else None
+
+    @property
+    def id(self) -> str:
+        return self.setup.revision_id(*self.commits)
+
+    @property
+    def target_folder(self) -> str:
+        return str(model_folder(self.target.commit))
+
+    @property
+    def drafter_folder(self) -> str | None:
+        if not (self.drafter and self.setup.drafter):
+            return None
+        return str(model_folder(self.drafter.commit, self.setup.drafter.config_overrides))
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {model.commit: model.size for model in (self.target, self.drafter) if model}
+
+
+class Stage(StrEnum):
+    PREFLIGHT = "Preflight"
+    START = "Start"
+    TRIAL = "Trial"
+    GUARD = "Guard"
+
+
+class Retreat(StrEnum):
+    """Where on the ladder the way down begins, after the guard has rejected a revision."""
+
+    PREVIOUS_REVISION = "PreviousRevision"
+    PREVIOUS_DRAFTER = "PreviousDrafter"
+    FALLBACKS = "Fallbacks"
+
+
+class Rejection(Model):
+    stage: Stage
+    reason: str
+    message: str
+    at: datetime
+    acceptance: Acceptance | None = None
+    thresholds: Json = {}
+    """It stands until one of these has another value in the spec."""
+
+
+class Stored(Model):
+    volume: str
+    """The claim's UID, or the host path."""
+    nodes: list[str] = []
+    """Nodes that are ready for the revision: the models are within reach and the image is pulled."""
+    verified: bool = True
+
+
+class Concern(Model):
+    """A breach after probation, while it is not yet known whether the revision is to blame."""
+
+    since: datetime
+    reason: str
+    summary: str
+    acceptance: Acceptance
+    thresholds: Json
+    prompts_pass: bool = False
+
+
+class State(Model):
+    sources: list[str] = []
+    """The branches and tags that resolved to this revision's commits."""
+    findings: list[Finding] = []
+    retry: str | None = None
+    """The retry request that was handled last with this revision."""
+    stored: Stored | None = None
+    trial: TrialReport | None = None
+    best_length: float | None = None
+    """The best of all comparable trials up to this one, which outlives their records."""
+    promotion: int = 0
+    """Rises each time that a revision enters service; 0 if this one never did."""
+    promoted_at: datetime | None = None
+    good: bool = False
+    """It passed its trial and has not been rejected since."""
+    fallback: bool = False
+    concern: Concern | None = None
+    rejection: Rejection | None = None
+    retreat: Retreat | None = None
+    verdicts: int = 0
+    """Tells one trial's Job from the next one's."""
+    jobs: dict[str, str] = {}
+    """Finished Jobs to keep, by kind."""
+
+
+@dataclass(frozen=True)
+class Revision:
+    id: str
+    record: Record
+    state: State
+    pod_template: Json
+    demand: Demand
+    number: int
+    """Highest for the one that was checked last."""
+    created_at: datetime
+    version: str = ""
+    """The stored object's resourceVersion, so that a write on a stale read fails."""
+
+    @property
+    def method(self) -> str:
+        return self.record.setup.method
+
+    @property
+    def speculates(self) -> bool:
+        return self.method != NO_SPECULATION
+
+    @property
+    def refused(self) -> bool:
+        return self.state.rejection is not None and self.state.rejection.stage is Stage.PREFLIGHT

@@ -1,0 +1,102 @@
+"""Sums the world and the plan up as a status."""
+
+from collections.abc import Sequence
+
+from dflash_operator.api import names
+from dflash_operator.api.reports import Acceptance, Finding
+from dflash_operator.api.status import HistoryEntry, MeasuredAcceptance, Phase, Status
+from dflash_operator.guard.counters import rounded
+from dflash_operator.rollout.conditions import conditions_of
+from dflash_operator.rollout.guarding import Guarding
+from dflash_operator.rollout.ladder import Course
+from dflash_operator.rollout.outlook import outlook_of
+from dflash_operator.rollout.revision import Revision
+from dflash_operator.rollout.step import Progress
+from dflash_operator.rollout.world import World
+
+_SHORTEST_HISTORY = 10
+_NO_HASHES = Finding(
+    code="store-unverified",
+    severity="info",
+    message="The source gave no hashes for some files, so those were fetched unverified.",
+    fix="Use a source that lists hashes, as huggingface.co does.",
+)
+
+
+def build_status(
+    world: World, course: Course, guarding: Sequence[Guarding], forward: Progress | None, back: Progress | None
+) -> Status:
+    """`forward` is the progress towards what the spec asks for, and `back` that towards the safe revision."""
+    resource, serving = world.resource, _serving(world)
+    outlook = outlook_of(world, course, forward, back)
+    trial = serving.state.trial if serving else None
+    watched = next((each for each in guarding if serving and each.order.revision == serving.id), None)
+    incoming = course.candidate or (course.safe if course.safe is not serving else None)
+    return Status(
+        observed_generation=resource.generation,
+        phase=Phase.SUSPENDED if world.spec.suspend else outlook.phase,
+        conditions=conditions_of(world, course, outlook, serving, guarding),
+        url=f"http://{resource.name}.{resource.namespace}.svc:{names.SERVICE_PORT}",
+        replicas=sum(pod.serving for pod in world.pods),
+        ready_replicas=sum(pod.gets_traffic for pod in world.pods),
+        selector=f"{names.DEPLOYMENT_LABEL}={resource.name},{names.SERVING_LABEL}=true",
+        serving_revision=serving.id if serving else None,
+        candidate_revision=incoming.id if incoming and world.spec.replicas else None,
+        method=serving.method if serving else None,
+        target_commit=serving.record.commits[0] if serving else None,
+        drafter_commit=serving.record.commits[1] if serving else None,
+        acceptance=_acceptance(serving, watched.reading.acceptance if watched else None) if serving else None,
+        tokens_per_second=trial.tokens_per_second if trial else None,
+        fetch=next((progress.fetch for progress in (forward, back) if progress), None),
+        findings=_findings(course.wanted) if course.wanted else [],
+        history=[
+            _entry(revision, serving)
+            for revision in world.revisions[: max(_SHORTEST_HISTORY, world.spec.rollout.revision_history_limit)]
+        ],
+        last_handled_retry=resource.status.last_handled_retry if world.retry_is_pending else resource.retry,
+    )
+
+
+def _serving(world: World) -> Revision | None:
+    """While two share the traffic, the one that is taking over."""
+    with_traffic = [r for r in world.promoted if any(pod.gets_traffic for pod in world.pods_of(r.id))]
+    return max(with_traffic, key=lambda revision: revision.state.good, default=None)
+
+
+def _acceptance(revision: Revision, live: Acceptance | None) -> MeasuredAcceptance | None:
+    state = revision.state
+    live = live or (state.rejection.acceptance if state.rejection else None)
+    if live:
+        return MeasuredAcceptance(**dict(rounded(live)), source="Traffic")
+    if state.trial and state.trial.acceptance:
+        return MeasuredAcceptance(**dict(state.trial.acceptance), source="Trial")
+    return None
+
+
+def _findings(revision: Revision) -> list[Finding]:
+    stored = revision.state.stored
+    return [*revision.state.findings, *([_NO_HASHES] if stored and not stored.verified else [])]
+
+
+def _entry(revision: Revision, serving: Revision | None) -> HistoryEntry:
+    state, (target_commit, drafter_commit) = revision.state, revision.record.commits
+    rejection, trial = state.rejection, state.trial
+    return HistoryEntry(
+        revision=revision.id,
+        outcome="Rejected"
+        if rejection
+        else "Untried"
+        if not state.good
+        else "Serving"
+        if revision is serving
+        else "Good",
+        method=revision.method,
+        created_at=revision.created_at,
+        promoted_at=state.promoted_at,
+        target_commit=target_commit,
+        drafter_commit=drafter_commit,
+        acceptance=(rejection.acceptance if rejection else None) or (trial.acceptance if trial else None),
+        tokens_per_second=trial.tokens_per_second if trial else None,
+        reason=rejection.reason if rejection else None,
+        message=rejection.message if rejection else None,
+    )
