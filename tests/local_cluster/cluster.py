@@ -121,6 +121,10 @@ class LocalCluster:
         """Return where the files of a node's hostPath lie."""
         return self._volumes.host_folder(node, str(path))
 
+    def spawn(self, command, log, env=None):
+        """Run a program outside the pods, such as an operator. It ends with the cluster at the latest."""
+        return self._workspace.spawn(command, log=log, env=env or {}, cwd=self.folder)
+
     def free_port(self):
         """Return a port that is free on all loopback addresses, and that no other running cluster hands out."""
         port, reservation = reserve_port()
@@ -129,7 +133,7 @@ class LocalCluster:
 
     def _start(self, binaries):
         self._say("Starting etcd, the API server, the controller manager and the scheduler")
-        workspace = Workspace()
+        workspace = self._workspace = Workspace()
         self._cleanup.callback(workspace.close)
         self.folder = workspace.folder
 

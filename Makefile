@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: help demo test e2e lint format generate
+
+help: ## List the commands
+	@sed -n 's/^\([a-z0-9]*\):.*## /make \1\t/p' Makefile
+
+demo: ## Play the founding incident on real vLLM; KEEP=1 leaves the cluster up
+	@$(PYTHON) tests/demo/platform_check.py
+	@$(MAKE) --no-print-directory $(INSTALLED)
+	@$(BIN)/python -m tests.demo $(if $(KEEP),--keep)
+
+test: $(INSTALLED) ## Unit tests, and the operator on a real control plane
+	$(BIN)/pytest tests/unit tests/integration --numprocesses 3 --dist loadfile $(ARGS)
+
+e2e: $(INSTALLED) ## Tests on real vLLM, the real hub and a real Prometheus
+	$(BIN)/pytest tests/e2e $(ARGS)
+
+lint: $(INSTALLED) ## ruff, mypy and import-linter
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(INSTALLED) ## Format the code
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+generate: $(INSTALLED) ## Write the CRD and the generated pages from the models
+	$(BIN)/python -m tests.generated
+
+$(INSTALLED): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: run make PYTHON=python3.12 ...")'
+	@echo "Installing the project into .venv"
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,39 @@
+# What the operator needs from a cluster. The tests run it under exactly this role.
+apiVersion: v1
+kind: Namespace
+metadata: {name: dflash-system}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: dflash-operator, namespace: dflash-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: dflash-operator}
+rules:
+  - {apiGroups: [serving.dflash.dev], resources: [dflashdeployments], verbs: [get, list, watch]}
+  - {apiGroups: [serving.dflash.dev], resources: [dflashdeployments/status], verbs: [update]}
+  - {apiGroups: [apps], resources: [controllerrevisions, replicasets], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, delete]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch, create, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, create, patch]}
+  - {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch]}
+  - {apiGroups: [""], resources: [events], verbs: [list, create]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: dflash-operator}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: dflash-operator}
+subjects:
+  - {kind: ServiceAccount, name: dflash-operator, namespace: dflash-system}
+---
+# GPUs that an old engine frees go to the incoming one, and not to another waiting pod. It evicts nobody.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata: {name: dflash-engine}
+value: 1000
+preemptionPolicy: Never
+description: Engines and Jobs of dflash-operator.

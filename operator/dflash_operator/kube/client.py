@@ -1,0 +1,125 @@
+"""The API server, through the kubernetes client, in plain JSON."""
+
+import json
+import os
+from typing import Any
+
+import aiohttp
+import yaml
+from kubernetes.aio import config
+from kubernetes.aio.client import ApiClient, Configuration
+
+from dflash_operator.api.model import Json
+from dflash_operator.api.names import OPERATOR
+from dflash_operator.kube.kinds import Kind
+
+_TIMEOUT_SECONDS = 30.0
+_MOST_MESSAGE_CHARACTERS = 600
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.status, self.reason = status, reason
+
+
+class NoCredentials(Exception):
+    pass
+
+
+class Client:
+    def __init__(self, kubeconfig: str | None, context: str | None) -> None:
+        self._kubeconfig, self._context = kubeconfig, context
+        self.configuration = Configuration()
+
+    async def __aenter__(self) -> "Client":
+        await self.log_in()
+        self._api = ApiClient(self.configuration)
+        self._api.user_agent = OPERATOR
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._api.close()
+
+    async def log_in(self) -> None:
+        """As kubectl does: a kubeconfig that is named, else the pod's account, else the default kubeconfig."""
+        named = self._kubeconfig or os.environ.get("KUBECONFIG")
+        try:
+            if not named and "KUBERNETES_SERVICE_HOST" in os.environ:
+                config.load_incluster_config(self.configuration)
+            else:
+                await config.load_kube_config(named, self._context, self.configuration, persist_config=False)
+        except yaml.YAMLError as error:
+            # The parser's own message would quote the file, which holds credentials.
+            raise NoCredentials("the kubeconfig is not valid YAML") from error
+        except (config.ConfigException, OSError, TypeError, AttributeError) as error:
+            raise NoCredentials(f"cannot use the kubeconfig {named or '~/.kube/config'}: {error}") from error
+
+    async def get(self, kind: Kind, namespace: str, name: str) -> Json | None:
+        try:
+            return await self._json("GET", kind.path(namespace, name))
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def list(self, kind: Kind, namespace: str | None = None, **query: str) -> list[Json]:
+        items: list[Json] = (await self._json("GET", kind.path(namespace), query=query))["items"]
+        return items
+
+    async def create(self, kind: Kind, body: Json) -> Json:
+        # Sent as YAML, which the server turns into its own spelling of JSON. It keeps a ControllerRevision's data
+        # byte for byte, and would take any other spelling for a forbidden change at the first patch.
+        typed = yaml.safe_dump({"apiVersion": kind.api_version, "kind": kind.name, **body}, default_style='"')
+        # Strict, so that a misspelt key in a podTemplate is reported and not dropped.
+        query = {"fieldValidation": "Strict"}
+        return await self._json("POST", kind.path(body["metadata"]["namespace"]), body=typed, query=query)
+
+    async def patch(self, kind: Kind, namespace: str, name: str, changes: Json) -> Json:
+        return await self._json("PATCH", kind.path(namespace, name), body=changes)
+
+    async def replace_status(self, kind: Kind, body: Json) -> Json:
+        metadata = body["metadata"]
+        return await self._json("PUT", f"{kind.path(metadata['namespace'], metadata['name'])}/status", body=body)
+
+    async def delete(self, kind: Kind, namespace: str, name: str, **preconditions: str) -> None:
+        options = {"propagationPolicy": "Background", "preconditions": preconditions}
+        try:
+            await self.call("DELETE", kind.path(namespace, name), body=options)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+
+    async def call(self, method: str, path: str, *, body: Json | str | None = None, query: Json | None = None) -> bytes:
+        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        content_type = "application/yaml" if isinstance(body, str) else content_type
+        request = await self._api.param_serialize(
+            method,
+            path,
+            query_params=list((query or {}).items()),
+            header_params={"Content-Type": content_type},
+            body=body,
+            auth_settings=["BearerToken"],
+        )
+        try:
+            response = await self._api.call_api(*request, _request_timeout=_TIMEOUT_SECONDS)
+            content: bytes = await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise ApiError(0, "Unreachable", f"cannot reach {self.configuration.host}: {error!s}") from error
+        if response.status == 401:
+            await self.log_in()
+        if response.status >= 400:
+            raise _error(response.status, content)
+        return content
+
+    async def _json(self, method: str, path: str, **request: Any) -> Json:
+        reply: Json = json.loads(await self.call(method, path, **request))
+        return reply
+
+
+def _error(status: int, content: bytes) -> ApiError:
+    try:
+        reply = json.loads(content)
+        return ApiError(status, reply.get("reason") or "Refused", reply["message"][:_MOST_MESSAGE_CHARACTERS])
+    except (ValueError, KeyError, AttributeError):
+        return ApiError(status, "Refused", f"the API server answered HTTP {status}")

@@ -1,0 +1,112 @@
+"""Reads straight from the API server. Every change is planned on such a read, never on the cache."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+
+import aiohttp
+
+from dflash_operator.api import names
+from dflash_operator.api.model import Json
+from dflash_operator.kube import kinds
+from dflash_operator.kube.client import ApiError, Client
+from dflash_operator.kube.manifests.metadata import NODE_ANNOTATION, PROMISE_ANNOTATION
+from dflash_operator.kube.observe import pods
+from dflash_operator.kube.observe.nodes import requests_of
+from dflash_operator.kube.observe.world import revision_of
+from dflash_operator.kube.snapshot import Details, Key, Snapshot
+from dflash_operator.probe.fetch_progress import read_fetch_progress
+from dflash_operator.rollout.capacity import Node, total
+from dflash_operator.rollout.jobs import FetchJob
+from dflash_operator.rollout.world import World
+
+_LOG_LINES = 400
+_LOG_BYTES = 2**18
+_NOT_ENDED = "status.phase!=Succeeded,status.phase!=Failed"
+_PASSING_WARNINGS = ("FailedScheduling", "Unhealthy", "BackOff")
+
+
+async def read_snapshot(client: Client, key: Key) -> Snapshot:
+    selector = f"{kinds.OURS},{names.DEPLOYMENT_LABEL}={key.name}"
+    snapshot = Snapshot(await client.get(kinds.RESOURCE, *key))
+    if snapshot.resource is None:
+        return snapshot
+
+    async def read(kind: kinds.Kind) -> None:
+        found = await client.list(kind, key.namespace, labelSelector=selector)
+        snapshot.children[kind] = {each["metadata"]["name"]: each for each in found}
+
+    await asyncio.gather(*(read(kind) for kind in kinds.CHILDREN if kind is not kinds.POD))
+    # Last, so that no pod is older news than the Job or ReplicaSet that made it.
+    await read(kinds.POD)
+    for name in {revision_of(each).record.setup.storage.claim_name for each in snapshot.owned(kinds.REVISION)}:
+        if name and (claim := await client.get(kinds.CLAIM, key.namespace, name)):
+            snapshot.users_claims[name] = claim
+    return snapshot
+
+
+async def read_details(client: Client, session: aiohttp.ClientSession, key: Key, snapshot: Snapshot) -> Details:
+    details = Details()
+    active = [pod for pod in snapshot.children[kinds.POD].values() if not pods.has_ended(pod)]
+    stuck = [
+        *filter(pods.is_being_created, active),
+        *(job for job in snapshot.owned(kinds.JOB) if not snapshot.owned(kinds.POD, by=job)),
+        *(claim for claim in snapshot.children[kinds.CLAIM].values() if claim["status"].get("phase") != "Bound"),
+    ]
+    for uid in (each["metadata"]["uid"] for each in stuck):
+        events = await client.list(kinds.EVENT, key.namespace, fieldSelector=f"type=Warning,involvedObject.uid={uid}")
+        if lasting := [event for event in events if event["reason"] not in _PASSING_WARNINGS]:
+            details.warnings[uid] = min(lasting, key=lambda event: event["metadata"]["name"])
+    for pod in active:
+        name, url = pod["metadata"]["name"], pods.url_of(pod)
+        if pods.last_exit(pods.engine_status(pod)):
+            details.crash_logs[name] = await _crash_log(client, pod)
+        elif url and _is_fetching(pod) and (progress := await read_fetch_progress(session, url)):
+            details.fetch_progress[name] = progress
+    return details
+
+
+def needs_usage(world: World) -> bool:
+    """Whether a node is about to be chosen, or an old pod may have to make room."""
+    unplaced = any(not (revision.state.stored or revision.state.rejection) for revision in world.revisions)
+    fetching = any(job.volume and not job.ended_at for job in world.observed.jobs.values())
+    return (unplaced and not fetching) or any(pod.unschedulable for pod in world.pods)
+
+
+async def read_usage(client: Client, world: World) -> Mapping[str, Node]:
+    """Other people's pods are not watched, so that they cost nothing at rest."""
+    demands = [revision.demand for revision in world.revisions if not revision.state.rejection]
+    nodes = dict(world.observed.nodes)
+    fetches = await client.list(kinds.JOB, labelSelector=f"{kinds.OURS},{names.COMPONENT_LABEL}={FetchJob.kind}")
+    promises = [
+        job["metadata"].get("annotations", {}) for job in fetches if job["metadata"]["name"] not in world.observed.jobs
+    ]
+    for node in [node for node in nodes.values() if node.open and any(map(node.suits, demands))]:
+        running = await client.list(kinds.POD, fieldSelector=f"spec.nodeName={node.name},{_NOT_ENDED}")
+        promised = (json.loads(each[PROMISE_ANNOTATION]) for each in promises if each.get(NODE_ANNOTATION) == node.name)
+        nodes[node.name] = replace(
+            node, used=total(requests_of(pod["spec"]) for pod in running), promised=total(promised)
+        )
+    return nodes
+
+
+def _is_fetching(pod: Json) -> bool:
+    is_fetch: bool = pod["metadata"]["labels"].get(names.COMPONENT_LABEL) == FetchJob.kind
+    return is_fetch and pod["status"].get("phase") == "Running"
+
+
+async def _crash_log(client: Client, pod: Json) -> str:
+    """The termination message holds no log after exit status 0, and too little of one otherwise."""
+    metadata, has_restarted = pod["metadata"], "terminated" not in pods.engine_status(pod)["state"]
+    query = {
+        "container": names.ENGINE_CONTAINER,
+        "previous": str(has_restarted).lower(),
+        "tailLines": _LOG_LINES,
+        "limitBytes": _LOG_BYTES,
+    }
+    try:
+        log = await client.call("GET", f"{kinds.POD.path(metadata['namespace'], metadata['name'])}/log", query=query)
+    except ApiError:
+        return ""
+    return log.decode(errors="replace")

@@ -1,0 +1,1 @@
+"""Builders of Kubernetes objects. They call nothing."""

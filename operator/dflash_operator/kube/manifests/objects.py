@@ -1,0 +1,94 @@
+"""The revision record, the claim, the Service, the disruption budget and Events."""
+
+from datetime import datetime
+
+from dflash_operator.api import names
+from dflash_operator.api.model import Json
+from dflash_operator.kube.manifests.engine import pod_template
+from dflash_operator.kube.manifests.metadata import (
+    PORT_NAME,
+    metadata,
+    owned_by,
+    present,
+    reference,
+    revision_name,
+    serving_selector,
+)
+from dflash_operator.rollout.events import Event
+from dflash_operator.rollout.revision import Record, State
+from dflash_operator.rollout.world import Resource
+
+_MOST_EVENT_BYTES = 1024
+
+
+def controller_revision(resource: Resource, record: Record, state: State, number: int) -> Json:
+    """Kubernetes keeps `data` immutable, so what may change is an annotation."""
+    name = revision_name(resource, record.id)
+    return {
+        "metadata": metadata(resource, name, "revision", revision_id=record.id, annotations=state_annotation(state)),
+        "revision": number,
+        "data": {"record": record.to_json(), "podTemplate": pod_template(resource, record)},
+    }
+
+
+def state_annotation(state: State) -> Json:
+    return {names.STATE_ANNOTATION: state.model_dump_json(by_alias=True, exclude_defaults=True)}
+
+
+def claim(resource: Resource, size: int) -> Json:
+    storage = resource.spec.storage
+    owners = claim_owners(resource, storage.retain_policy == "Delete")
+    return {
+        "metadata": metadata(resource, resource.claim_name, "store") | {"ownerReferences": owners},
+        "spec": present(
+            {"accessModes": [storage.access_mode or "ReadWriteOnce"], "storageClassName": storage.storage_class_name}
+        )
+        | claim_size(size),
+    }
+
+
+def claim_owners(resource: Resource, deleted_with_resource: bool) -> list[Json]:
+    return owned_by(resource) if deleted_with_resource else []
+
+
+def claim_size(size: int) -> Json:
+    return {"resources": {"requests": {"storage": f"{size // 2**20}Mi" if size % 2**20 == 0 else str(size)}}}
+
+
+def service(resource: Resource) -> Json:
+    return {"metadata": metadata(resource, resource.name, "engine"), "spec": service_spec(resource)}
+
+
+def service_spec(resource: Resource) -> Json:
+    port = {"name": PORT_NAME, "port": names.SERVICE_PORT, "targetPort": PORT_NAME}
+    return {"selector": serving_selector(resource), "ports": [port]}
+
+
+def disruption_budget(resource: Resource) -> Json:
+    return {
+        "metadata": metadata(resource, resource.name, "engine"),
+        "spec": {
+            "selector": {"matchLabels": serving_selector(resource)},
+            "maxUnavailable": 1,
+            "unhealthyPodEvictionPolicy": "AlwaysAllow",
+        },
+    }
+
+
+def event(resource: Resource, what: Event, now: datetime) -> Json:
+    message, time = what.message.encode(), now.strftime("%Y-%m-%dT%H:%M:%SZ")
+    if len(message) > _MOST_EVENT_BYTES:
+        message = message[: _MOST_EVENT_BYTES - 3] + b"..."
+    return {
+        # Timestamps have whole seconds, so the name keeps the order.
+        "metadata": {"name": f"{resource.name}.{int(now.timestamp() * 1e6):x}", "namespace": resource.namespace},
+        "involvedObject": reference(resource) | {"namespace": resource.namespace},
+        "type": "Warning" if what.warning else "Normal",
+        "reason": what.reason,
+        "message": message.decode(errors="ignore"),
+        "source": {"component": names.OPERATOR},
+        "reportingComponent": names.OPERATOR,
+        "firstTimestamp": time,
+        "lastTimestamp": time,
+        "count": 1,
+    }

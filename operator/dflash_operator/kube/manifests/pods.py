@@ -1,0 +1,161 @@
+"""What the pods of engines and of Jobs have in common."""
+
+import copy
+import json
+from collections.abc import Iterable
+
+from dflash_operator.api import names
+from dflash_operator.api.model import Json
+from dflash_operator.api.site import PodDefaults
+from dflash_operator.api.spec import KeyRef
+from dflash_operator.api.uri import ClaimFolder
+from dflash_operator.kube.manifests.metadata import present
+from dflash_operator.rollout.revision import Record
+from dflash_operator.rollout.world import Resource
+
+TERMINATION_LOG = "/dev/termination-log"
+
+_USER_ID = 65532
+_HOME = "/home/dflash"
+_TOOL_RESOURCES = {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"cpu": "4", "memory": "2Gi"}}
+
+
+class Volumes:
+    """Collects a pod's volumes while its containers are built. Each method returns a mount."""
+
+    def __init__(self) -> None:
+        self._sources: dict[str, Json] = {}
+
+    def scratch(self) -> list[Json]:
+        return [self.mount("home", {"emptyDir": {}}, _HOME), self.mount("tmp", {"emptyDir": {}}, "/tmp")]
+
+    def store(self, resource: Resource, record: Record, *, writable: bool) -> Json:
+        storage = record.setup.storage
+        if storage.host_path:
+            source: Json = {"hostPath": {"path": storage.host_path, "type": "DirectoryOrCreate"}}
+        else:
+            source = {"persistentVolumeClaim": {"claimName": storage.claim_name or resource.claim_name}}
+        return self.mount("store", source, names.STORE_MOUNT, writable=writable)
+
+    def source_claims(self, claims: Iterable[str]) -> list[Json]:
+        return [self._source_claim(claim) for claim in claims]
+
+    def mount(self, name: str, source: Json, path: str, *, writable: bool = True) -> Json:
+        self._sources[name] = source
+        return {"name": names.OWN_VOLUME_PREFIX + name, "mountPath": path} | ({} if writable else {"readOnly": True})
+
+    def to_json(self) -> list[Json]:
+        return [{"name": names.OWN_VOLUME_PREFIX + name, **source} for name, source in self._sources.items()]
+
+    def _source_claim(self, claim: str) -> Json:
+        path = f"{names.CLAIMS_MOUNT}/{claim}"
+        for name, source in self._sources.items():
+            # The kubelet cannot mount one claim as two volumes.
+            if source.get("persistentVolumeClaim", {}).get("claimName") == claim:
+                return self.mount(name, source, path, writable=False)
+        # Read-only as a volume too, or fsGroup would change the group of the user's files.
+        source = {"persistentVolumeClaim": {"claimName": claim, "readOnly": True}}
+        return self.mount(f"claim-{len(self._sources)}", source, path, writable=False)
+
+
+def pod_spec(defaults: PodDefaults, volumes: Volumes, **fields: object) -> Json:
+    """Passes restricted Pod Security, hostPath aside."""
+    return present(
+        {
+            **fields,
+            "volumes": volumes.to_json(),
+            "automountServiceAccountToken": False,
+            # A Service named vllm would set VLLM_PORT.
+            "enableServiceLinks": False,
+            "securityContext": {
+                "runAsNonRoot": True,
+                "runAsUser": _USER_ID,
+                "runAsGroup": _USER_ID,
+                "fsGroup": _USER_ID,
+                "fsGroupChangePolicy": "OnRootMismatch",
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "tolerations": defaults.tolerations,
+            "imagePullSecrets": [{"name": name} for name in defaults.image_pull_secrets],
+            "priorityClassName": defaults.priority_class_name,
+        }
+    )
+
+
+def container(name: str, image: str, command: list[str], args: list[str], env: list[Json], mounts: list[Json]) -> Json:
+    # Our user is not in the image's passwd file, and libraries look up its name.
+    variables = [plain("HOME", _HOME), plain("USER", "dflash"), *env]
+    return present(
+        {
+            "name": name,
+            "image": image,
+            "command": command,
+            "args": [_literal(argument) for argument in args],
+            "env": list({variable["name"]: variable for variable in variables}.values()),
+            "volumeMounts": mounts,
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        }
+    )
+
+
+def tool(name: str, image: str, command: list[str], args: list[str], env: list[Json], mounts: list[Json]) -> Json:
+    """A container that does one small thing and ends."""
+    built = container(name, image, command, args, env, mounts)
+    built["securityContext"]["readOnlyRootFilesystem"] = True
+    return built | {"resources": _TOOL_RESOURCES}
+
+
+def dflashctl(name: str, defaults: PodDefaults, args: list[str], env: list[Json], mounts: list[Json]) -> Json:
+    return tool(name, defaults.job_image, ["dflashctl"], [*args, f"--termination-log={TERMINATION_LOG}"], env, mounts)
+
+
+def flags(values: Json) -> list[str]:
+    """Joined by '=', so that no value can pass for a flag."""
+    return [f"--{name}={value}" for name, value in values.items() if value is not None]
+
+
+def fetch_arguments(resource: Resource, record: Record, *, into_store: bool) -> list[str]:
+    target, drafter = record.setup.target, record.setup.drafter
+    values: Json = {"target": target.location, "target-commit": record.target.commit, "claims-dir": names.CLAIMS_MOUNT}
+    if into_store:
+        values |= {"store": names.STORE_MOUNT, "user": f"{resource.namespace}/{resource.name}"}
+    if into_store and drafter and record.drafter:
+        overrides = json.dumps(drafter.config_overrides) if drafter.config_overrides else None
+        values |= {"drafter": drafter.location, "drafter-commit": record.drafter.commit, "config-overrides": overrides}
+    return ["fetch", *flags(values)]
+
+
+def target_claims(record: Record) -> list[str]:
+    location = record.setup.target.location
+    return [location.claim] if isinstance(location, ClaimFolder) else []
+
+
+def hub_environment(defaults: PodDefaults, token: KeyRef | None) -> list[Json]:
+    endpoint = [plain("HF_ENDPOINT", defaults.hub_endpoint)] if defaults.hub_endpoint else []
+    return [*endpoint, *from_secret("HF_TOKEN", token)]
+
+
+def plain(name: str, value: str) -> Json:
+    return {"name": name, "value": _literal(value)}
+
+
+def from_secret(name: str, ref: KeyRef | None) -> list[Json]:
+    return [{"name": name, "valueFrom": {"secretKeyRef": ref.to_json()}}] if ref else []
+
+
+def pinned(spec: Json, node: str | None) -> Json:
+    """By affinity and not by nodeName, so that the scheduler still checks the fit and binds the claim."""
+    if node is None:
+        return spec
+    spec = copy.deepcopy(spec)
+    affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
+    required = affinity.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {})
+    for term in required.setdefault("nodeSelectorTerms", [{}]):
+        term.setdefault("matchFields", []).append({"key": "metadata.name", "operator": "In", "values": [node]})
+    return spec
+
+
+def _literal(text: str) -> str:
+    """The kubelet would expand $(NAME), also to a secret."""
+    return text.replace("$", "$$")

@@ -1,0 +1,191 @@
+"""One pass over one resource: observe, decide, apply, and write the status once."""
+
+import asyncio
+import logging
+import math
+import time
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+import aiohttp
+
+from dflash_operator.api.model import Json
+from dflash_operator.api.site import Site
+from dflash_operator.api.status import ConditionType, Status
+from dflash_operator.kube import kinds, live
+from dflash_operator.kube.apply import apply
+from dflash_operator.kube.cache import Cache
+from dflash_operator.kube.client import ApiError, Client
+from dflash_operator.kube.manifests import objects
+from dflash_operator.kube.metrics import Metrics
+from dflash_operator.kube.observe.world import Unintelligible, status_of, world_of
+from dflash_operator.kube.scrapers import FIGURES_SECONDS, Scrapers
+from dflash_operator.kube.snapshot import Details, Key, Snapshot
+from dflash_operator.rollout.actions import CreateJob
+from dflash_operator.rollout.conditions import stalled_by
+from dflash_operator.rollout.events import transitions
+from dflash_operator.rollout.jobs import FetchJob
+from dflash_operator.rollout.planner import Plan, plan
+from dflash_operator.rollout.world import World
+
+_POLL_SECONDS = 2
+_STALLED_POLL_SECONDS = 10
+_RESYNC_SECONDS = 300
+_FIRST_BACKOFF_SECONDS = 0.1
+_LONGEST_BACKOFF_SECONDS = 60
+# A refused write often goes through a moment later, as when an old object of the same name is being collected.
+_PATIENCE_WITH_ERRORS_SECONDS = 5
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Memory:
+    uid: str
+    status_written: float = -math.inf
+    failures: int = 0
+    failing_since: float = math.inf
+
+
+class Reconciler:
+    def __init__(
+        self,
+        client: Client,
+        session: aiohttp.ClientSession,
+        cache: Cache,
+        scrapers: Scrapers,
+        metrics: Metrics,
+        site: Site,
+    ) -> None:
+        self._client, self._session, self._cache = client, session, cache
+        self._scrapers, self._metrics, self._site = scrapers, metrics, site
+        self._memories: dict[Key, _Memory] = {}
+        self._placing = asyncio.Lock()
+
+    async def reconcile(self, key: Key) -> float | None:
+        """Return the seconds after which to look again."""
+        snapshot = self._cache.snapshots.get(key)
+        body = snapshot.resource if snapshot else None
+        if key in self._memories and not (
+            _is_alive(body) and body and body["metadata"]["uid"] == self._memories[key].uid
+        ):
+            self._forget(key)
+        if not (snapshot and body and _is_alive(body)):
+            return None
+        memory = self._memories.setdefault(key, _Memory(body["metadata"]["uid"]))
+        try:
+            with self._metrics.reconcile_seconds.time():
+                pause = await self._reconcile(key, body, snapshot)
+        except ApiError as error:
+            if error.reason != "Conflict":
+                log.warning("%s: %s", key, error)
+                self._metrics.failed(key)
+        except Exception:
+            log.exception("%s: reconciling failed", key)
+            self._metrics.failed(key)
+        else:
+            memory.failures, memory.failing_since = 0, math.inf
+            return pause
+        memory.failures += 1
+        memory.failing_since = min(memory.failing_since, time.monotonic())
+        return float(min(_FIRST_BACKOFF_SECONDS * 2 ** min(memory.failures, 16), _LONGEST_BACKOFF_SECONDS))
+
+    async def _reconcile(self, key: Key, body: Json, cached: Snapshot) -> float | None:
+        try:
+            world = self._world(key, body, cached, Details())
+            decided = plan(world)
+            if decided.settled and not decided.actions and not _is_transition(world.resource.status, decided.status):
+                return await self._conclude(key, body, world, decided)
+            return await self._act(key)
+        except Unintelligible as error:
+            previous = status_of(body)
+            current = previous.replace(observed_generation=body["metadata"]["generation"])
+            status = stalled_by(current, previous, error.reason, str(error), datetime.now(UTC))
+            self._metrics.reconciled(key, status, None)
+            if status != previous:
+                await self._client.replace_status(kinds.RESOURCE, body | {"status": status.to_json()})
+            return _RESYNC_SECONDS
+
+    async def _act(self, key: Key, *, placing: bool = False) -> float | None:
+        snapshot = await live.read_snapshot(self._client, key)
+        body = snapshot.resource
+        if not (body and _is_alive(body)):
+            return None
+        if cached := self._cache.snapshots.get(key):
+            cached.users_claims = snapshot.users_claims
+        world = self._world(key, body, snapshot, await live.read_details(self._client, self._session, key, snapshot))
+        if live.needs_usage(world):
+            world = replace(world, observed=replace(world.observed, nodes=await live.read_usage(self._client, world)))
+        decided = plan(world)
+        if _chooses_a_node(decided) and not placing:
+            # Or two new resources would both take the node that has room for one.
+            async with self._placing:
+                return await self._act(key, placing=True)
+        if errors := await self._apply(key, world, snapshot, decided):
+            await self._conclude(key, body, world, self._with_error(key, world, decided, errors[0]))
+            raise errors[0]
+        # The status would be out of date already.
+        return 0 if decided.writes_ledger else await self._conclude(key, body, world, decided)
+
+    async def _apply(self, key: Key, world: World, snapshot: Snapshot, decided: Plan) -> list[ApiError]:
+        errors = []
+        for action in decided.actions:
+            try:
+                await apply(self._client, world, snapshot, action)
+            except ApiError as error:
+                errors.append(error)
+            else:
+                log.debug("%s: %s", key, type(action).__name__)
+                self._metrics.applied(key, action)
+        return errors
+
+    def _with_error(self, key: Key, world: World, decided: Plan, error: ApiError) -> Plan:
+        previous = world.resource.status
+        stalled = previous.condition(ConditionType.STALLED)
+        reason, message = f"Write{error.reason}", f"The API server refused a change: {error}"
+        if error.reason == "AlreadyExists":
+            reason, message = "NameTaken", f"{error}, and the operator adopts nothing: delete or rename it."
+        has_lasted = time.monotonic() > self._memories[key].failing_since + _PATIENCE_WITH_ERRORS_SECONDS
+        if error.reason != "Conflict" and (has_lasted or (stalled and stalled.reason == reason)):
+            return replace(decided, status=stalled_by(decided.status, previous, reason, message, world.now))
+        return replace(decided, status=previous)
+
+    async def _conclude(self, key: Key, body: Json, world: World, decided: Plan) -> float:
+        """Write the status at once on a transition, and at most once a minute for figures."""
+        self._scrapers.follow(key, decided.watches)
+        self._metrics.reconciled(key, decided.status, world.spec.guard)
+        memory, previous, status = self._memories[key], world.resource.status, decided.status
+        poll = _STALLED_POLL_SECONDS if status.holds(ConditionType.STALLED) else _POLL_SECONDS
+        pause: float = _RESYNC_SECONDS if decided.settled and not decided.actions else poll
+        if status == previous:
+            return pause
+        wait = memory.status_written + FIGURES_SECONDS - time.monotonic()
+        if wait > 0 and not _is_transition(previous, status):
+            return min(pause, wait)
+        await self._client.replace_status(kinds.RESOURCE, body | {"status": status.to_json()})
+        memory.status_written = time.monotonic()
+        for event in transitions(previous, status):
+            log.log(logging.WARNING if event.warning else logging.INFO, "%s: %s: %s", key, event.reason, event.message)
+            await self._client.create(kinds.EVENT, objects.event(world.resource, event, datetime.now(UTC)))
+        return pause
+
+    def _world(self, key: Key, body: Json, snapshot: Snapshot, details: Details) -> World:
+        readings = self._scrapers.readings(key)
+        return world_of(body, snapshot, details, self._cache.nodes, readings, self._site, datetime.now(UTC))
+
+    def _forget(self, key: Key) -> None:
+        self._scrapers.follow(key, ())
+        self._metrics.forget(key)
+        del self._memories[key]
+
+
+def _is_alive(body: Json | None) -> bool:
+    return body is not None and "deletionTimestamp" not in body["metadata"]
+
+
+def _is_transition(before: Status, after: Status) -> bool:
+    return before.without_figures() != after.without_figures()
+
+
+def _chooses_a_node(decided: Plan) -> bool:
+    return any(isinstance(action, CreateJob) and isinstance(action.request, FetchJob) for action in decided.actions)
