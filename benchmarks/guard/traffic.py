@@ -82,7 +82,9 @@ def simulate(traffic: Traffic, random: np.random.Generator) -> Trace:
 def _accepted_a_draft(traffic: Traffic, arrivals: Column, random: np.random.Generator) -> Column:
     centre = np.where(arrivals < traffic.falls_at, traffic.length, traffic.falls_to) - 1
     shift = -(_ACCEPTANCE_SIGMA**2) / 2 if traffic.centre == "mean" else 0
-    accepted = np.minimum(centre * random.lognormal(shift, _ACCEPTANCE_SIGMA, len(arrivals)), SPECULATIVE_TOKENS)
+    accepted: Column = np.minimum(
+        centre * random.lognormal(shift, _ACCEPTANCE_SIGMA, len(arrivals)), SPECULATIVE_TOKENS
+    )
     odd = random.random(len(arrivals)) < _ODD_SHARE
     accepted[odd] = random.uniform(*_ODD_ACCEPTED, odd.sum())
     return accepted
@@ -102,5 +104,6 @@ def _by_scrape(times: Column, amounts: Column, scrapes: int) -> Column:
 
 def _flow(starts: Column, paces: Column, scrapes: int) -> Column:
     """What each scrape gains from streams that start at these times and never end."""
-    running = _by_scrape(starts, paces, scrapes).cumsum()
-    return running * SCRAPE_SECONDS - _by_scrape(starts, paces * (starts % SCRAPE_SECONDS), scrapes)
+    running: Column = _by_scrape(starts, paces, scrapes).cumsum()
+    before_the_start = _by_scrape(starts, paces * (starts % SCRAPE_SECONDS), scrapes)
+    return running * SCRAPE_SECONDS - before_the_start

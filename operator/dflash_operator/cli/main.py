@@ -10,6 +10,7 @@ SUBCOMMANDS = {
     "check": "Check a target and a drafter against each other, without downloading weights",
     "fetch": "Download whole model repos into a store",
     "trial": "Send prompts to a running engine and judge its acceptance",
+    "replay": "Show when the guard would have found a breach in a history from Prometheus",
     "operator": "Run the operator, in a pod or against a kubeconfig",
 }
 EXIT_STATUSES = "exit status: 0 fine, 1 a negative verdict, 2 wrong usage or unreadable input, 3 could not find out"

@@ -24,14 +24,24 @@ class Counters:
         return None if went_back or change.accepted_tokens > change.draft_tokens else change
 
     @property
+    def has_drafts(self) -> bool:
+        """Without any, there is no rate and no length."""
+        return self.drafts > 0 and self.draft_tokens > 0
+
+    @property
+    def rate(self) -> float:
+        return self.accepted_tokens / self.draft_tokens
+
+    @property
+    def length(self) -> float:
+        return 1 + self.accepted_tokens / self.drafts
+
+    @property
     def acceptance(self) -> Acceptance | None:
-        if not (self.drafts and self.draft_tokens):
+        if not self.has_drafts:
             return None
-        return Acceptance(
-            rate=self.accepted_tokens / self.draft_tokens,
-            length=1 + self.accepted_tokens / self.drafts,
-            per_position=[accepted / self.drafts for accepted in self.accepted_by_position],
-        )
+        per_position = [accepted / self.drafts for accepted in self.accepted_by_position]
+        return Acceptance(rate=self.rate, length=self.length, per_position=per_position)
 
     def _combine(self, other: "Counters", sign: int) -> "Counters":
         positions = zip_longest(self.accepted_by_position, other.accepted_by_position, fillvalue=0.0)
@@ -40,7 +50,7 @@ class Counters:
             self.drafts + sign * other.drafts,
             self.draft_tokens + sign * other.draft_tokens,
             self.accepted_tokens + sign * other.accepted_tokens,
-            tuple(ours + sign * theirs for ours, theirs in positions),
+            tuple([ours + sign * theirs for ours, theirs in positions]),
         )
 
 
@@ -55,6 +65,11 @@ class Sample:
     def since(self, earlier: "Sample") -> Counters | None:
         # A restarted engine can pass its old totals between two scrapes.
         return self.counters.since(earlier.counters) if self.process_started == earlier.process_started else None
+
+
+@dataclass(frozen=True)
+class FailedScrape:
+    cause: str
 
 
 def rounded(acceptance: Acceptance) -> Acceptance:

@@ -1,23 +1,23 @@
-"""Sequential evidence that acceptance is under a floor: a CUSUM, counted in requests.
+"""Sequential evidence that acceptance is under a floor: CUSUMs, counted in requests.
 
 The tokens of one request are not independent, so a request is one observation however long it is. Each adds the log
 of how far it fell short of the floor, or takes away the log of how far it cleared it.
+
+The figures here are tuned together: run `python -m benchmarks.guard` after changing any.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from dflash_operator.api.reports import Acceptance
 from dflash_operator.guard.counters import Counters
-from dflash_operator.guard.floors import Floor, is_missed
+from dflash_operator.guard.floors import Floor, is_missed, least_share
 
-_BREACH_AT = 10.0
-# One request with no accepted token must not weigh more than a few ordinary ones.
-_MOST_FROM_A_REQUEST = 1.0
-# A scrape gives only the sum of its requests, which one long odd request can dominate.
-_MOST_FROM_A_SCRAPE = 3.0
-# Without it, a server that is right on its floor would drift into a breach.
-_SLACK = 0.05
+# A reply of a few tokens can accept nothing by luck, so it counts as part of a request.
+_DRAFTS_OF_A_WHOLE_REQUEST = 8
+_MOST_CREDIT_FROM_A_REQUEST = 1.0
+_SUSPECT_AT = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -30,29 +30,99 @@ class Breach:
     """Unix seconds."""
 
 
-@dataclass
-class Evidence:
-    floor: Floor
-    weight: float = 0.0
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """The requests that finished on one pod between two scrapes."""
+
+    counters: Counters
+    at: float
+    weight: float
+    """In requests."""
+    shortfall: float
+    """The log of the floor over what they reached: negative when they cleared it."""
+
+    @classmethod
+    def of(cls, counters: Counters, share_reached: float, at: float) -> "Batch":
+        weight = min(counters.requests, counters.drafts / _DRAFTS_OF_A_WHOLE_REQUEST)
+        return cls(counters, at, weight, max(-math.log(max(share_reached, 1e-9)), -_MOST_CREDIT_FROM_A_REQUEST))
+
+
+@dataclass(frozen=True)
+class Fall:
+    """One depth of fall to look out for. The deeper it is, the fewer requests prove it."""
+
+    slack: float
+    """A shortfall up to this counts against the fall, so that a server on its floor does not drift into a breach."""
+    deepest: float
+    """A greater shortfall counts as this one."""
+    threshold: float
+    overall_share: float
+    """Many short poor requests can outweigh a few long good ones, so the tokens must be under this share as well."""
+
+    def score(self, batch: Batch) -> float:
+        score = batch.weight * (min(batch.shortfall, self.deepest) - self.slack)
+        # A scrape gives only the sum of its requests. One of them can dominate it, if less easily among many.
+        return min(score, 2.4 + batch.weight / 7, 0.49 * self.threshold)
+
+
+COLLAPSE = Fall(slack=0.7, deepest=2.0, threshold=9, overall_share=0.75)
+SAG = Fall(slack=0.12, deepest=0.7, threshold=15, overall_share=0.75)
+NEAR_MISS = Fall(slack=0.04, deepest=0.7, threshold=120, overall_share=1)
+
+
+@dataclass(frozen=True)
+class Proof:
+    breach: Breach
+    since: float
+    """When the first of its requests was seen."""
+
+
+@dataclass(slots=True)
+class _Cusum:
+    fall: Fall
+    score: float = 0
+    since: float = 0
     run: Counters = field(default_factory=Counters)
-    """All that was seen since the weight was last zero."""
+    """All that was seen since the score was last zero."""
 
-    def add(self, finished: Counters, acceptance: Acceptance, now: float) -> Breach | None:
-        shortfall = -math.log(max(self.floor.share_reached(acceptance), 1e-9)) - _SLACK
-        self.weight += _clip(finished.requests * _clip(shortfall, _MOST_FROM_A_REQUEST), _MOST_FROM_A_SCRAPE)
-        if self.weight <= 0:
-            self.weight, self.run = 0.0, Counters()
-            return None
-        self.run += finished
-        if self.weight < _BREACH_AT:
-            return None
-        # Many short poor requests can outweigh a few long good ones, but the floor is on the tokens.
-        overall = self.run.acceptance
-        if overall is None or not is_missed(self.floor, overall):
-            self.weight, self.run = 0.0, Counters()
-            return None
-        return Breach(self.floor.reason, self.floor.describe_miss(overall), overall, int(self.run.requests), now)
+    def add(self, batches: Sequence[Batch]) -> None:
+        score = self.score + sum(map(self.fall.score, batches))
+        if score > 0:
+            if not self.score:
+                self.since, self.run = batches[0].at, Counters()
+            self.run = sum((batch.counters for batch in batches), self.run)
+        self.score = max(score, 0)
 
 
-def _clip(value: float, limit: float) -> float:
-    return max(-limit, min(limit, value))
+class Evidence:
+    def __init__(self, floors: Sequence[Floor]) -> None:
+        self._floors = floors
+        self._sums = [_Cusum(fall) for fall in (COLLAPSE, SAG, NEAR_MISS)]
+
+    def add(self, batches: Sequence[Batch]) -> Proof | None:
+        """Take the batches of one round of scrapes. A sum that reaches its threshold starts afresh."""
+        proof = None
+        for cusum in self._sums:
+            cusum.add(batches)
+            if cusum.score >= cusum.fall.threshold:
+                cusum.score = 0
+                proof = proof or self._confirm(cusum, batches[0].at)
+        return proof
+
+    def forget(self) -> None:
+        for cusum in self._sums:
+            cusum.score = 0
+
+    @property
+    def is_suspect(self) -> bool:
+        return any(cusum.score >= _SUSPECT_AT * cusum.fall.threshold for cusum in self._sums)
+
+    def _confirm(self, cusum: _Cusum, now: float) -> Proof | None:
+        overall = cusum.run.acceptance
+        if overall is None or least_share(self._floors, overall) >= cusum.fall.overall_share:
+            return None
+        for floor in self._floors:
+            if is_missed(floor, overall):
+                breach = Breach(floor.reason, floor.describe_miss(overall), overall, int(cusum.run.requests), now)
+                return Proof(breach, cusum.since)
+        return None

@@ -1,19 +1,27 @@
 """The least acceptance that is good enough. Each floor holds on its own."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from dflash_operator.api.reports import Acceptance
+
+class Figures(Protocol):
+    @property
+    def rate(self) -> float: ...
+
+    @property
+    def length(self) -> float: ...
 
 
 class Floor(Protocol):
     @property
     def reason(self) -> str: ...
 
-    def share_reached(self, acceptance: Acceptance) -> float:
+    def share_reached(self, acceptance: Figures) -> float:
         """Accepted tokens, over those that would just meet the floor."""
 
-    def describe_miss(self, acceptance: Acceptance) -> str: ...
+    def describe_miss(self, acceptance: Figures) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -21,10 +29,10 @@ class LengthFloor:
     least: float
     reason = "LowAcceptanceLength"
 
-    def share_reached(self, acceptance: Acceptance) -> float:
+    def share_reached(self, acceptance: Figures) -> float:
         return (acceptance.length - 1) / (self.least - 1)
 
-    def describe_miss(self, acceptance: Acceptance) -> str:
+    def describe_miss(self, acceptance: Figures) -> str:
         return (
             f"acceptance length {acceptance.length:.2f} is under the floor of {self.least:g}"
             f" (rate {acceptance.rate:.1%})"
@@ -36,10 +44,10 @@ class RateFloor:
     least: float
     reason = "LowAcceptanceRate"
 
-    def share_reached(self, acceptance: Acceptance) -> float:
+    def share_reached(self, acceptance: Figures) -> float:
         return acceptance.rate / self.least
 
-    def describe_miss(self, acceptance: Acceptance) -> str:
+    def describe_miss(self, acceptance: Figures) -> str:
         return (
             f"acceptance rate {acceptance.rate:.1%} is under the floor of {self.least * 100:g}%"
             f" (length {acceptance.length:.2f})"
@@ -52,6 +60,11 @@ def floors_of(min_length: float, min_rate: float | None) -> tuple[Floor, ...]:
     return (*length, RateFloor(min_rate)) if min_rate else length
 
 
-def is_missed(floor: Floor, acceptance: Acceptance) -> bool:
+def is_missed(floor: Floor, acceptance: Figures) -> bool:
     # Exactly on the floor passes, however the division rounds.
     return floor.share_reached(acceptance) < 1 - 1e-9
+
+
+def least_share(floors: Sequence[Floor], acceptance: Figures) -> float:
+    """The share reached of the floor that is hardest to meet."""
+    return min([floor.share_reached(acceptance) for floor in floors], default=math.inf)

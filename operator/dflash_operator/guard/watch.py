@@ -1,21 +1,21 @@
 """One revision under guard: rounds of scrapes in, a reading out."""
 
-from collections import deque
+import math
+from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dflash_operator.api.reports import Acceptance
-from dflash_operator.guard.counters import Counters, Sample
-from dflash_operator.guard.evidence import Breach, Evidence
+from dflash_operator.guard.counters import FailedScrape, Sample
+from dflash_operator.guard.evidence import Batch, Breach, Evidence, Proof
 from dflash_operator.guard.floors import Floor
+from dflash_operator.guard.pod import Standing, WatchedPod
+from dflash_operator.guard.recent import Recent
 
-_RECENT_REQUESTS = 30
-_FAILURES_UNTIL_BLIND = 3
+__all__ = ["FailedScrape", "Reading", "Watch"]
 
-
-@dataclass(frozen=True)
-class FailedScrape:
-    cause: str
+_BAD_PODS_FORGIVEN = 2
+_FORGIVEN_EVERY_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -32,68 +32,89 @@ class Reading:
     has_baseline: bool = False
 
 
-@dataclass
-class _Pod:
-    last: Sample | None = None
-    unfinished: Counters = Counters()
-    """Tokens of requests that are still running."""
-    failures: int = 0
-    cause: str = ""
-
-    def advance(self, sample: Sample) -> Counters:
-        """Return what the requests that finished since the last sample add up to."""
-        change = sample.since(self.last) if self.last else None
-        self.last, self.failures = sample, 0
-        self.unfinished = self.unfinished + change if change else Counters()
-        if not self.unfinished.requests:
-            return Counters()
-        finished, self.unfinished = self.unfinished, Counters()
-        return finished
-
-
 class Watch:
     def __init__(self, floors: Sequence[Floor]) -> None:
-        self._evidence = [Evidence(floor) for floor in floors]
-        self._pods: dict[str, _Pod] = {}
-        self._recent: deque[Counters] = deque()
+        self._floors = floors
+        self._evidence = Evidence(floors)
+        self._pods: dict[str, WatchedPod] = {}
+        self._recent = Recent()
         self._breach: Breach | None = None
-        self._since_breach = Counters()
+        self._recovered = False
+        self._named_at: deque[float] = deque(maxlen=_BAD_PODS_FORGIVEN)
 
     def record(self, scrapes: Mapping[str, Sample | FailedScrape], now: float) -> Breach | None:
         """Take one scrape of each of the revision's pods, by name. After a breach, the evidence starts afresh."""
-        self._pods = {name: self._pods.get(name) or _Pod() for name in scrapes}
-        finished = Counters()
-        for name, scrape in scrapes.items():
-            pod = self._pods[name]
-            if isinstance(scrape, Sample) and scrape.speculating:
-                finished += pod.advance(scrape)
-            else:
-                pod.failures += 1
-                pod.cause = scrape.cause if isinstance(scrape, FailedScrape) else "it has no speculation counters"
-        if acceptance := finished.acceptance:
-            self._remember(finished)
-            self._since_breach += finished
-            for evidence in self._evidence:
-                if breach := evidence.add(finished, acceptance, now):
-                    self._evidence = [Evidence(old.floor) for old in self._evidence]
-                    self._breach, self._since_breach = breach, Counters()
-                    return breach
-            if self._since_breach.requests >= _RECENT_REQUESTS and not any(e.weight for e in self._evidence):
-                self._breach = None
-        return None
+        if scrapes.keys() != self._pods.keys():
+            self._pods = {name: self._pods.get(name) or WatchedPod(self._floors, now) for name in scrapes}
+        batches = {pod: batch for name, pod in self._pods.items() if (batch := pod.advance(scrapes[name], now))}
+        if not batches:
+            return None
+        self._recent.extend(batches.values())
+        if breach := self._judge(batches):
+            self._breach, self._recovered = breach, False
+            self._evidence.forget()
+            for pod in self._pods.values():
+                pod.evidence.forget()
+        elif not self._recovered and self._is_sound_again():
+            self._breach, self._recovered = None, True
+        return breach
 
     @property
     def reading(self) -> Reading:
-        blind = (f"{name}: {pod.cause}" for name, pod in self._pods.items() if pod.failures >= _FAILURES_UNTIL_BLIND)
         return Reading(
-            acceptance=sum(self._recent, Counters()).acceptance,
+            acceptance=self._recent.total().acceptance,
             breach=self._breach,
-            recovered=self._breach is None and self._since_breach.requests >= _RECENT_REQUESTS,
-            blind=next(blind, None),
-            has_baseline=any(pod.last for pod in self._pods.values()),
+            recovered=self._recovered,
+            bad_pods=self.bad_pods,
+            blind=next((f"{name}: {pod.blind}" for name, pod in self._pods.items() if pod.blind is not None), None),
+            has_baseline=any(pod.has_baseline for pod in self._pods.values()),
         )
 
-    def _remember(self, finished: Counters) -> None:
-        self._recent.append(finished)
-        while sum(counters.requests for counters in self._recent) - self._recent[0].requests >= _RECENT_REQUESTS:
-            self._recent.popleft()
+    @property
+    def bad_pods(self) -> dict[str, Breach]:
+        return {name: pod.breach for name, pod in self._pods.items() if pod.breach}
+
+    def _judge(self, batches: Mapping[WatchedPod, Batch]) -> Breach | None:
+        """Every pod's batch is weighed before any is blamed, since the others' standing decides."""
+        accused = {pod: proof for pod, batch in batches.items() if (proof := self._weigh(pod, batch))}
+        # A named pod has had its verdict, and speaks for the revision again only when most pods are like it.
+        most_are_named = 2 * len(self.bad_pods) > len(self._pods)
+        counted = [batch for pod, batch in batches.items() if most_are_named or not pod.breach]
+        overall = self._evidence.add(counted)
+        for proof in filter(None, (overall, *accused.values())):
+            standings = Counter(
+                Standing.FAILING if pod in accused else pod.standing(proof.since) for pod in self._pods.values()
+            )
+            if standings[Standing.FAILING] > standings[Standing.SOUND]:
+                return proof.breach
+        for pod, proof in accused.items():
+            if self._is_one_too_many(pod, proof.breach.at):
+                return proof.breach
+            pod.breach = proof.breach
+            self._named_at.append(proof.breach.at)
+            self._evidence.forget()
+        return None
+
+    def _weigh(self, pod: WatchedPod, batch: Batch) -> Proof | None:
+        """Return a proof against the pod, if it is not named already."""
+        pod.recent.extend([batch])
+        proof = pod.evidence.add([batch])
+        if proof:
+            pod.evidence.forget()
+        if not pod.breach:
+            return proof
+        if not pod.evidence.is_suspect and pod.recent.clears(self._floors, after=pod.breach.at):
+            pod.breach = None
+        return None
+
+    def _is_one_too_many(self, pod: WatchedPod, now: float) -> bool:
+        """When the replacements of bad pods turn out bad, replacing pods is no cure."""
+        if len(self._named_at) < _BAD_PODS_FORGIVEN:
+            return False
+        return now - _FORGIVEN_EVERY_SECONDS <= self._named_at[0] <= pod.joined
+
+    def _is_sound_again(self) -> bool:
+        evidence = (self._evidence, *(pod.evidence for pod in self._pods.values() if not pod.breach))
+        if any(each.is_suspect for each in evidence):
+            return False
+        return self._recent.clears(self._floors, after=self._breach.at if self._breach else -math.inf)

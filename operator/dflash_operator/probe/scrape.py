@@ -9,8 +9,7 @@ import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
 from dflash_operator.engines.base import CounterNames
-from dflash_operator.guard.counters import Counters, Sample
-from dflash_operator.guard.watch import FailedScrape
+from dflash_operator.guard.counters import Counters, FailedScrape, Sample
 from dflash_operator.probe.http import Unreadable, get
 
 _PROCESS_STARTED = "process_start_time_seconds"

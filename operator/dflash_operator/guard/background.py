@@ -1,0 +1,39 @@
+"""What a pod drafts all the time, which is how a very long request shows in its counters.
+
+Drafts are counted while a request runs, but the request only when it ends. So one long request that accepts nothing
+drags down every scrape in which sound ones finish. It adds the same to each, though, and the quietest shows how much.
+"""
+
+from collections import deque
+
+from dflash_operator.guard.counters import Counters
+
+# Just under the usual scrape interval. Shorter slices hold too few drafts to tell an acceptance.
+_SLICE_SECONDS = 4
+_SLICES = 8
+# Under a steady load every slice is alike, and what is left of one after taking away another is noise.
+_LEAST_LEFT = 0.1
+
+
+class Background:
+    def __init__(self) -> None:
+        self._paces: deque[tuple[float, float]] = deque(maxlen=_SLICES)
+        """Drafts and accepted tokens a second."""
+        self._drafts = self._accepted = self._seconds = 0.0
+
+    def record(self, gain: Counters, seconds: float) -> None:
+        self._drafts += gain.drafts
+        self._accepted += gain.accepted_tokens
+        self._seconds += seconds
+        if self._seconds >= _SLICE_SECONDS:
+            self._paces.append((self._drafts / self._seconds, self._accepted / self._seconds))
+            self._drafts = self._accepted = self._seconds = 0.0
+
+    def lift(self, gain: Counters, seconds: float) -> float:
+        """How many times higher the gain's acceptance is without the background. Never under 1: it only acquits."""
+        drafts, accepted = min(self._paces, default=(0, 0))
+        drafts_left = 1 - drafts * seconds / gain.drafts
+        if drafts_left < _LEAST_LEFT or not gain.accepted_tokens:
+            return 1
+        accepted_left = 1 - accepted * seconds / gain.accepted_tokens
+        return max(1, accepted_left / drafts_left)

@@ -1,0 +1,64 @@
+"""Recorded counters, turned back into the rounds of scrapes that the operator would have made."""
+
+import heapq
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import compress, groupby, pairwise
+from operator import itemgetter, ne
+
+from dflash_operator.guard.counters import Counters, FailedScrape, Sample
+
+Round = tuple[float, dict[str, Sample | FailedScrape]]
+
+_MISSED = FailedScrape("nothing was recorded")
+_LONGEST_PAUSE_IN_A_ROUND = 60
+
+
+@dataclass(frozen=True)
+class PodHistory:
+    """Columns of the same length, in the order of time."""
+
+    times: Sequence[float]
+    requests: Sequence[float]
+    drafts: Sequence[float]
+    draft_tokens: Sequence[float]
+    accepted_tokens: Sequence[float]
+
+
+def rounds(pods: Mapping[str, PodHistory]) -> Iterator[Round]:
+    """Prometheus scrapes each pod at its own moment, so a round lasts until one comes up again.
+
+    A pod is in every round from its first sample to its last.
+    """
+    present: dict[str, Sample | FailedScrape] = {}
+    scraped: dict[str, Sample] = {}
+    now = 0.0
+    merged = heapq.merge(*(_samples(name, history) for name, history in pods.items()), key=itemgetter(0))
+    for time, group in groupby(merged, key=itemgetter(0)):
+        samples = {name: sample for _, name, sample in group}
+        if not scraped.keys().isdisjoint(samples) or (scraped and time - now > _LONGEST_PAUSE_IN_A_ROUND):
+            present |= scraped
+            yield now, present
+            present, scraped = {name: _MISSED for name in present if pods[name].times[-1] > now}, {}
+        scraped |= samples
+        now = time
+    yield now, present | scraped
+
+
+def _samples(name: str, history: PodHistory) -> Iterator[tuple[float, str, Sample]]:
+    """A query's step can be shorter than the scrape interval. The repeats would make a busy pod look idle."""
+    echo = 2 * _shortest_change(history)
+    columns = (history.requests, history.drafts, history.draft_tokens, history.accepted_tokens)
+    last, changed_at, sample = None, 0.0, Sample(Counters())
+    for time, values in zip(history.times, zip(*columns, strict=True), strict=True):
+        if values != last:
+            last, changed_at, sample = values, time, Sample(Counters(*values))
+        elif time - changed_at < echo:
+            continue
+        yield time, name, sample
+
+
+def _shortest_change(history: PodHistory) -> float:
+    """The least time between two changes, which on a busy pod is the scrape interval."""
+    changes = compress(history.times[1:], map(ne, history.drafts, history.drafts[1:]))
+    return min((later - earlier for earlier, later in pairwise(changes)), default=0)

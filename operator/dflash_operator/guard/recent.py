@@ -1,0 +1,37 @@
+"""The last few dozen requests: enough for a figure to show, and to call traffic sound again."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+
+from dflash_operator.guard.counters import Counters
+from dflash_operator.guard.evidence import Batch
+from dflash_operator.guard.floors import Floor, is_missed
+
+_REQUESTS = 30
+
+
+class Recent:
+    def __init__(self) -> None:
+        # Each holds a request at least.
+        self._batches: deque[Batch] = deque(maxlen=_REQUESTS)
+
+    def extend(self, batches: Iterable[Batch]) -> None:
+        self._batches.extend(batches)
+
+    def since(self, time: float) -> list[Batch]:
+        return [batch for batch in self._batches if batch.at >= time]
+
+    def total(self) -> Counters:
+        total = Counters()
+        for batch in reversed(self._batches):
+            total += batch.counters
+            if total.requests >= _REQUESTS:
+                break
+        return total
+
+    def clears(self, floors: Sequence[Floor], *, after: float) -> bool:
+        """Whether there are enough, all of them later than the time, and together they meet every floor."""
+        if sum(batch.counters.requests for batch in self._batches if batch.at > after) < _REQUESTS:
+            return False
+        total = self.total()
+        return not any(is_missed(floor, total) for floor in floors)

@@ -1,0 +1,103 @@
+"""Sorts Prometheus's series into the history of each pod's counters."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from dflash_operator.engines.base import CounterNames
+from dflash_operator.guard.history import PodHistory
+from dflash_operator.probe.prometheus_reply import Series, UnusableReply
+
+_Labels = tuple[tuple[str, str], ...]
+
+_WITHIN_A_POD = frozenset({"__name__", "engine", "finished_reason"})
+_NAMING_A_POD = ("pod", "kubernetes_pod_name", "pod_name", "instance")
+# A pod that is scraped twice must not count twice.
+_NAMING_A_SCRAPER = frozenset({"job", "service", "endpoint", "prometheus", "prometheus_replica"})
+
+
+def pod_histories(found: Sequence[Series], names: CounterNames) -> dict[str, PodHistory]:
+    wanted = (names.requests, names.drafts, names.draft_tokens, names.accepted_tokens)
+    counters = [[series for series in found if _is_named(series, name) and series.times] for name in wanted]
+    _check(found, dict(zip(wanted, counters, strict=True)))
+    # A label that only some of the counters have cannot be the pod's.
+    shared = set.intersection(*({label for series in counter for label in series.labels} for counter in counters))
+    pods: defaultdict[_Labels, list[list[Series]]] = defaultdict(lambda: [[] for _ in wanted])
+    for index, counter in enumerate(counters):
+        for series in counter:
+            pods[tuple(pair for pair in _identity(series) if pair[0] in shared - _WITHIN_A_POD)][index].append(series)
+    histories = {labels: _history(pod) for labels, pod in pods.items() if all(pod)}
+    histories = {labels: history for labels, history in histories.items() if history.times}
+    if not histories:
+        raise UnusableReply(
+            "no pod has all four counters at the same moments: query them together, with the labels that they have"
+        )
+    return dict(zip(_pod_names(list(histories)), histories.values(), strict=True))
+
+
+def _is_named(series: Series, name: str) -> bool:
+    # Some collectors write the colon as an underscore.
+    return series.labels.get("__name__") in (name, name.replace(":", "_"))
+
+
+def _check(found: Sequence[Series], counters: Mapping[str, Sequence[Series]]) -> None:
+    selector = '{__name__=~"' + "|".join(counters) + '"}'
+    if not found:
+        raise UnusableReply(f"the query matched no series: check its labels and its times, starting from {selector}")
+    if not any("__name__" in series.labels for series in found):
+        raise UnusableReply(
+            f"its series have no __name__, as after rate() or sum(): ask for the counters themselves, with {selector}"
+        )
+    if missing := [name for name, counter in counters.items() if not counter]:
+        raise UnusableReply(
+            f"it has no values of {', '.join(missing)}: ask for {selector}, over a time when the engine was speculating"
+        )
+    models = {series.labels.get("model_name") for counter in counters.values() for series in counter}
+    if len(named := sorted(filter(None, models))) > 1:
+        raise UnusableReply(
+            f"it mixes {len(named)} models ({', '.join(named[:5])}), and a floor suits one: add"
+            f' model_name="{named[0]}" to the query'
+        )
+
+
+def _identity(series: Series) -> _Labels:
+    ignored = _NAMING_A_SCRAPER if any(label in series.labels for label in _NAMING_A_POD) else ()
+    return tuple(sorted(pair for pair in series.labels.items() if pair[0] not in ignored))
+
+
+def _pod_names(pods: Sequence[_Labels]) -> list[str]:
+    """The first well-known label that tells them all apart, or else every label in which they differ."""
+    for label in _NAMING_A_POD:
+        names = [dict(labels).get(label, "") for labels in pods]
+        if all(names) and len(set(names)) == len(names):
+            return names
+    common = set.intersection(*map(set, pods))
+    return [",".join("=".join(pair) for pair in labels if pair not in common) or "engine" for labels in pods]
+
+
+def _history(counters: Sequence[Sequence[Series]]) -> PodHistory:
+    """Keep the moments at which every counter has a value."""
+    moments = ({time for series in counter for time in series.times} for counter in counters)
+    complete = next(moments)
+    for others in moments:
+        complete &= others
+    times = array("d", sorted(complete))
+    return PodHistory(times, *(_total(counter, times) for counter in counters))
+
+
+def _total(counter: Sequence[Series], times: "array[float]") -> "array[float]":
+    """Sum a counter over its engines and reasons. Series with the same labels are pieces of one."""
+    pieces: defaultdict[_Labels, list[Series]] = defaultdict(list)
+    for series in counter:
+        pieces[_identity(series)].append(series)
+    columns = [_values_at(times, series) for series in pieces.values()]
+    return array("d", map(sum, zip(*columns, strict=True)))
+
+
+def _values_at(times: "array[float]", pieces: Sequence[Series]) -> "array[float]":
+    """A series is zero until it appears, and keeps its value across a gap."""
+    if pieces[0].times == times:
+        return pieces[0].values
+    known = {time: value for series in pieces for time, value in zip(series.times, series.values, strict=True)}
+    value = 0.0
+    return array("d", (value := known.get(time, value) for time in times))
