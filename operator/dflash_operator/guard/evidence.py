@@ -65,8 +65,8 @@ class Fall:
         return min(score, 2.4 + batch.weight / 7, 0.49 * self.threshold)
 
 
-COLLAPSE = Fall(slack=0.7, deepest=2.0, threshold=9, overall_share=0.75)
-SAG = Fall(slack=0.12, deepest=0.7, threshold=15, overall_share=0.75)
+COLLAPSE = Fall(slack=0.7, deepest=2.0, threshold=9, overall_share=0.67)
+SAG = Fall(slack=0.12, deepest=0.7, threshold=15, overall_share=0.67)
 NEAR_MISS = Fall(slack=0.04, deepest=0.7, threshold=120, overall_share=1)
 
 
