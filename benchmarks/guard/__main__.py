@@ -22,11 +22,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--rates", type=float, nargs="+", default=[0.5, 6, 120], help="requests a minute, over all pods"
     )
-    parser.add_argument(
-        "--seeds", type=int, nargs="+", default=[1, 2, 3], help="each gives a healthy run and its falls"
-    )
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2], help="each gives a healthy run and its falls")
     parser.add_argument("--days", type=float, default=30, help="of a healthy run")
-    parser.add_argument("--falls", type=int, default=60, help="to each length, for each seed")
+    parser.add_argument("--falls", type=int, default=50, help="to each length, for each seed")
     parser.add_argument("--pods", type=int, default=1, help="that share the requests")
     parser.add_argument("--healthy-length", type=float, default=3.5, help="before any fall")
     parser.add_argument("--floor", choices=list(_FLOORS), default="length", help="the same level, stated either way")
@@ -44,7 +42,7 @@ def print_rows(rate: float, outcomes: Mapping[str, Outcome]) -> None:
         cells = [f"{outcome.false_alarms:,}"]
         for delay, guards in zip(outcome.delays, outcomes[GUARD].delays, strict=True):
             sooner = ", **sooner**" if delay.seconds < guards.seconds else ""
-            cells.append(f"{delay.requests:,.0f} requests, {delay.seconds:,.0f} s{sooner}")
+            cells.append(f"{delay.requests:,.0f} req, {delay.seconds:,.0f} s{sooner}")
         judged = (f"{'pass' if met else 'MISS'}: {cell}" for met, cell in zip(goals_met(outcome), cells, strict=True))
         print(f"| {rate:g} | {name} | {' | '.join(judged)} |", flush=True)
 

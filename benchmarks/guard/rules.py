@@ -54,7 +54,7 @@ class FixedWindow:
             index = int(np.searchsorted(failed, failed[index] + self.seconds))
 
     def _gains(self, pod: Trace, checks: Column) -> Column:
-        times, totals = pod.times[pod.answered], pod.gains.cumsum(axis=0)[pod.answered]
+        times, totals = pod.increase
         first = np.minimum(np.searchsorted(times, checks - self.seconds), len(times) - 1)
         last = np.maximum(np.searchsorted(times, checks, side="right") - 1, first)
         gains: Column = totals[last] - totals[first]
@@ -73,5 +73,8 @@ def flagger(least_length: float) -> FixedWindow:
 
 def scrapes_of(trace: Trace) -> Iterator[Sample | FailedScrape]:
     columns = (*trace.totals.T.tolist(), trace.answered.tolist())
+    sample = Sample(Counters())
     for requests, drafts, accepted, answered in zip(*columns, strict=True):
-        yield Sample(Counters(requests, drafts, drafts * SPECULATIVE_TOKENS, accepted)) if answered else _MISSED
+        if (requests, drafts) != (sample.counters.requests, sample.counters.drafts):
+            sample = Sample(Counters(requests, drafts, drafts * SPECULATIVE_TOKENS, accepted))
+        yield sample if answered else _MISSED

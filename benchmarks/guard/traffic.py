@@ -1,6 +1,7 @@
 """Simulated traffic, and the counters that a pod's scrapes would show of it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,6 +46,11 @@ class Trace:
     totals: Column
     answered: NDArray[np.bool_]
     arrivals: Column
+
+    @cached_property
+    def increase(self) -> tuple[Column, Column]:
+        """The times of the scrapes that were answered, and the totals at each as if no restart had reset them."""
+        return self.times[self.answered], self.gains.cumsum(axis=0)[self.answered]
 
 
 def simulate(traffic: Traffic, random: np.random.Generator) -> Trace:

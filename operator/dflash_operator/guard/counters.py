@@ -5,6 +5,9 @@ from itertools import zip_longest
 
 from dflash_operator.api.reports import Acceptance
 
+COUNT_LIMIT = 2.0**64
+"""No counter reaches it, and sums of values under it stay finite."""
+
 
 @dataclass(frozen=True, slots=True)
 class Counters:
@@ -44,13 +47,16 @@ class Counters:
         return Acceptance(rate=self.rate, length=self.length, per_position=per_position)
 
     def _combine(self, other: "Counters", sign: int) -> "Counters":
-        positions = zip_longest(self.accepted_by_position, other.accepted_by_position, fillvalue=0.0)
+        positions = self.accepted_by_position
+        if other.accepted_by_position:
+            pairs = zip_longest(positions, other.accepted_by_position, fillvalue=0.0)
+            positions = tuple(ours + sign * theirs for ours, theirs in pairs)
         return Counters(
             self.requests + sign * other.requests,
             self.drafts + sign * other.drafts,
             self.draft_tokens + sign * other.draft_tokens,
             self.accepted_tokens + sign * other.accepted_tokens,
-            tuple([ours + sign * theirs for ours, theirs in positions]),
+            positions,
         )
 
 

@@ -102,8 +102,10 @@ class Evidence:
     def add(self, batches: Sequence[Batch]) -> Proof | None:
         """Take the batches of one round of scrapes. A sum that reaches its threshold starts afresh."""
         proof = None
+        any_short = any(batch.shortfall > 0 for batch in batches)
         for cusum in self._sums:
-            cusum.add(batches)
+            if cusum.score or any_short:
+                cusum.add(batches)
             if cusum.score >= cusum.fall.threshold:
                 cusum.score = 0
                 proof = proof or self._confirm(cusum, batches[0].at)

@@ -56,7 +56,7 @@ class WatchedPod:
             self._background = Background()
             self._unfinished, self._unfinished_seconds = _NOTHING, 0.0
             return None
-        self._unfinished += gain
+        self._unfinished = gain if self._unfinished is _NOTHING else self._unfinished + gain
         self._unfinished_seconds += seconds if gain.drafts else 0
         batch = self._finish(now) if self._unfinished.requests >= 1 else None
         self._background.record(gain, seconds)

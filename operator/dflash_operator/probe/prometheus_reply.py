@@ -1,12 +1,13 @@
 """Reads the series out of saved replies of Prometheus's query API."""
 
 import json
-import math
 import re
 from array import array
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+from dflash_operator.guard.counters import COUNT_LIMIT
 
 _WHITESPACE = re.compile(r"[\s\ufeff]*")
 _YEAR_9999 = 253_370_764_800
@@ -62,8 +63,8 @@ def _pack(entry: dict[str, Any]) -> object:
             raise UnusableReply(f"{point!r:.60} is not a [time, value] pair: {_SAVE_THE_REPLY}") from None
         if not 0 <= time < _YEAR_9999:
             raise UnusableReply(f"{time:.0f} is not a time in Unix seconds: {_SAVE_THE_REPLY}")
-        # NaN marks a series as stale. No counter is negative or infinite.
-        if 0 <= value < math.inf:
+        # This also drops NaN, which marks a series as stale.
+        if 0 <= value < COUNT_LIMIT:
             series.times.append(time)
             series.values.append(value)
     return series

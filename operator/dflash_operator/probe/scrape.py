@@ -1,6 +1,5 @@
 """Reads an engine's counters from its metrics page."""
 
-import math
 import re
 from collections import Counter
 from dataclasses import astuple
@@ -9,7 +8,7 @@ import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
 from dflash_operator.engines.base import CounterNames
-from dflash_operator.guard.counters import Counters, FailedScrape, Sample
+from dflash_operator.guard.counters import COUNT_LIMIT, Counters, FailedScrape, Sample
 from dflash_operator.probe.http import Unreadable, get
 
 _PROCESS_STARTED = "process_start_time_seconds"
@@ -32,7 +31,7 @@ def parse_metrics(page: bytes, names: CounterNames) -> Sample:
     by_position: Counter[int] = Counter()
     try:
         for name, labels, value in _series(page, (*astuple(names), _PROCESS_STARTED)):
-            if not (math.isfinite(value) and value >= 0):
+            if not 0 <= value < COUNT_LIMIT:
                 raise ValueError(f"{name} is {value}")
             totals[name] = totals.get(name, 0) + value
             if name == names.accepted_by_position:

@@ -84,6 +84,7 @@ def test_a_page_of_another_life_has_no_difference(page):
         (PAGE.replace(b"120.0", b"NaN"), "is nan"),
         (PAGE.replace(b"120.0", b"+Inf"), "is inf"),
         (PAGE.replace(b"120.0", b"-1"), "is -1"),
+        (PAGE.replace(b"120.0", b"1e308"), "is 1e+308"),
         (PAGE.replace(b"120.0", b"many"), "malformed"),
         (PAGE.replace(b"120.0", b"9" * 400), "malformed"),
         (PAGE.replace(b'"1"} 50', b'"one"} 50'), "malformed"),
