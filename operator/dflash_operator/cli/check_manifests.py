@@ -23,6 +23,11 @@ from dflash_operator.models.faults import InputError
 from dflash_operator.models.limits import MAX_CONFIG_BYTES, MAX_NESTING, in_units
 
 _MAX_VALUES = 100_000
+_PASTED = {
+    "\t": "Indent with spaces, not tabs",
+    "\xa0": "Replace the non-breaking spaces with plain ones",
+    "```": "Remove the Markdown fence",
+}
 _TOP_LEVEL = ("apiVersion", "kind", "metadata", "spec", "status")
 
 
@@ -78,13 +83,20 @@ def _documents(file: str, source: str) -> Iterator[Any]:
     except DamageError as error:
         raise InputError("BadManifest", f"{source} {error}: save it as UTF-8") from None
     except yaml.MarkedYAMLError as error:
-        # Its own text quotes the line, which may be part of a Secret.
-        where = f"line {error.problem_mark.line + 1}" if error.problem_mark else "its end"
-        raise InputError("BadManifest", f"{source} is not valid YAML at {where}: {error.problem}") from None
+        raise InputError("BadManifest", f"{source} is not valid YAML{_where_and_why(error)}") from None
     except (yaml.YAMLError, ValueError, LookupError):
         raise InputError("BadManifest", f"{source} is not valid YAML: it holds an odd character or value") from None
     except RecursionError:
         raise InputError("BadManifest", f"{source} is nested over {MAX_NESTING} levels deep") from None
+
+
+def _where_and_why(error: yaml.MarkedYAMLError) -> str:
+    """The error's own text quotes the line, which may hold a secret."""
+    if not (mark := error.problem_mark):
+        return f": {error.problem}"
+    nearby = "\n".join((mark.buffer or "").split("\n")[max(0, mark.line - 1) : mark.line + 1])
+    hints = "".join(f". {hint}" for character, hint in _PASTED.items() if character in nearby)
+    return f" at line {mark.line + 1}: {error.problem}{hints}"
 
 
 def _candidates(text: str) -> Iterator[str]:
@@ -122,7 +134,7 @@ def _is_ours(document: Any) -> bool:
 def _resource(source: str, document: dict[Any, Any]) -> Resource:
     document = _as_json(source, document)
     metadata = document.get("metadata")
-    name = str(metadata.get("name", KIND)) if isinstance(metadata, dict) else KIND
+    name = str(metadata.get("name") or KIND) if isinstance(metadata, dict) else KIND
     where = f"{name} in {source}"
     problems = [f"{key}: {_no_such_field(key, _TOP_LEVEL)}" for key in document if key not in _TOP_LEVEL]
     for key, right in (("apiVersion", API_VERSION), ("kind", KIND)):

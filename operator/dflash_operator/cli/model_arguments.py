@@ -1,7 +1,9 @@
 """What check and fetch have in common: the arguments that name models, and how a fault ends them."""
 
 import argparse
+import io
 import re
+import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -28,6 +30,8 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_to_an_end(options: argparse.Namespace, work: Callable[[argparse.Namespace], ExitStatus]) -> ExitStatus:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names may hold what the terminal's encoding lacks
     try:
         return work(options)
     except FaultError as error:

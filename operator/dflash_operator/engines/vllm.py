@@ -70,13 +70,8 @@ def _batch_limits(launch: Launch) -> tuple[int, int]:
 def _speculative_config(launch: Launch) -> str | None:
     if launch.method == "none":
         return None
-    return json.dumps(
-        {
-            "method": launch.method,
-            "model": launch.drafter_path,
-            "num_speculative_tokens": launch.num_speculative_tokens,
-        }
-    )
+    model = {"model": launch.drafter_path} if launch.drafter_path else {}
+    return json.dumps({"method": launch.method, **model, "num_speculative_tokens": launch.num_speculative_tokens})
 
 
 def _flag_of(argument: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import cached_property
 
 from dflash_operator.models.body import FULL, LINEAR, Body, Expected
 from dflash_operator.models.config import Config
@@ -47,7 +48,7 @@ class Target:
         interval = self.config.whole(f"{prefix}full_attention_interval") or 1
         return tuple(LINEAR if (layer + 1) % interval else FULL for layer in range(self.body.layers or 0))
 
-    @property
+    @cached_property
     def tensors(self) -> Mapping[str, Tensor] | None:
         """The language model's, by the names that they have with no vision tower around them."""
         if self.repo.tensors is None:

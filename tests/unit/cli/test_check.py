@@ -190,6 +190,13 @@ def test_standard_input(check, check_file, monkeypatch):
     assert check("-f", "-") == check_file(MANIFEST)
 
 
+def test_a_terminal_that_has_only_ascii(check_file, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", terminal := io.TextIOWrapper(io.BytesIO(), encoding="ascii", write_through=True))
+        assert check_file(MANIFEST.replace("tiny", "café")).status == 0
+    assert b"resource caf\\xe9" in terminal.buffer.getvalue()
+
+
 def test_overrides_keep_their_nulls_and_exponents(check_file):
     done = check_file(MANIFEST + "    configOverrides: {rope_theta: 1e7, hidden_act: null}", "-o", "json")
     config = json.loads(done.out)["drafterConfig"]
@@ -241,7 +248,9 @@ BOMB = "".join(f"\n      l{n + 1}: &l{n + 1} [{', '.join([f'*l{n}'] * 9)}]" for 
         (MANIFEST + "  guard: {minAcceptanceRate: 10}", "10 % is 0.1"),
         (MANIFEST + "  engine: {version: 0.35}", "in quotes"),
         (f"a: b\n---\n{MANIFEST}  target: {{uri: a/b}}", "line 10: target is there twice"),
-        (MANIFEST + "\tgpu: {}", "line 8"),
+        (MANIFEST + "\tgpu: {}", "Indent with spaces"),
+        (MANIFEST.replace(": ", ":\xa0", 1), "non-breaking spaces"),
+        (f"```yaml\n{MANIFEST}```", "Remove the Markdown fence"),
         (MANIFEST + "    configOverrides: &loop {a: *loop}", "too large or too deep"),
         (MANIFEST + "    configOverrides:\n      l0: &l0 x" + BOMB, "too large or too deep"),
         (MANIFEST + "    configOverrides: " + "{a: " * 5000, "levels deep"),

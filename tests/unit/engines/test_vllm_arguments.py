@@ -19,6 +19,14 @@ def test_the_method_is_always_given():
     assert config == {"method": "dflash", "model": "/store/drafter", "num_speculative_tokens": 15}
 
 
+@pytest.mark.parametrize("method", ["mtp", "ngram"])
+def test_a_method_without_a_drafter_names_no_model(method):
+    config = Flags(arguments(method=method, drafter_path=None, num_speculative_tokens=3)).text(
+        "--speculative-config", ""
+    )
+    assert json.loads(config) == {"method": method, "num_speculative_tokens": 3}
+
+
 @pytest.mark.parametrize("tokens", [1, 7, 15, 4000])
 @pytest.mark.parametrize("sequences", [None, 1, 1024])
 def test_every_sequence_has_room_for_its_drafts(tokens, sequences):

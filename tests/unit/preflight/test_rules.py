@@ -268,6 +268,19 @@ def test_all_findings_come_at_once_and_the_gravest_first(tmp_path):
     assert codes == ["TokenizerMissing", "TensorMissing", "MaskTokenOutOfRange", "DrafterKeyDefaulted"]
 
 
+@pytest.mark.parametrize(
+    ("change", "usable"),
+    [
+        (lambda p: p.remove("drafter/config.json"), {"ngram": 4, "none": 0}),
+        (lambda p: p.target(hybrid=True).served(num_speculative_tokens=7), {"mtp": 3, "ngram": 4, "none": 0}),
+        (lambda p: p.target(hybrid=True).tensors("target", drop=("mtp",)), {"ngram": 4, "none": 0}),
+        (lambda p: p.remove("target/tokenizer.json"), {}),
+    ],
+)
+def test_the_report_tells_which_fallbacks_would_pass(tmp_path, change, usable):
+    assert change(Pair(tmp_path)).judge().usable_fallbacks == usable
+
+
 def test_a_file_cannot_put_escape_codes_on_the_terminal(tmp_path):
     [finding] = Pair(tmp_path).tensors(add={"\x1b[2J\ud800": (1,)}).complaints()
     assert finding.message.isprintable()
