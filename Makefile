@@ -8,7 +8,7 @@ help: ## List the commands
 	@sed -n 's/^\([a-z0-9]*\):.*## /make \1\t/p' Makefile
 
 demo: ## Play the founding incident on real vLLM; KEEP=1 leaves the cluster up
-	@$(PYTHON) tests/demo/platform_check.py
+	@$(PYTHON) -m tests.demo.platform_check
 	@$(MAKE) --no-print-directory $(INSTALLED)
 	@$(BIN)/python -m tests.demo $(if $(KEEP),--keep)
 

@@ -95,7 +95,8 @@ def test_several_replicas_are_replaced_one_at_a_time_under_a_budget(bench, qwen)
     assert evict(two) is None
 
     qwen.kubectl("scale", "dfd/qwen", "--replicas=1")
-    eventually(lambda: evict(two))
+    eventually(lambda: not qwen.children("poddisruptionbudgets", "policy/v1"))
+    assert evict(two)
 
 
 def test_zero_replicas_checks_and_fetches_but_takes_no_gpu(bench, qwen):

@@ -1,6 +1,7 @@
 """Turns a container's spec into processes of the host."""
 
 import os
+from pathlib import Path
 
 from .environment import expand, resolve_environment
 from .errors import Blocked, ImageMissing
@@ -31,6 +32,7 @@ class Launcher:
             if not source.exists():
                 source.mkdir(parents=True)
             self._paths[mount["mountPath"].rstrip("/")] = str(source)
+            self._link_into_parent(Path(mount["mountPath"]), source)
 
     def start(self):
         return self.execute(
@@ -59,6 +61,15 @@ class Launcher:
 
     def as_in_container(self, text):
         return translate_paths(text, {host: inside for inside, host in self._paths.items()})
+
+    def _link_into_parent(self, mount_path, source):
+        """A program may be told only the folder above its mounts."""
+        if not mount_path.parent.exists():
+            parent = self._home / "parents" / mount_path.parent.relative_to("/")
+            parent.mkdir(parents=True, exist_ok=True)
+            (parent / mount_path.name).unlink(missing_ok=True)
+            (parent / mount_path.name).symlink_to(source)
+            self._paths.setdefault(str(mount_path.parent), str(parent))
 
     def _on_host(self, text):
         return translate_paths(text, self._paths)

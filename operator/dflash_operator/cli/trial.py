@@ -9,14 +9,13 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import aiohttp
-from pydantic import ValidationError
 
 from dflash_operator.api.names import TRIAL_KEY_VARIABLE
 from dflash_operator.api.reports import ExitStatus, Fault, JobMessage, TrialReport
-from dflash_operator.api.spec import Guard
+from dflash_operator.cli.floors import add_floor_arguments, chosen_floors
 from dflash_operator.cli.reporting import add_output_arguments, give_up, leave_message
 from dflash_operator.engines.registry import DEFAULT_ENGINE, ENGINES
-from dflash_operator.guard.floors import Floor, floors_of
+from dflash_operator.guard.floors import Floor
 from dflash_operator.probe.prompts import UnusablePrompts, built_in_prompts, read_prompts
 from dflash_operator.probe.trial import NoVerdict, Trial
 
@@ -30,8 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     goal.add_argument("--list-prompts", action="store_true", help="print the prompts as JSON and send nothing")
     parser.add_argument("--prompts", type=Path, metavar="FILE", help="one prompt a line; built-in ones by default")
     parser.add_argument("--engine", choices=sorted(ENGINES), default=DEFAULT_ENGINE)
-    parser.add_argument("--min-acceptance-length", type=float, default=Guard().min_acceptance_length, metavar="L")
-    parser.add_argument("--min-acceptance-rate", type=float, metavar="R", help="from 0 to 1")
+    add_floor_arguments(parser)
     parser.add_argument(
         "--expect-speculation", action=argparse.BooleanOptionalAction, help="fail an engine that drafts nothing"
     )
@@ -42,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     try:
-        floors = _floors(options)
+        floors = chosen_floors(options)
         prompts = read_prompts(options.prompts) if options.prompts else built_in_prompts()
         headers = _authorization()
     except (UnusablePrompts, ValueError) as error:
@@ -82,16 +80,6 @@ def _engine_url(text: str) -> str:
     if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or "@" in url.netloc:
         raise argparse.ArgumentTypeError("write the engine's address, such as http://localhost:8000, with no login")
     return f"{url.scheme}://{url.netloc}{url.path.rstrip('/').removesuffix('/v1')}"
-
-
-def _floors(options: argparse.Namespace) -> tuple[Floor, ...]:
-    given = {"minAcceptanceLength": options.min_acceptance_length, "minAcceptanceRate": options.min_acceptance_rate}
-    try:
-        guard = Guard.model_validate(given)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise ValueError(f"{problem['input']:g} is no floor: {problem['msg']}") from error
-    return floors_of(guard.min_acceptance_length, guard.min_acceptance_rate)
 
 
 def _authorization() -> dict[str, str]:

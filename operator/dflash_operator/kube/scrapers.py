@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 import aiohttp
 
 from dflash_operator.engines.registry import ENGINES
-from dflash_operator.guard.watch import FailedScrape, Reading, Watch
+from dflash_operator.guard.counters import FailedScrape
+from dflash_operator.guard.watch import Reading, Watch
 from dflash_operator.kube.metrics import Metrics
 from dflash_operator.kube.snapshot import Key
 from dflash_operator.kube.work_queue import WorkQueue
@@ -71,7 +72,8 @@ class Scrapers:
     async def _take_round(self, key: Key, post: _Post) -> None:
         urls, counters = post.order.urls, ENGINES[post.order.engine].counters
         results = await asyncio.gather(*(scrape(self._session, u, counters, _TIMEOUT_SECONDS) for u in urls.values()))
-        post.watch.record(dict(zip(urls, results, strict=True)), time.time())
+        if breach := post.watch.record(dict(zip(urls, results, strict=True)), time.time()):
+            log.info("%s: breach by revision %s: %s", key, post.order.revision, breach.summary)
         before, post.reading = post.reading, post.watch.reading
         failures = sum(isinstance(result, FailedScrape) for result in results)
         self._metrics.scraped(key, post.order.revision, post.reading.acceptance, failures)

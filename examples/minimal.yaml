@@ -1,0 +1,7 @@
+# The founding pair, on one node with two RTX A6000s.
+apiVersion: serving.dflash.dev/v1alpha1
+kind: DFlashDeployment
+metadata: {name: qwen}
+spec:
+  target: {uri: hf://Qwen/Qwen3.6-27B}
+  drafter: {uri: hf://z-lab/Qwen3.6-27B-DFlash}

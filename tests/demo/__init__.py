@@ -1,0 +1,1 @@
+"""The founding incident, played on real vLLM: `make demo`."""

@@ -1,0 +1,53 @@
+"""The demo's four steps on real vLLM. They build on each other, so they run in order on one cluster."""
+
+import pytest
+
+from tests.demo.narrator import Narrator
+from tests.demo.story import Story
+from tests.harness.bench import uids
+from tests.harness.real_platform import NODE, real_platform
+
+
+@pytest.fixture(scope="module")
+def story():
+    with real_platform(print) as platform:
+        yield Story(platform, Narrator())
+
+
+@pytest.fixture(scope="module")
+def sound(story):
+    return story.a_sound_drafter_serves()
+
+
+def test_a_sound_drafter_serves(story, sound):
+    assert sound["conditions"]["Ready"]["status"] == "True"
+    assert sound["acceptance"]["length"] > 3
+    assert sound["tokensPerSecond"] > 0
+    assert [pod["spec"]["nodeName"] for pod in story.deployment.engine_pods()] == [NODE]
+    reply = story.deployment.chat(story.platform.models.prompts[0], model="HuggingFaceTB/SmolLM2-135M-Instruct")
+    assert reply["choices"][0]["message"]["content"].strip()
+
+
+def test_bare_weights_are_refused_before_any_engine_starts(story, sound):
+    pods = uids(story.deployment.engine_pods())
+    status = story.bare_weights_are_refused()
+    assert "config.json" in status["conditions"]["Stalled"]["message"]
+    assert status["servingRevision"] == sound["servingRevision"]
+    assert uids(story.deployment.engine_pods()) == pods
+
+
+def test_a_guessed_config_passes_the_files_and_fails_its_trial(story, sound):
+    status = story.a_guessed_config_is_rolled_back()
+    message, guess = status["conditions"]["Stalled"]["message"], status["history"][0]
+    assert status["conditions"]["Validated"]["status"] == "True"
+    assert status["servingRevision"] == sound["servingRevision"]
+    assert (guess["outcome"], len(guess["acceptance"]["perPosition"])) == ("Rejected", 7)
+    assert guess["acceptance"]["length"] < 1.5
+    for evidence in ("failed its trial", "rolled back", "by position", "target_layer_ids is", "mask_token_id is"):
+        assert evidence in message
+
+
+def test_the_guard_acts_by_itself_on_live_traffic(story, sound):
+    status = story.the_guard_acts_on_live_traffic()
+    assert f"{sound['servingRevision']} was stopped by the guard" in status["conditions"]["Stalled"]["message"]
+    assert (status["method"], status["conditions"]["Available"]["status"]) == ("none", "True")

@@ -1,0 +1,54 @@
+"""With spare GPUs, real vLLM drops no request in a rollout, nor in one that is rejected."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.harness.platform import DFLASHCTL
+from tests.harness.real_platform import real_platform
+from tests.harness.traffic import steady_load
+from tests.local_cluster.polling import eventually
+
+
+@pytest.fixture(scope="module")
+def platform():
+    # Replies of the stream below outlast this delay, so vLLM itself must finish them.
+    with real_platform(print, gpus=4, drainDelay="1s") as platform:
+        yield platform
+
+
+def test_no_request_fails(platform):
+    smol, prompt = platform.deployment, platform.models.prompts[0]
+    smol.kubectl(
+        "patch", "configmap/trial", "-p", json.dumps({"data": {"prompts": "\n".join(platform.models.prompts[:3])}})
+    )
+    common = {"rollout": {"strategy": "Surge"}, "guard": {"mode": "Observe"}}
+    ngram = {"drafter": None, "speculation": {"method": "ngram"}, "guard": {"minAcceptanceLength": 1}}
+    smol.apply(platform.spec(**common | ngram))
+    assert smol.wait_for_phase("Serving")["method"] == "ngram"
+
+    with steady_load(smol, prompt, clients=2, max_tokens=48, ignore_eos=True) as tally:
+        smol.apply(platform.spec(**common))
+        sound = smol.wait_for_phase("Serving")
+        eventually(lambda: len(smol.engine_pods()) == 1)
+        smol.apply(platform.spec(**common, drafter=platform.guessed_drafter))
+        assert smol.wait_for_phase("RolledBack")["servingRevision"] == sound["servingRevision"]
+    print(f"{len(tally.answered)} streams were answered whole")
+    assert tally.failures == []
+    assert len(set(tally.answered)) == 2
+
+
+def test_a_trial_under_traffic_reads_its_own_acceptance(platform, tmp_path):
+    smol, prompts = platform.deployment, tmp_path / "prompts.txt"
+    smol.apply(platform.spec(rollout={"strategy": "Surge"}, guard={"mode": "Observe"}))
+    smol.wait_for_phase("Serving")
+    prompts.write_text("\n".join(platform.models.prompts[:3]))
+
+    def length(*options):
+        command = [DFLASHCTL, "trial", smol.endpoints()[0], f"--prompts={prompts}", "-o", "json", *options]
+        return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["acceptance"]["length"]
+
+    alone = length()
+    with steady_load(smol, platform.models.unfamiliar_prompts[0], max_tokens=24):
+        assert length("--under-traffic") == pytest.approx(alone, rel=0.2)

@@ -1,0 +1,60 @@
+"""Specs that must be refused, each with what the message must say. The API server and the models are held to both."""
+
+TARGET = {"target": {"uri": "hf://org/repo"}}
+
+
+def with_target(**fields):
+    return TARGET | fields
+
+
+def container(**fields):
+    return with_target(podTemplate={"spec": {"containers": [{"name": "engine", **fields}]}})
+
+
+INVALID = {
+    "a rate of 10": (with_target(guard={"minAcceptanceRate": 10}), "10 % is 0.1"),
+    "a negative rate": (with_target(guard={"minAcceptanceRate": -0.1}), "from 0 to 1"),
+    "a length under 1": (with_target(guard={"minAcceptanceLength": 0.3}), "write 1 or more, such as 1.5"),
+    "zero tokens": (with_target(speculation={"numSpeculativeTokens": 0}), "write method: none"),
+    "words for a duration": (with_target(guard={"probation": "1 hour"}), "such as 90s, 30m or 1h30m"),
+    "days": (with_target(guard={"patience": "1d"}), "such as 90s, 30m or 1h30m"),
+    "a duration with no unit": (with_target(rollout={"startTimeout": 30}), "a duration with its unit"),
+    "a claim and a size": (with_target(storage={"claimName": "c", "size": "1Gi"}), "keep one kind of storage"),
+    "a claim and a host path": (with_target(storage={"claimName": "c", "hostPath": "/m"}), "keep one kind of storage"),
+    "a size with no unit": (with_target(storage={"size": 200}), "such as 200Gi"),
+    "dflash with no drafter": (with_target(speculation={"method": "dflash"}), "write drafter: {uri: hf://org/repo}"),
+    "dots in a claim's path": ({"target": {"uri": "pvc://c/a/../b"}}, "remove '..'"),
+    "dots in a host path": (with_target(storage={"hostPath": "/models/.."}), "remove '..'"),
+    "dots in a revision": ({"target": {"uri": "org/repo", "revision": "a/../b"}}, "remove '..'"),
+    "the root as host path": (with_target(storage={"hostPath": "/"}), "such as /var/lib/models"),
+    "another scheme": ({"target": {"uri": "s3://bucket/model"}}, "write hf://org/repo"),
+    "a line break in a uri": ({"target": {"uri": "hf://org/repo\n"}}, "write hf://org/repo"),
+    "two revisions": ({"target": {"uri": "org/repo@a", "revision": "b"}}, "remove revision"),
+    "negative replicas": (with_target(replicas=-1), "write 0 or more"),
+    "an owned argument": (with_target(engine={"extraArgs": ["--tensor_parallel_size=4"]}), "engine.tensorParallelSize"),
+    "a key of one": (with_target(engine={"extraArgs": ["--speculative-config.model=x"]}), "drafter and speculation"),
+    "a key as an argument": (with_target(engine={"extraArgs": ["--api-key", "k"]}), "engine.apiKeySecretRef"),
+    "GPUs as a resource": (with_target(engine={"resources": {"limits": {"nvidia.com/gpu": 2}}}), "gpu.count"),
+    "a flag as a model name": (with_target(servedModelNames=["--trust-remote-code"]), "does not start with '-'"),
+    "a product with spaces": (with_target(gpu={"product": "RTX A6000"}), "such as NVIDIA-RTX-A6000"),
+    "the serving label": (
+        with_target(podTemplate={"metadata": {"labels": {"serving.dflash.dev/serving": "true"}}}),
+        "the operator sets these labels",
+    ),
+    "the engine's command": (container(command=["sh"]), "use engine.image and engine.extraArgs"),
+    "a mount over the store": (container(volumeMounts=[{"name": "v", "mountPath": "/store/v1"}]), "mount it elsewhere"),
+    "the store's volume": (container(volumeMounts=[{"name": "dflash-store", "mountPath": "/m"}]), "write another"),
+    "a node's name": (with_target(podTemplate={"spec": {"nodeName": "gpu-1"}}), "write nodeSelector"),
+}
+
+VALID = [
+    TARGET,
+    {"target": {"uri": "https://huggingface.co/org/repo/tree/v1.0"}, "drafter": {"uri": "org/repo:refs/pr/2"}},
+    {"target": {"uri": "pvc://claim/a..b/my model"}, "drafter": {"uri": "hf://org/repo", "revision": "step-100"}},
+    with_target(guard={"minAcceptanceRate": 1, "minAcceptanceLength": 1, "probation": "1h30m", "patience": "0.5s"}),
+    with_target(
+        engine={"extraArgs": ["--model-impl=vllm", "--config-format=hf"], "resources": {"requests": {"cpu": 8}}}
+    ),
+    with_target(gpu={"product": "", "count": 0}, storage={"size": "1.5Ti", "retainPolicy": "Delete"}, replicas=0),
+    container(volumeMounts=[{"name": "v", "mountPath": "/storefront", "readOnly": True}], workingDir="/tmp"),
+]

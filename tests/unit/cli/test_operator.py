@@ -1,0 +1,53 @@
+"""`dflashctl operator` says plainly why it cannot start."""
+
+import socket
+
+import pytest
+import yaml
+
+from dflash_operator.cli.main import main
+
+
+def run(capsys, *arguments):
+    status = main(["operator", "--metrics-port=0", *arguments])
+    return status, capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ("gpuCount: 1", "give --job-image"),
+        ("jobImage: x\ngpuCuont: 1", "gpuCuont: Extra inputs are not permitted. The settings are jobImage,"),
+        ("jobImage: x\nscrapeInterval: 0s", "above zero"),
+        ("jobImage: [", "is not valid YAML"),
+        ("- jobImage", "must hold lines such as"),
+    ],
+)
+def test_bad_settings(capsys, tmp_path, settings, cause):
+    (tmp_path / "settings").write_text(settings)
+    status, message = run(capsys, f"--settings={tmp_path / 'settings'}")
+    assert status == 2
+    assert cause in message
+
+
+@pytest.mark.parametrize("content", [None, "", "token: [secret", "just text"])
+def test_a_bad_kubeconfig(capsys, tmp_path, content):
+    if content is not None:
+        (tmp_path / "config").write_text(content)
+    status, message = run(capsys, "--job-image=x", f"--kubeconfig={tmp_path / 'config'}")
+    assert (status, "kubeconfig" in message, "secret" in message) == (2, True, False)
+
+
+def test_an_api_server_that_is_not_there(capsys, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        server = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        config = {
+            "current-context": "c",
+            "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+            "clusters": [{"name": "c", "cluster": {"server": server}}],
+        }
+        (tmp_path / "config").write_text(yaml.safe_dump(config))
+        status, message = run(capsys, "--job-image=x", f"--kubeconfig={tmp_path / 'config'}")
+    assert status == 3
+    assert f"cannot reach {server}" in message

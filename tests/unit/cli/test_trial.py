@@ -1,0 +1,128 @@
+"""`dflashctl trial` against the stand-in engine."""
+
+import codecs
+import contextlib
+import json
+import threading
+
+import pytest
+
+from dflash_operator.cli.main import main
+from dflash_operator.probe.prompts import MOST_BYTES, built_in_prompts
+from tests.harness.deployment import open_chat
+from tests.standins.fake_vllm.model import Model
+from tests.standins.fake_vllm.server import Server
+from tests.standins.repos import write_drafter, write_target
+
+
+@pytest.fixture
+def start_engine(tmp_path):
+    with contextlib.ExitStack() as stack:
+
+        def start(speculating=True, max_length=None, api_key=None, dies=False):
+            drafter = {"method": "dflash", "model": write_drafter(tmp_path / "d"), "num_speculative_tokens": 7}
+            model = Model(write_target(tmp_path / "t"), drafter if speculating else None, max_length)
+            server = stack.enter_context(Server(("127.0.0.1", 0), model, ["m"], api_key, 0, dies))
+            threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+            stack.callback(server.shutdown)
+            return server, f"http://127.0.0.1:{server.server_address[1]}"
+
+        yield start
+
+
+@pytest.fixture
+def trial(capsys, tmp_path):
+    def run(*arguments, prompts=None):
+        if prompts is not None:
+            (tmp_path / "prompts").write_bytes(prompts)
+            arguments += (f"--prompts={tmp_path / 'prompts'}",)
+        status = main(["trial", *arguments, "-o", "json"])
+        # The stand-in runs in this process, and prints its errors.
+        lines = capsys.readouterr().out.splitlines()
+        return status, json.loads("".join(line for line in lines if not line.startswith("ERROR")))
+
+    return run
+
+
+def test_a_sound_engine_passes_and_its_positions_are_drawn(start_engine, capsys):
+    _, url = start_engine()
+    assert main(["trial", f"{url.removeprefix('http://')}/v1/"]) == 0
+    verdict, speed, _, *bars = capsys.readouterr().out.splitlines()
+    assert verdict.startswith("passed: acceptance length 4.")
+    assert speed.endswith(f"over {len(built_in_prompts())} prompts")
+    assert [bar.count("#") for bar in bars] == sorted((bar.count("#") for bar in bars), reverse=True) != [0] * 7
+
+
+@pytest.mark.parametrize(
+    ("arguments", "prompts", "reason"),
+    [((), b"unfamiliar", "LowAcceptanceLength"), (("--min-acceptance-rate=0.9",), b"Hello", "LowAcceptanceRate")],
+)
+def test_each_floor_holds_on_its_own(start_engine, trial, arguments, prompts, reason):
+    status, report = trial(start_engine()[1], *arguments, prompts=prompts)
+    assert (status, report["reason"]) == (1, reason)
+
+
+def test_earlier_and_concurrent_traffic_does_not_count(start_engine, trial):
+    server, url = start_engine()
+    open_chat(url, "unfamiliar", max_tokens=200).close()
+    alone = trial(url, prompts=b"Hello")[1]["acceptance"]["length"]
+
+    count = server.metrics.count_draft
+    server.metrics.count_draft = lambda accepted: [count(each) for each in (accepted, *[0] * 20)]
+    assert trial(url, prompts=b"Hello")[0] == 1
+    assert trial(url, "--under-traffic", prompts=b"Hello")[1]["acceptance"]["length"] == pytest.approx(alone, rel=0.05)
+    assert alone > 3.5
+
+
+def test_no_speculation_only_has_to_answer_unless_some_is_expected(start_engine, trial):
+    _, url = start_engine(speculating=False)
+    assert trial(url, prompts=b"Hello")[1]["reason"] == "Answered"
+    assert trial(url, "--expect-speculation", prompts=b"Hello")[1]["reason"] == "NotSpeculating"
+
+
+def test_an_engine_error_is_a_verdict(start_engine, trial):
+    status, report = trial(start_engine(dies=True)[1])
+    assert (status, report["reason"]) == (1, "EngineError")
+
+
+def test_prompts_that_are_too_long_are_skipped(start_engine, trial):
+    _, url = start_engine(max_length=256)
+    assert trial(url)[1]["requests"] == len(built_in_prompts()) - 2
+    assert trial(url, prompts=b"word " * 300)[1]["fault"]["reason"] == "PromptsRefused"
+
+
+def test_a_missing_key_or_engine_is_no_verdict(start_engine, trial, monkeypatch):
+    server, url = start_engine(api_key="secret")
+    status, report = trial(url)
+    assert (status, report["fault"]["reason"]) == (3, "Unauthorized")
+    monkeypatch.setenv("DFLASH_API_KEY", "secret\n")
+    assert trial(url)[0] == 2
+    monkeypatch.setenv("DFLASH_API_KEY", "secret")
+    assert trial(url, prompts=b"Hello")[0] == 0
+    server.shutdown()
+    server.server_close()
+    assert "Connection refused" in trial(url)[1]["fault"]["message"]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [codecs.BOM_UTF8 + "Grüße\r\n\r\n  two \r\n".encode(), "Grüße\r\ntwo".encode("utf-16"), "Grüße\rtwo".encode()],
+)
+def test_prompts_are_read_as_people_save_them(trial, saved):
+    assert trial("--list-prompts", prompts=saved) == (0, ["Grüße", "two"])
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (b"\n \n", "0 prompts"),
+        (b"a\n" * 201, "201 prompts"),
+        (b"a" * (MOST_BYTES + 1), "over 1 MiB"),
+        ("one\nGrüße".encode("cp1252"), "line 2 of the prompts is not UTF-8"),
+    ],
+    ids=["none", "too many", "too long", "not UTF-8"],
+)
+def test_unusable_prompts_are_refused_with_the_cause(trial, saved, cause):
+    status, report = trial("--list-prompts", prompts=saved)
+    assert status == 2
+    assert cause in report["fault"]["message"]

@@ -1,0 +1,260 @@
+"""A cluster in memory, just real enough for the planner. The integration tests hold the real one to the same ends."""
+
+import hashlib
+import itertools
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+
+from dflash_operator.api.names import GPU_PRODUCT_LABEL, GPU_RESOURCE
+from dflash_operator.api.reports import (
+    Acceptance,
+    CheckReport,
+    FetchReport,
+    Finding,
+    JobMessage,
+    PinnedModel,
+    TrialReport,
+)
+from dflash_operator.api.site import Site
+from dflash_operator.api.spec import Spec
+from dflash_operator.api.status import Status
+from dflash_operator.guard.evidence import Breach
+from dflash_operator.guard.watch import Reading
+from dflash_operator.kube.manifests.engine import pod_template
+from dflash_operator.kube.observe.nodes import demand_of
+from dflash_operator.rollout import actions
+from dflash_operator.rollout.capacity import Node, total
+from dflash_operator.rollout.events import transitions
+from dflash_operator.rollout.jobs import CheckJob, FetchJob
+from dflash_operator.rollout.planner import plan
+from dflash_operator.rollout.revision import Revision
+from dflash_operator.rollout.world import Claim, Crash, Job, Observed, Obstacle, Pod, ReplicaSet, Resource, World
+from tests.standins.repos import changed
+
+TICK = timedelta(seconds=5)
+COLLAPSED = Acceptance(rate=0.02, length=1.14, per_position=[0.1, 0.04])
+# A drafter's name says how it does. "bare" is refused, and "crashing" never starts.
+LENGTHS = {"good": 4.0, "better": 4.4, "weaker": 3.2, "weakest": 2.6, "guessed": 1.1, "mtp": 1.4, "ngram": 1.1}
+
+
+def spec(drafter="good", **changes):
+    source = {"uri": f"acme/{drafter}"} if drafter else None
+    base = {"target": {"uri": "acme/target"}, "rollout": {"surgeTimeout": "10s"}} | (
+        {"drafter": source} if source else {}
+    )
+    return Spec.model_validate(changed(base, changes))
+
+
+def kind_of(setup):
+    return setup.drafter.location.name.removeprefix("acme/") if setup.drafter else setup.method
+
+
+@dataclass
+class Simulation:
+    spec: Spec
+    gpus: dict = field(default_factory=lambda: {"node-1": 2})
+    site: Site = field(default_factory=lambda: Site(jobImage="jobs"))
+    model_size: int = 10**9
+
+    def __post_init__(self):
+        self.now = datetime(2030, 1, 1, tzinfo=UTC)
+        self.status, self.retry, self.events, self.watches = Status(), None, [], ()
+        self.revisions, self.sets, self.pods, self.jobs, self.claims, self.readings = {}, {}, {}, {}, {}, {}
+        self.requests, self.passed, self.cordoned = {}, set(), set()
+        self.service = self.budget = False
+        self._numbers = itertools.count()
+
+    @property
+    def serving(self):
+        """What gets traffic, by the name of its drafter or method."""
+        return sorted(
+            kind_of(self.revisions[pod.revision].record.setup) for pod in self.pods.values() if pod.gets_traffic
+        )
+
+    @property
+    def message(self):
+        return self.status.conditions[0].message
+
+    def apply(self, new_spec):
+        self.spec = new_spec
+        return self.settle()
+
+    def breach(self):
+        breach = Breach("LowAcceptanceLength", "acceptance length 1.14 is low", COLLAPSED, 12, self.now.timestamp())
+        self.readings |= {
+            order.key: Reading(COLLAPSED, breach, has_baseline=True) for order in self.watches if order.urls
+        }
+        return self
+
+    def settle(self, each_tick=lambda: None, most_ticks=400):
+        quiet = 0
+        for _ in range(most_ticks):
+            busy = self.reconcile() | self.advance()
+            each_tick()
+            quiet = 0 if busy else quiet + 1
+            if quiet == 5:
+                return self
+        raise AssertionError(f"It never settles: {self.status.phase}: {plan(self.world()).actions}")
+
+    def reconcile(self, survive=lambda: True):
+        """`survive` says whether the operator lives to make one more write."""
+        decided = plan(self.world())
+        for action in decided.actions:
+            if not survive():
+                return True
+            self._carry_out(action)
+        if not decided.writes_ledger:
+            self.events += transitions(self.status, decided.status)
+            self.status, self.watches = decided.status, decided.watches
+        return bool(decided.actions)
+
+    def advance(self, happens=lambda: True):
+        """Let the controllers, the scheduler and the kubelet each take a step. Return whether anything changed."""
+        self.now += TICK
+        before = (dict(self.pods), dict(self.jobs))
+        for pod in list(self.pods.values()):
+            if happens():
+                self._advance_pod(pod)
+        for each in self.sets.values():
+            if happens():
+                self._fill(each)
+        for job in list(self.jobs.values()):
+            if happens() and not job.ended_at:
+                self.jobs[job.name] = replace(job, message=self._run(self.requests[job.name]), ended_at=self.now)
+        return before != (self.pods, self.jobs)
+
+    def world(self):
+        observed = Observed(
+            list(self.revisions.values()),
+            dict(self.sets),
+            list(self.pods.values()),
+            dict(self.jobs),
+            self.claims,
+            self._nodes(),
+            self.service,
+            self.budget,
+            self.readings,
+        )
+        return World(
+            Resource("ns", "qwen", "uid", 1, self.spec, self.status, self.retry), observed, self.site, self.now
+        )
+
+    def _nodes(self):
+        return {
+            name: Node(
+                name,
+                {GPU_PRODUCT_LABEL: "NVIDIA-RTX-A6000"},
+                {GPU_RESOURCE: count},
+                open=name not in self.cordoned,
+                used=total(pod.requests for pod in self.pods.values() if pod.node == name),
+            )
+            for name, count in self.gpus.items()
+        }
+
+    def _advance_pod(self, pod):
+        if pod.terminating or (pod.node and pod.node not in self.gpus):
+            del self.pods[pod.name]
+            return
+        revision = self.revisions[pod.revision]
+        if pod.node is None:
+            pin = self.sets[pod.revision].node
+            free = [
+                n.name
+                for n in self._nodes().values()
+                if n.open and pin in (None, n.name) and n.has_room(revision.demand)
+            ]
+            refused = pod.unschedulable or Obstacle("Unschedulable", "Insufficient nvidia.com/gpu", self.now)
+            pod = replace(pod, node=free[0], unschedulable=None) if free else replace(pod, unschedulable=refused)
+        elif pod.started_at is None:
+            pod = replace(pod, started_at=self.now, url=f"http://127.0.0.1/{pod.name}")
+        elif kind_of(revision.record.setup) == "crashing":
+            pod = replace(pod, crash=Crash(1, "Error", "ValueError: no"), restarts=2)
+        else:
+            pod = replace(pod, ready=True)
+        self.pods[pod.name] = pod
+
+    def _fill(self, replica_set):
+        live = [pod for pod in self.pods.values() if pod.revision == replica_set.revision and not pod.terminating]
+        live.sort(key=lambda pod: (pod.node is None, not pod.ready, pod.first_to_stop))
+        for pod in live[replica_set.replicas :]:
+            self.pods[pod.name] = replace(pod, terminating=True)
+        for _ in range(replica_set.replicas - len(live)):
+            name, requests = f"pod-{next(self._numbers)}", self.revisions[replica_set.revision].demand.requests
+            self.pods[name] = Pod(name, name, replica_set.revision, requests, serving=replica_set.serving)
+
+    def _run(self, request):
+        if isinstance(request, FetchJob):
+            return JobMessage(fetch=FetchReport(verified=True))
+        if isinstance(request, CheckJob):
+            return JobMessage(check=self._check(request.setup))
+        length = LENGTHS.get(kind_of(request.revision.record.setup))
+        passed = length is None or length >= request.min_length
+        if passed:
+            self.passed.add(request.revision.id)
+        report = TrialReport(
+            passed=passed,
+            reason="Passed" if passed else "LowAcceptanceLength",
+            message=f"length {length}",
+            acceptance=length and Acceptance(rate=(length - 1) / 7, length=length),
+            tokens_per_second=20 * (length or 1),
+        )
+        return JobMessage(trial=report)
+
+    def _check(self, setup):
+        pinned = {
+            role: PinnedModel(commit=hashlib.sha1(source.uri.encode()).hexdigest(), size=self.model_size)
+            for role, source in setup.sources.items()
+        }
+        ok = kind_of(setup) != "bare"
+        return CheckReport(
+            ok=ok,
+            findings=[]
+            if ok
+            else [Finding(code="no-config", severity="error", message="No config.json", fix="Add it")],
+            method=setup.method,
+            num_speculative_tokens=None if setup.method == "none" else 7,
+            usable_fallbacks={"none": 0, "ngram": 4} | ({"mtp": 3} if "mtp" in setup.target.uri else {}),
+            **pinned,
+        )
+
+    def _carry_out(self, action):  # noqa: C901
+        match action:
+            case actions.CreateRevision(record, state, number):
+                assert record.id not in self.revisions
+                template = pod_template(self.world().resource, record)
+                demand = demand_of(template["spec"])
+                self.revisions[record.id] = Revision(record.id, record, state, template, demand, number, self.now)
+            case actions.UpdateRevision(revision, state, number):
+                self.revisions[revision.id] = replace(revision, state=state, number=number or revision.number)
+            case actions.DeleteRevision(revision):
+                del self.revisions[revision.id]
+            case actions.CreateJob(name, request):
+                assert name not in self.jobs
+                self.requests[name] = request
+                self.jobs[name] = Job(name, getattr(request, "node", None), getattr(request, "volume", None))
+            case actions.DeleteJob(name):
+                self.jobs.pop(name, None)
+            case actions.CreateClaim(size):
+                shared = self.spec.storage.access_mode == "ReadWriteMany"
+                self.claims["qwen-models"] = Claim(f"claim-{next(self._numbers)}", size, shared, bound=True)
+            case actions.UpdateClaim(size, deleted):
+                self.claims["qwen-models"] = replace(
+                    self.claims["qwen-models"], size=size, deleted_with_resource=deleted
+                )
+            case actions.CreateReplicaSet(revision, replicas, serving, node):
+                self.sets[revision.id] = ReplicaSet(revision.id, replicas, serving, node)
+            case actions.ScaleReplicaSet(current, replicas, serving):
+                self.sets[current.revision] = replace(current, replicas=replicas, serving=serving)
+            case actions.DeleteReplicaSet(current):
+                del self.sets[current.revision]
+                self.pods = {name: pod for name, pod in self.pods.items() if pod.revision != current.revision}
+            case actions.AdmitPod(pod):
+                self.pods[pod.name] = replace(pod, serving=True)
+            case actions.MarkFirstToStop(pod):
+                self.pods[pod.name] = replace(pod, first_to_stop=True)
+            case actions.DeletePod(pod):
+                self.pods[pod.name] = replace(pod, terminating=True)
+            case actions.ApplyService():
+                self.service = True
+            case actions.SetDisruptionBudget(present):
+                self.budget = present

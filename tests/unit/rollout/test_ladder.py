@@ -1,0 +1,152 @@
+"""What serves next, in the cases that are too slow or too many for the real control plane."""
+
+from datetime import timedelta
+
+import pytest
+
+from dflash_operator.api.status import ConditionType
+from dflash_operator.guard.watch import Reading
+from tests.unit.rollout.simulation import Simulation, spec
+
+WITH_MTP = {"uri": "acme/with-mtp"}
+
+
+def serving(*specs, **cluster):
+    sim = Simulation(specs[0], **cluster).settle()
+    for each in specs[1:]:
+        sim.apply(each)
+    return sim
+
+
+def degraded(sim):
+    condition = sim.status.condition(ConditionType.DEGRADED)
+    return condition.reason if condition.status == "True" else None
+
+
+@pytest.mark.parametrize("drafter", ["bare", "guessed", "crashing"])
+def test_a_first_deployment_falls_back_to_mtp_which_the_users_floor_does_not_bind(drafter):
+    sim = serving(spec(drafter, target=WITH_MTP, guard={"minAcceptanceLength": 3}))
+    assert (sim.serving, sim.status.phase) == (["mtp"], "RolledBack")
+
+
+def test_a_fallback_that_preflight_refuses_or_that_fails_its_trial_is_skipped():
+    fallbacks = [{"method": "mtp"}, {"method": "ngram"}, {"method": "none"}]
+    sim = serving(spec("guessed", speculation={"fallbacks": fallbacks}))
+    assert [(entry.method, entry.outcome) for entry in sim.status.history] == [
+        ("none", "Serving"),
+        ("ngram", "Rejected"),
+        ("dflash", "Rejected"),
+    ]
+    assert "Rejected" in [event.reason for event in sim.events]
+
+
+def test_the_ladder_only_goes_down():
+    sim = serving(spec("good", target=WITH_MTP), spec("better", target=WITH_MTP))
+    assert [sim.breach().settle().serving for _ in range(4)] == [["good"], ["mtp"], ["none"], ["none"]]
+
+
+def test_the_target_never_changes_by_itself():
+    sim = serving(spec("good"), spec("good", target=WITH_MTP))
+    target = sim.status.target_commit
+    assert sim.breach().settle().serving == ["mtp"]
+    assert sim.status.target_commit == target
+
+
+def test_a_failed_trial_returns_to_what_was_serving_whatever_its_target():
+    sim = serving(spec("good"))
+    before = sim.status.serving_revision
+    assert sim.apply(spec("guessed", target=WITH_MTP)).status.serving_revision == before
+
+
+@pytest.mark.parametrize(("fallbacks", "last"), [([], "good"), ([{"method": "ngram"}], "ngram")])
+def test_the_last_rung_stays_and_says_so(fallbacks, last):
+    sim = serving(spec("good", speculation={"fallbacks": fallbacks}))
+    sim.breach().settle().breach().settle()
+    assert sim.serving == [last]
+    assert "nothing is left to fall back to" in sim.status.condition(ConditionType.DEGRADED).message
+
+
+def test_with_no_fallback_a_first_deployment_fails_and_frees_its_gpus():
+    sim = serving(spec("guessed", speculation={"fallbacks": []}))
+    assert (sim.status.phase, sim.pods) == ("Failed", {})
+
+
+def test_idle_time_does_not_use_up_patience():
+    sim = serving(spec("good"))
+    sim.now += timedelta(hours=2)
+    assert degraded(sim.breach().settle()) == "WorkloadShift"
+    sim.now += timedelta(days=1)
+    assert sim.settle().serving == ["good"]
+    assert sim.breach().settle().serving == ["none"]
+
+
+def test_a_workload_shift_outlives_a_restart_and_ends_with_sound_traffic():
+    sim = serving(spec("good"))
+    sim.now += timedelta(hours=2)
+    sim.breach().settle().readings.clear()
+    assert degraded(sim.settle()) == "WorkloadShift"
+    sim.readings[sim.watches[0].key] = Reading(recovered=True)
+    assert degraded(sim.settle()) is None
+
+
+def test_a_rejected_revision_leaves_service_even_under_surge_or_beside_a_stalled_candidate():
+    surge = {"strategy": "Surge"}
+    sim = serving(spec("good", rollout=surge), spec("better", rollout=surge, gpu={"count": 8}))
+    assert (sim.serving, sim.status.holds(ConditionType.STALLED)) == (["good"], True)
+    assert sim.breach().settle().serving == ["none"]
+
+
+def test_slightly_worse_drafters_cannot_ratchet_the_length_down():
+    short = {"revisionHistoryLimit": 0}
+    sim = serving(
+        *(spec(name, rollout=short) for name in ("good", "weaker")),
+        spec("weaker", rollout=short, servedModelNames=["a"]),
+    )
+    assert sim.apply(spec("weakest", rollout=short)).serving == ["weaker"]
+    assert "2.60 is 35% under the best seen, 4.00" in sim.message
+    assert sim.apply(spec("weakest", trial={"maxRelativeDrop": 0.5})).serving == ["weakest"]
+
+
+def test_a_speed_floor_rejects_a_slow_drafter_but_not_its_fallback():
+    sim = serving(spec("good", target=WITH_MTP, trial={"minTokensPerSecond": 100}))
+    assert sim.serving == ["mtp"]
+    assert "80 tokens/s is under trial.minTokensPerSecond, 100" in sim.message
+
+
+def test_dropping_the_drafter_after_a_rollback_restarts_nothing():
+    sim = serving(spec("guessed"))
+    pods = set(sim.pods)
+    assert sim.apply(spec(None)).status.phase == "Serving"
+    assert set(sim.pods) == pods
+
+
+def test_history_is_bounded_and_keeps_what_a_rollback_needs():
+    sim = serving(*(spec(servedModelNames=[f"name-{n}"], rollout={"revisionHistoryLimit": 1}) for n in range(6)))
+    assert len(sim.revisions) == 3
+    assert len(sim.jobs) == 2
+    assert len(sim.sets) == 1
+
+
+def test_a_lost_or_drained_node_is_left_for_another():
+    sim = serving(spec(), gpus={"a": 2, "b": 2, "c": 2})
+    del sim.gpus["a"]
+    assert [pod.node for pod in sim.settle().pods.values()] == ["b"]
+    sim.cordoned.add("b")
+    assert [pod.node for pod in sim.settle().pods.values()] == ["b"]
+    sim.pods.clear()
+    assert [pod.node for pod in sim.settle().pods.values()] == ["c"]
+
+
+def test_the_claim_has_room_for_two_versions_and_grows_when_more_are_kept():
+    sim = serving(spec("good"), model_size=10 * 2**30)
+    assert sim.claims["qwen-models"].size == 44 * 2**30
+    sim.apply(spec("better"))
+    sim.apply(spec("weaker", target=WITH_MTP))
+    assert sim.claims["qwen-models"].size in (55 * 2**30, 56 * 2**30)
+
+
+def test_a_mended_site_setting_reaches_a_revision_that_never_ran():
+    sim = serving(spec(), gpus={"a": 1})
+    assert sim.status.condition(ConditionType.STALLED).reason == "NoMatchingNode"
+    sim.site = sim.site.replace(gpu_count=1)
+    assert sim.settle().serving == ["good"]

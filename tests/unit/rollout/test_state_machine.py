@@ -1,0 +1,114 @@
+"""Random edits, verdicts, crashes and restarts never break the planner's promises. DFLASH_SEEDS runs more."""
+
+import os
+import random
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from dflash_operator.api.status import ConditionType, Status
+from tests.unit.rollout.simulation import Simulation, spec
+
+SEEDS = range(int(os.environ.get("DFLASH_SEEDS", "40")))
+DRAFTERS = ("good", "good", "better", "weaker", "guessed", "bare", "crashing", None)
+CLUSTERS = ({"a": 2}, {"a": 4}, {"a": 2, "b": 2}, {"a": 2, "b": 2, "c": 2}, {"a": 8})
+
+
+class Run:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        storage = {"accessMode": self.random.choice(["ReadWriteOnce", "ReadWriteMany"])}
+        self.fields = {"drafter": self.random.choice(DRAFTERS), "storage": storage}
+        self.sim = Simulation(spec(**self.fields), gpus=dict(self.random.choice(CLUSTERS)))
+        self.rejected, self.sizes, self.in_service = {}, {}, []
+        self.asked = 0  # How often the user has asked to lift a rejection.
+
+    def disturb(self):
+        choose, sim = self.random.choice, self.sim
+        match choose(["edit"] * 4 + ["breach"] * 3 + ["retry", "floor", "kill pod", "restart", "wait"]):
+            case "edit":
+                self.fields |= choose(
+                    [
+                        {"drafter": choose(DRAFTERS)},
+                        {"drafter": choose(DRAFTERS)},
+                        {"replicas": choose([0, 1, 1, 2, 3])},
+                        {"target": {"uri": choose(["acme/target", "acme/with-mtp"])}},
+                        {"servedModelNames": [choose("ab")]},
+                        {
+                            "rollout": {
+                                "strategy": choose(["Auto", "Surge", "Replace"]),
+                                "revisionHistoryLimit": choose([0, 5]),
+                            }
+                        },
+                    ]
+                )
+                self.in_service.clear()
+            case "floor":
+                self.fields["guard"] = {"minAcceptanceLength": choose([1.5, 2, 3.5]), "patience": "20s"}
+                self.asked += 1
+                self.in_service.clear()
+            case "retry":
+                self.asked += 1
+                sim.retry = str(self.asked)
+                self.in_service.clear()
+            case "breach":
+                sim.breach()
+                self.in_service.clear()
+            case "kill pod" if sim.pods:
+                pod = choose(list(sim.pods.values()))
+                sim.pods[pod.name] = replace(pod, terminating=True)
+            case "restart":
+                sim.readings, sim.status = {}, Status()
+            case "wait":
+                sim.now += timedelta(hours=2)
+        sim.spec = spec(**self.fields)
+
+    def tick(self):
+        self.sim.reconcile(survive=lambda: self.random.random() < 0.85)
+        self.check()
+        self.sim.advance(happens=lambda: self.random.random() < 0.7)
+        self.check()
+
+    def check(self):
+        sim = self.sim
+        assert {pod.revision for pod in sim.pods.values() if pod.serving} <= sim.passed, "an untried pod serves"
+
+        for revision in sim.revisions.values():
+            if revision.state.rejection:
+                self.rejected.setdefault(revision.id, self.asked - sim.world().retry_is_pending)
+            elif revision.id in self.rejected:
+                assert self.asked > self.rejected.pop(revision.id), "a rejection was lifted unasked"
+        assert self.rejected.keys() <= sim.revisions.keys(), "a rejection was forgotten"
+        for revision_id in self.rejected.keys() & sim.sets.keys():
+            assert sim.sets[revision_id].replicas <= self.sizes.get(revision_id, 0), "a rejected revision came back"
+        self.sizes = {revision_id: each.replicas for revision_id, each in sim.sets.items()}
+
+        promoted = sim.world().promoted
+        if promoted and self.in_service[-1:] != [promoted[0].id]:
+            # A rollback that was under way may finish before the user's candidate takes over again.
+            assert self.in_service.count(promoted[0].id) < 2, "it flaps"
+            self.in_service.append(promoted[0].id)
+
+    def check_settled(self):
+        sim = self.sim.settle(self.check)
+        status, replicas = sim.status, sim.spec.replicas
+        assert status.holds(ConditionType.READY) != status.holds(ConditionType.STALLED), sim.message
+        assert not self.rejected.keys() & {pod.revision for pod in sim.pods.values()}, "a rejected revision runs"
+        room = (
+            sum(sim.gpus.values()) // 2
+            if sim.claims and sim.claims["qwen-models"].shared
+            else max(sim.gpus.values()) // 2
+        )
+        assert len(sim.serving) == min(replicas, room), sim.message
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_planner_keeps_its_promises(seed):
+    run = Run(seed)
+    for _ in range(5):
+        for _ in range(4):
+            run.disturb()
+            for _ in range(run.random.choice([0, 2, 6, 15, 30])):
+                run.tick()
+        run.check_settled()
