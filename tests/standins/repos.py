@@ -69,6 +69,7 @@ def write_model(folder, config, shapes):
 
 
 def write_json(path, document):
+    path.unlink(missing_ok=True)  # overwriting makes ext4 wait for the disk
     path.write_text(json.dumps(document, indent=2) + "\n")
 
 
@@ -87,6 +88,7 @@ def write_safetensors(path, shapes, seed=""):
         entries[name] = {"dtype": "BF16", "shape": list(shape), "data_offsets": [offset, offset + size]}
         offset += size
     header = json.dumps(entries).encode()
+    path.unlink(missing_ok=True)
     with path.open("wb") as file:
         file.write(len(header).to_bytes(8, "little") + header + random.Random(seed).randbytes(min(offset, 2**20)))
         file.truncate(8 + len(header) + offset)

@@ -100,6 +100,13 @@ class Drafter:
     def keys_of(self, name: str) -> tuple[str, ...]:
         return (name,) if self.is_speculators else (f"dflash_config.{name}", name)
 
+    def spelt(self, name: str) -> str:
+        """A tensor's usual name, as this repo would write it."""
+        for other, usual in _OTHER_NAMES.items():
+            if name.startswith(usual) and any(found.startswith(other) for found in self.repo.tensors or ()):
+                return other + name.removeprefix(usual)
+        return name
+
     def rope_keys(self, name: str) -> tuple[str, ...]:
         return tuple(f"{self.prefix}{section}{name}" for section in ("rope_parameters.", "rope_scaling.", ""))
 

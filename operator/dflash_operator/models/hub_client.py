@@ -46,6 +46,7 @@ class HubClient:
         self.repo = repo
         self.endpoint = (os.environ.get("HF_ENDPOINT", "").strip() or constants.ENDPOINT).rstrip("/")
         self.host = _host_of(self.endpoint)
+        self._session = _session()
         self._headers = build_hf_headers(library_name="dflash-operator") | {"accept-encoding": "identity"}
         self._has_token = "authorization" in self._headers
         # The HTTP library would quote a header that it cannot send.
@@ -66,7 +67,7 @@ class HubClient:
     def open(self, method: str, url: str, headers: dict[str, str] | None = None) -> Iterator[httpx2.Response]:
         """One try. No error's own text is passed on, since it may quote a signed address."""
         try:
-            with get_session().stream(
+            with self._session.stream(
                 method, url, headers=self._headers | (headers or {}), timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT
             ) as response:
                 if not response.is_success and response.status_code != PAST_THE_END:
@@ -146,6 +147,17 @@ def wait_or_raise(error: TransientError, earlier_failures: int) -> None:
     if earlier_failures >= len(RETRY_WAITS) or error.wait > MAX_RETRY_AFTER:
         raise error
     time.sleep(max(error.wait, RETRY_WAITS[earlier_failures]))
+
+
+def _session() -> httpx2.Client:
+    try:
+        return get_session()
+    except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
+        raise InputError(
+            "BadNetworkSettings",
+            f"cannot set up HTTP ({type(error).__name__}): check that SSL_CERT_FILE names a CA bundle, and that"
+            " HTTPS_PROXY and HTTP_PROXY are http:// addresses",
+        ) from None
 
 
 def _named_error(response: httpx2.Response) -> Exception | None:

@@ -12,6 +12,7 @@ from dflash_operator.models.safetensors import Tensor
 
 _DENSE = ("llama", "mistral", "qwen2", "qwen3")
 _KNOWN = (*_DENSE, "qwen2_moe", "qwen3_moe", "qwen3_next", "qwen3_5", "qwen3_5_moe")
+_WRAPPERS = re.compile(r"^(model[.]|language_model[.])+")
 _MTP_DEPTH_KEYS = ("mtp_num_hidden_layers", "num_nextn_predict_layers", "num_mtp_modules")
 
 
@@ -53,7 +54,14 @@ class Target:
         """The language model's, by the names that they have with no vision tower around them."""
         if self.repo.tensors is None:
             return None
-        return {re.sub(r"^(model[.]|language_model[.])+", "", name): t for name, t in self.repo.tensors.items()}
+        return {_WRAPPERS.sub("", name): t for name, t in self.repo.tensors.items()}
+
+    def spelt(self, name: str) -> str:
+        """One of those names, as this repo would write it."""
+        a_layer = next(
+            (found for found in self.repo.tensors or () if re.match(rf"{_WRAPPERS.pattern}layers", found)), ""
+        )
+        return name if name.startswith("lm_head") else a_layer.partition("layers")[0] + name
 
     def expected_tensors(self) -> dict[str, Expected]:
         """Those that every known architecture has. An engine refuses a target that lacks others, unlike a drafter."""

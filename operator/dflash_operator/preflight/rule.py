@@ -12,6 +12,7 @@ from dflash_operator.preflight.facts import Facts
 
 Found = Iterator[tuple[str, str]]
 
+MOST_NAMED = 4
 _LONGEST_TEXT = 1000
 
 
@@ -43,7 +44,7 @@ def drafter_rule(code: str, severity: Severity) -> Callable[[Callable[[Facts, Dr
     return make
 
 
-def some(names: Sequence[str], most: int = 4) -> str:
+def some(names: Sequence[str], most: int = MOST_NAMED) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from types import ModuleType
 
+from dflash_operator.api.model import Json
 from dflash_operator.api.reports import CheckReport, Finding, PinnedModel
 from dflash_operator.models.documents import flatten
 from dflash_operator.preflight.facts import METHODS, METHODS_WITH_A_DRAFTER, Facts
@@ -12,6 +13,7 @@ from dflash_operator.preflight.rules import configs, engine, files, gpus, pairin
 SUBJECTS = (files, configs, tensors, pairing, engine, gpus)
 
 _GRAVEST_FIRST = ("error", "warning", "info")
+_MOST_REPORTED_KEYS = 256
 
 
 def rules_of(subject: ModuleType) -> list[Rule]:
@@ -29,7 +31,7 @@ def judge(facts: Facts, *, target_in_place: bool = False) -> CheckReport:
         method=facts.method,
         num_speculative_tokens=facts.tokens or None,
         usable_fallbacks=_usable_fallbacks(facts),
-        drafter_config=flatten(drafter.config.document) if drafter else {},
+        drafter_config=_reported_config(drafter.config.document) if drafter else {},
     )
 
 
@@ -39,6 +41,13 @@ def _findings(facts: Facts) -> list[Finding]:
 
 def _passes(findings: list[Finding]) -> bool:
     return all(finding.severity != "error" for finding in findings)
+
+
+def _reported_config(config: Json) -> dict[str, str]:
+    """A quantizer may list every tensor. The keys that matter are the shallow ones."""
+    flat = flatten(config)
+    kept = set(sorted(flat, key=lambda key: key.count("."))[:_MOST_REPORTED_KEYS])
+    return {key: value for key, value in flat.items() if key in kept}
 
 
 def _usable_fallbacks(facts: Facts) -> dict[str, int]:

@@ -2,6 +2,7 @@ import socket
 import threading
 
 import pytest
+from huggingface_hub import close_session
 
 from dflash_operator.api.reports import ExitStatus
 from dflash_operator.api.uri import HubRepo
@@ -155,3 +156,9 @@ def test_an_endpoint_s_password_is_not_shown(monkeypatch):
         assert fault_of().fault.reason == "HubUnavailable"
     monkeypatch.setenv("HF_ENDPOINT", "no address")
     assert fault_of().fault.reason == "BadEndpoint"
+
+
+def test_a_proxy_setting_that_makes_no_sense(monkeypatch):
+    monkeypatch.setenv("https_proxy", f"htp://user:{TOKEN}@127.0.0.1:1")
+    close_session()
+    assert fault_of().fault.reason == "BadNetworkSettings"

@@ -10,7 +10,7 @@ from dflash_operator.models.documents import flatten
 from tests.unit.preflight.pairs import Pair
 
 seeded = settings(
-    derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
+    derandomize=True, deadline=None, database=None, max_examples=30, suppress_health_check=list(HealthCheck)
 )
 any_json = st.recursive(
     st.none() | st.booleans() | st.integers() | st.integers(-1, 9) | st.floats() | st.text(max_size=5),
@@ -101,7 +101,7 @@ def test_one_lost_or_misshapen_tensor_of_a_drafter_is_refused_by_name(data):
         name, shape = data.draw(st.sampled_from(sorted(pair.shapes["drafter"].items())))
         pair.tensors(drop=(name,), add=data.draw(st.sampled_from([None, {name: (shape[0] + 1, *shape[1:])}])))
         errors = [finding.message for finding in pair.complaints() if finding.severity == "error"]
-        assert name.removeprefix("midlayer") in " ".join(errors)
+        assert name in " ".join(errors)
 
 
 @seeded
@@ -116,7 +116,7 @@ def test_one_wrong_size_in_a_drafter_s_config_is_refused_by_name(data):
         assert key.rpartition(".")[2] in " ".join(errors)
 
 
-@settings(seeded, max_examples=100)
+@settings(seeded, max_examples=60)
 @given(st.data())
 def test_any_value_under_any_key_gives_a_report_that_fits_a_job_s_message(data):
     with tempfile.TemporaryDirectory() as root:

@@ -138,6 +138,11 @@ CAUGHT = [
     ("TensorMissing", "attention_bias", lambda p: p.says(attention_bias=True)),
     ("TensorMissing", "tie_word_embeddings", lambda p: p.tensors("target", drop=("lm_head",))),
     ("TensorMissing", "They have 8 layers", lambda p: p.alone().says("target", num_hidden_layers=9)),
+    (
+        "TensorMissing",
+        "model.language_model.norm",
+        lambda p: p.target(hybrid=True).tensors("target", drop=("model.language_model.norm",)),
+    ),
     ("TensorShapeMismatch", "intermediate_size", lambda p: p.says(intermediate_size=48)),
     ("TensorShapeMismatch", "vocab_size", lambda p: p.alone().says("target", vocab_size=200)),
     ("CaptureCountMismatch", "takes 3", lambda p: p.dflash_says(target_layer_ids=[1, 5])),
@@ -227,6 +232,7 @@ CAUGHT = [
     ("AcceptanceFaked", "SIMULATE", lambda p: p.served(environment={"SGLANG_SIMULATE_ACC_LEN": "5"}, **SGLANG)),
     ("AcceptanceFaked", "synthetic", lambda p: p.served(**args('{"synthetic_acceptance_length": 5}'))),
     ("TooFewGpus", "gpu.count to 2", lambda p: p.served(tensor_parallel_size=2)),
+    ("GpusTimeSliced", "one card", lambda p: p.served(gpu_product="NVIDIA-L4-SHARED", gpu_count=2)),
     ("HeadsNotDivisible", "to 2.", lambda p: p.served(gpu_count=3)),
     (
         "HeadsNotDivisible",
@@ -279,6 +285,12 @@ def test_all_findings_come_at_once_and_the_gravest_first(tmp_path):
 )
 def test_the_report_tells_which_fallbacks_would_pass(tmp_path, change, usable):
     assert change(Pair(tmp_path)).judge().usable_fallbacks == usable
+
+
+def test_of_a_config_with_very_many_keys_the_shallow_ones_are_reported(tmp_path):
+    report = Pair(tmp_path).says(layers={"bits": dict.fromkeys(map(str, range(50_000)), 4)}).judge()
+    assert len(report.drafter_config) == 256
+    assert report.drafter_config["dflash_config.mask_token_id"] == "120"
 
 
 def test_a_file_cannot_put_escape_codes_on_the_terminal(tmp_path):

@@ -19,6 +19,17 @@ def too_few_gpus(facts: Facts) -> Found:
         )
 
 
+@rule("GpusTimeSliced", "warning")
+def gpus_time_sliced(facts: Facts) -> Found:
+    """The model is split over GPUs that are time-sliced, so two of them may be one card."""
+    if (facts.setup.gpu_product or "").endswith("-SHARED") and facts.parallel_size > 1:
+        yield (
+            f"{facts.setup.gpu_product} is time-sliced: the {facts.parallel_size} GPUs that the model is split over may"
+            " be one card, and other pods share their memory.",
+            "Set gpu.product to GPUs that are not shared.",
+        )
+
+
 @rule("HeadsNotDivisible", "error")
 def heads_not_divisible(facts: Facts) -> Found:
     """The attention heads of a model cannot be shared out evenly over the GPUs."""

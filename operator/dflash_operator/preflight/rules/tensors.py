@@ -9,7 +9,7 @@ from dflash_operator.models.drafter_tensors import captures, optional_tensors, r
 from dflash_operator.models.safetensors import Tensor
 from dflash_operator.models.target import Target
 from dflash_operator.preflight.facts import Facts
-from dflash_operator.preflight.rule import Found, drafter_rule, rule, shown, some
+from dflash_operator.preflight.rule import MOST_NAMED, Found, drafter_rule, rule, shown, some
 
 _SAME_RUN = "Take config.json and the weights from the same commit or training run."
 _FUSED = {
@@ -34,9 +34,13 @@ def tensor_missing(facts: Facts) -> Found:
         if missing := [name for name in expected if not _is_there(name, tensors, modules, model.is_quantized)]:
             yield (
                 f"The {role}'s weights lack {len(missing)} of the tensors that its config calls for:"
-                f" {some(missing)}.{_why_expected(model, missing, tensors)}",
+                f" {_some_tensors(model, missing)}.{_why_expected(model, missing, tensors)}",
                 _SAME_RUN,
             )
+
+
+def _some_tensors(model: Target | Drafter, names: list[str]) -> str:
+    return some([model.spelt(name) for name in names[:MOST_NAMED]] + names[MOST_NAMED:])
 
 
 def _is_there(name: str, tensors: Mapping[str, Tensor], modules: set[str], is_quantized: bool) -> bool:
@@ -75,8 +79,8 @@ def tensor_shape_mismatch(facts: Facts) -> Found:
                 told.append(set(keys))
                 likewise = f" Likewise {len(others)} more." if others else ""
                 yield (
-                    f"The {role}'s {name} is {shown(tensor.shape)}, but its config gives {shown(expected.shape)}, from"
-                    f" {', '.join(keys)}.{likewise}",
+                    f"The {role}'s {model.spelt(name)} is {shown(tensor.shape)}, but its config gives"
+                    f" {shown(expected.shape)}, from {', '.join(keys)}.{likewise}",
                     _SAME_RUN,
                 )
 
