@@ -46,6 +46,8 @@ class Site(PodDefaults, UserModel):
     """Whether storage.hostPath may be used. It lets whoever can create a resource write to the node."""
     scrape_interval: Annotated[Duration, _NOT_ZERO] = "5s"
     """How often the guard reads each serving pod's metrics."""
+    stall_after: Duration = "1m"
+    """How long a fault that often passes by itself may last before it sets Stalled, at which Flux and Helm give up."""
 
     @property
     def pod_defaults(self) -> PodDefaults:

@@ -9,7 +9,7 @@ _MOST_DIFFERENCES = 8
 _MOST_CAUSES = 3
 _MOST_POSITIONS = 16
 # Broken configs and engines give lengths up to this; a sound drafter on hard traffic stays above it.
-_COLLAPSED_LENGTH = 1.5
+COLLAPSED_LENGTH = 1.5
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Symptoms:
 
     @property
     def collapsed(self) -> bool:
-        return self.acceptance.length <= _COLLAPSED_LENGTH
+        return self.acceptance.length <= COLLAPSED_LENGTH
 
     @property
     def too_slow(self) -> bool:
@@ -53,7 +53,12 @@ class Symptoms:
 
 _Cause = tuple[Callable[[Symptoms], bool], str]
 
+_LONG_PROMPTS = (
+    "long prompts meet a fault (the drafter's sliding layers or rope_theta are wrong or ignored, or prefix caching"
+    " is on for a hybrid target)"
+)
 _CAUSES_ON_TRIAL: tuple[_Cause, ...] = (
+    (lambda s: s.reason == "LongPromptsCollapse", _LONG_PROMPTS),
     (lambda s: s.too_slow, "each step costs more than its accepted tokens repay: try fewer numSpeculativeTokens"),
     (lambda s: s.changed("mask_token_id"), "mask_token_id is not the one that the drafter was trained with"),
     (lambda s: s.changed("layer_ids"), "target_layer_ids are not the layers that it was trained on"),
@@ -81,10 +86,7 @@ _CAUSES_IN_SERVICE: tuple[_Cause, ...] = (
         lambda s: s.passes_trial_prompts,
         "live traffic is unlike the trial's prompts and the drafter's training (language, topic or length)",
     ),
-    (
-        lambda s: s.collapsed,
-        "long prompts meet an engine fault (sliding windows ignored, or prefix caching on a hybrid target)",
-    ),
+    (lambda s: s.collapsed, _LONG_PROMPTS),
     (lambda s: not s.collapsed, "speculation works, and the floor is too high for this traffic"),
 )
 _UNKNOWN_CAUSE = "this way of speculating does not suit the target or the prompts"

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import aiohttp
 
@@ -13,6 +14,7 @@ from dflash_operator.kube import kinds
 from dflash_operator.kube.client import ApiError, Client
 from dflash_operator.kube.manifests.metadata import NODE_ANNOTATION, PROMISE_ANNOTATION
 from dflash_operator.kube.observe import pods
+from dflash_operator.kube.observe.fields import created_at, time_of
 from dflash_operator.kube.observe.nodes import requests_of
 from dflash_operator.kube.observe.world import revision_of
 from dflash_operator.kube.snapshot import Details, Key, Snapshot
@@ -24,6 +26,8 @@ from dflash_operator.rollout.world import World
 _LOG_LINES = 400
 _LOG_BYTES = 2**18
 _NOT_ENDED = "status.phase!=Succeeded,status.phase!=Failed"
+# The kubelet reports a lasting fault this often at least.
+_WARNINGS_RECUR_WITHIN = timedelta(minutes=6)
 _PASSING_WARNINGS = ("FailedScheduling", "Unhealthy", "BackOff")
 
 
@@ -56,8 +60,9 @@ async def read_details(client: Client, session: aiohttp.ClientSession, key: Key,
     ]
     for uid in (each["metadata"]["uid"] for each in stuck):
         events = await client.list(kinds.EVENT, key.namespace, fieldSelector=f"type=Warning,involvedObject.uid={uid}")
-        if lasting := [event for event in events if event["reason"] not in _PASSING_WARNINGS]:
-            details.warnings[uid] = min(lasting, key=lambda event: event["metadata"]["name"])
+        recent = datetime.now(UTC) - _WARNINGS_RECUR_WITHIN
+        if lasting := [e for e in events if e["reason"] not in _PASSING_WARNINGS and _last_seen(e) > recent]:
+            details.warnings[uid] = max(lasting, key=created_at)
     for pod in active:
         name, url = pod["metadata"]["name"], pods.url_of(pod)
         if pods.last_exit(pods.engine_status(pod)):
@@ -68,10 +73,8 @@ async def read_details(client: Client, session: aiohttp.ClientSession, key: Key,
 
 
 def needs_usage(world: World) -> bool:
-    """Whether a node is about to be chosen, or an old pod may have to make room."""
-    unplaced = any(not (revision.state.stored or revision.state.rejection) for revision in world.revisions)
-    fetching = any(job.volume and not job.ended_at for job in world.observed.jobs.values())
-    return (unplaced and not fetching) or any(pod.unschedulable for pod in world.pods)
+    """Whether an old pod may have to make room."""
+    return any(pod.unschedulable for pod in world.pods)
 
 
 async def read_usage(client: Client, world: World) -> Mapping[str, Node]:
@@ -89,6 +92,10 @@ async def read_usage(client: Client, world: World) -> Mapping[str, Node]:
             node, used=total(requests_of(pod["spec"]) for pod in running), promised=total(promised)
         )
     return nodes
+
+
+def _last_seen(event: Json) -> datetime:
+    return time_of(event.get("lastTimestamp")) or created_at(event)
 
 
 def _is_fetching(pod: Json) -> bool:

@@ -114,11 +114,11 @@ class Reconciler:
         if cached := self._cache.snapshots.get(key):
             cached.users_claims = snapshot.users_claims
         world = self._world(key, body, snapshot, await live.read_details(self._client, self._session, key, snapshot))
-        if live.needs_usage(world):
+        if placing or live.needs_usage(world):
             world = replace(world, observed=replace(world.observed, nodes=await live.read_usage(self._client, world)))
         decided = plan(world)
         if _chooses_a_node(decided) and not placing:
-            # Or two new resources would both take the node that has room for one.
+            # Plan again, knowing what is free, and alone: two new resources must not both take room for one.
             async with self._placing:
                 return await self._act(key, placing=True)
         if errors := await self._apply(key, world, snapshot, decided):

@@ -4,19 +4,22 @@ import asyncio
 import hashlib
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import aiohttp
 
-from dflash_operator.api.reports import Acceptance, Fault, TrialReport
+from dflash_operator.api.reports import Fault, TrialReport
 from dflash_operator.engines.base import CounterNames
 from dflash_operator.guard.counters import Counters, Sample, rounded
-from dflash_operator.guard.floors import Floor, is_missed
+from dflash_operator.guard.diagnosis import COLLAPSED_LENGTH
+from dflash_operator.guard.floors import Floor, LengthFloor, is_missed
 from dflash_operator.probe.completions import Completions, EngineFailed, PromptRefused, Reply, Unauthorized
 from dflash_operator.probe.http import Unreadable, get
 from dflash_operator.probe.scrape import parse_metrics
 
 REPLY_TOKENS = 128
+LONG_PROMPT_CHARACTERS = 4000
+
 _SCRAPE_TIMEOUT = 15
 _SETTLE_POLLS = 20
 _SETTLE_PAUSE = 0.1
@@ -28,6 +31,16 @@ class NoVerdict(Exception):
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.fault = Fault(reason=reason, message=message)
+
+
+@dataclass
+class _Round:
+    """Prompts that are measured together."""
+
+    answered: list[str] = field(default_factory=list)
+    replies: list[Reply] = field(default_factory=list)
+    gained: Counters = field(default_factory=Counters)
+    refusal: str = ""
 
 
 @dataclass(frozen=True)
@@ -48,63 +61,63 @@ class Trial:
             await engine.find_model()
             idle = await self._sample()
             await engine.warm_up()
-            before = await self._sample(idle.counters.requests + 1)
-            replies = await self._send(engine, prompts)
-            after = await self._sample(before.counters.requests + len(replies))
+            await self._sample(idle.counters.requests + 1)
+            short = await self._send(engine, [each for each in prompts if len(each) < LONG_PROMPT_CHARACTERS], "short")
+            long = await self._send(engine, [each for each in prompts if len(each) >= LONG_PROMPT_CHARACTERS], "long")
         except EngineFailed as failure:
             return TrialReport(passed=False, reason="EngineError", message=str(failure))
         except Unauthorized as error:
             raise NoVerdict("Unauthorized", str(error)) from error
         except Unreadable as error:
             raise NoVerdict("EngineUnreachable", f"cannot read the engine at {self.url}: {error}") from error
-        gained = after.since(before)
-        if gained is None:
-            return TrialReport(passed=False, reason="EngineError", message="the engine restarted during the trial")
-        return self._judge(self._acceptance(gained, list(replies.values())), after.speculating).replace(
+        replies = short.replies + long.replies
+        if not replies:
+            cause = short.refusal or long.refusal
+            raise NoVerdict("PromptsRefused", f"the engine refused every prompt, so write shorter ones: {cause}")
+        if idle.speculating if self.expect_speculation is None else self.expect_speculation:
+            report = self._judge(short, long)
+        else:
+            report = TrialReport(passed=True, reason="Answered", message="it answered every prompt")
+        return report.replace(
             requests=len(replies),
-            tokens_per_second=round(
-                sum(r.tokens for r in replies.values()) / sum(r.seconds for r in replies.values()), 1
-            ),
-            prompts_digest=hashlib.sha256(json.dumps([prompts[index] for index in replies]).encode()).hexdigest()[:10],
+            tokens_per_second=round(sum(each.tokens for each in replies) / sum(each.seconds for each in replies), 1),
+            prompts_digest=hashlib.sha256(json.dumps(short.answered + long.answered).encode()).hexdigest()[:10],
         )
 
-    def _acceptance(self, gained: Counters, replies: list[Reply]) -> Acceptance | None:
-        if not (self.under_traffic or gained.requests > len(replies)) or gained.acceptance is None:
-            return gained.acceptance
-        self.say("other requests share the engine's counters, so acceptance is read from the replies' chunks")
-        # A reply's first chunk comes from reading the prompt, with no draft.
-        drafts = sum(max(0, reply.steps - 1) for reply in replies)
-        accepted = sum(max(0, reply.tokens - reply.steps) for reply in replies)
-        offered = drafts * gained.draft_tokens / gained.drafts
-        return Counters(drafts=drafts, draft_tokens=offered, accepted_tokens=min(accepted, offered)).acceptance
-
-    def _judge(self, acceptance: Acceptance | None, speculating: bool) -> TrialReport:
-        if not (speculating if self.expect_speculation is None else self.expect_speculation):
-            return TrialReport(passed=True, reason="Answered", message="it answered every prompt")
-        if acceptance is None:
+    def _judge(self, short: _Round, long: _Round) -> TrialReport:
+        overall = (short.gained + long.gained).acceptance
+        if overall is None:
             return TrialReport(passed=False, reason="NotSpeculating", message="the engine drafted no tokens")
-        shown = rounded(acceptance)
-        for floor in self.floors:
-            if is_missed(floor, acceptance):
-                message = floor.describe_miss(acceptance)
-                return TrialReport(passed=False, reason=floor.reason, message=message, acceptance=shown)
-        message = f"acceptance length {acceptance.length:.2f} (rate {acceptance.rate:.1%})"
-        return TrialReport(passed=True, reason="Passed", message=message, acceptance=shown)
+        if missed := next((floor for floor in self.floors if is_missed(floor, overall)), None):
+            message = missed.describe_miss(overall)
+            return TrialReport(passed=False, reason=missed.reason, message=message, acceptance=rounded(overall))
+        # Sound short prompts would hide a collapse on the long ones. Those draft less well anyway, hence the cap.
+        capped = (LengthFloor(min(f.least, COLLAPSED_LENGTH)) for f in self.floors if isinstance(f, LengthFloor))
+        if (floor := next(capped, None)) and (on_long := long.gained.acceptance) and is_missed(floor, on_long):
+            message = f"on the long prompts, {floor.describe_miss(on_long)}, though it is {overall.length:.2f} overall"
+            return TrialReport(passed=False, reason="LongPromptsCollapse", message=message, acceptance=rounded(on_long))
+        message = f"acceptance length {overall.length:.2f} (rate {overall.rate:.1%})"
+        return TrialReport(passed=True, reason="Passed", message=message, acceptance=rounded(overall))
 
-    async def _send(self, engine: Completions, prompts: Sequence[str]) -> dict[int, Reply]:
-        """Return the replies by their prompt's index. A prompt that is too long for the engine is left out."""
-        replies, cause = {}, ""
-        for index, prompt in enumerate(prompts):
+    async def _send(self, engine: Completions, prompts: Sequence[str], kind: str) -> _Round:
+        """A prompt that is too long for the engine is left out."""
+        sent, before = _Round(), await self._sample()
+        for number, prompt in enumerate(prompts, 1):
             try:
-                reply = replies[index] = await engine.ask(prompt, REPLY_TOKENS)
+                reply = await engine.ask(prompt, REPLY_TOKENS)
             except PromptRefused as refusal:
-                cause = str(refusal)
-                self.say(f"prompt {index + 1}/{len(prompts)}: skipped: {cause}")
+                sent.refusal = str(refusal)
+                self.say(f"{kind} prompt {number}/{len(prompts)}: skipped: {refusal}")
             else:
-                self.say(f"prompt {index + 1}/{len(prompts)}: {reply.tokens} tokens in {reply.seconds:.1f} s")
-        if not replies:
-            raise NoVerdict("PromptsRefused", f"the engine refused every prompt, so write shorter ones: {cause}")
-        return replies
+                sent.answered.append(prompt)
+                sent.replies.append(reply)
+                self.say(f"{kind} prompt {number}/{len(prompts)}: {reply.tokens} tokens in {reply.seconds:.1f} s")
+        gained = (await self._sample(before.counters.requests + len(sent.replies))).since(before)
+        if gained is None:
+            raise EngineFailed("the engine restarted during the trial")
+        is_shared = self.under_traffic or gained.requests > len(sent.replies)
+        sent.gained = _from_chunks(sent.replies, gained) if is_shared else gained
+        return sent
 
     async def _sample(self, requests: float = 0) -> Sample:
         """An engine may count a request a moment after it has replied, so wait a little for `requests`."""
@@ -114,3 +127,11 @@ class Trial:
                 break
             await asyncio.sleep(_SETTLE_PAUSE)
         return sample
+
+
+def _from_chunks(replies: Sequence[Reply], shared: Counters) -> Counters:
+    """Our own part of counters that others add to. A reply's first chunk comes from the prompt, with no draft."""
+    drafts = sum(max(0, reply.steps - 1) for reply in replies)
+    accepted = sum(max(0, reply.tokens - reply.steps) for reply in replies)
+    offered = drafts * shared.draft_tokens / shared.drafts if shared.drafts else 0
+    return Counters(drafts=drafts, draft_tokens=offered, accepted_tokens=min(accepted, offered))

@@ -1,11 +1,12 @@
 """From the spec to a revision: preflight, and what reopens a rejected one."""
 
 from dflash_operator.api.reports import CheckReport
-from dflash_operator.api.status import Phase
+from dflash_operator.api.status import ConditionType, Phase
 from dflash_operator.api.uri import HubRepo
 from dflash_operator.rollout.actions import CreateRevision, DeleteJob, DeleteReplicaSet, DeleteRevision, UpdateRevision
 from dflash_operator.rollout.jobs import CheckJob, job_name
 from dflash_operator.rollout.ladder import Course
+from dflash_operator.rollout.placement import claim_name_of
 from dflash_operator.rollout.revision import Record, Revision, State
 from dflash_operator.rollout.setup import source_name
 from dflash_operator.rollout.step import Progress, Step, do, message_of, run_job, waiting
@@ -14,6 +15,7 @@ from dflash_operator.rollout.verdicts import refusal, reopened
 from dflash_operator.rollout.world import World
 
 _CHECKING = Progress(Phase.CHECKING, "Checking", "Preflight is checking the models' files.")
+_REMAKING = Progress(Phase.CHECKING, "Remaking", "What the revision was made from has changed, so it is made anew.")
 
 
 def check_spec(world: World, course: Course) -> Step:
@@ -33,7 +35,7 @@ def record_safe_rung(world: World, course: Course) -> Step:
     rung = course.safe_rung
     if rung is None or rung.revision:
         return Step()
-    stamps = [origin.state.stored for origin in rung.origins]
+    stamps = [origin.state.stored if world.keeps_models_of(origin) else None for origin in rung.origins]
     stored = None
     if (first := stamps[0]) and all(stamp and stamp.volume == first.volume for stamp in stamps):
         nodes = [node for node in first.nodes if all(stamp and node in stamp.nodes for stamp in stamps)]
@@ -46,27 +48,42 @@ def record_safe_rung(world: World, course: Course) -> Step:
 def forget(world: World, revision: Revision) -> Step:
     """Drop a revision that never served, so that preflight makes it anew."""
     if replica_set := world.observed.replica_sets.get(revision.id):
-        return Step((DeleteReplicaSet(replica_set),), _CHECKING)
+        return Step((DeleteReplicaSet(replica_set),), _REMAKING)
     # A finished Job would give its old report again.
     checked_by = revision.state.jobs.get(CheckJob.kind, "")
-    return Step((DeleteJob(checked_by) if checked_by in world.observed.jobs else DeleteRevision(revision),), _CHECKING)
+    return Step((DeleteJob(checked_by) if checked_by in world.observed.jobs else DeleteRevision(revision),), _REMAKING)
 
 
 def _predates_a_fix(world: World, revision: Revision) -> bool:
-    """The site's settings changed before its engine ever ran, perhaps to let it run at all."""
+    """It is stuck, its engine never ran, and the settings that it was made with have since changed."""
     record = revision.record
     outdated = record.defaults != world.site.pod_defaults or record.hub_token != world.spec.hf_token_secret_ref
-    return outdated and not revision.state.promotion and not any(pod.started_at for pod in world.pods_of(revision.id))
+    has_run = revision.state.promotion or any(pod.started_at for pod in world.pods_of(revision.id))
+    # Forgetting takes several passes, and the first one ends the stall.
+    ready = world.resource.status.condition(ConditionType.READY)
+    is_stuck = world.resource.status.holds(ConditionType.STALLED) or (ready and ready.reason == _REMAKING.reason)
+    return bool(outdated and is_stuck and not has_run)
 
 
 def _preflight(world: World) -> Step:
     if _uses_host_path(world) and not world.site.allow_host_path:
         message = "This cluster does not allow hostPath volumes: use a claim, or have allowHostPath set for the site."
         return waiting(_CHECKING.stall("HostPathNotAllowed", message))
-    request = CheckJob(world.setup, _pinned_commits(world), world.resource.retry)
+    request = CheckJob(world.setup, _pinned_commits(world), world.resource.retry, _node_with_the_sources(world))
     if report := message_of(world, request).check:
         return _record(world, report, job_name(world, request))
     return run_job(world, request, _CHECKING)
+
+
+def _node_with_the_sources(world: World) -> str | None:
+    """A ReadWriteOnce claim that an engine has mounted can be read only on that engine's node."""
+    for revision in world.revisions:
+        setup = revision.record.setup
+        if {*setup.source_claims, claim_name_of(world, setup)} & set(world.setup.source_claims):
+            for pod in world.pods_of(revision.id):
+                if world.is_open(pod.node):
+                    return pod.node
+    return None
 
 
 def _uses_host_path(world: World) -> bool:

@@ -26,13 +26,13 @@ def prepare(world: World, revision: Revision) -> Place | Step:
     place = find_place(world, revision)
     if isinstance(place, Obstacle):
         return waiting(progress.held_by(place, world))
-    if is_stored(revision, place.volume, place.pin):
+    if is_stored(revision, place.volume, place.pin) and not place.choices:
         return place
     return fetch(world, revision, place, place.node)
 
 
 def fetch(world: World, revision: Revision, place: Place, node: str | None) -> Step:
-    request = FetchJob(revision, place.volume, node, _folders_to_keep(world, revision))
+    request = FetchJob(revision, place.volume, node, place.choices, _folders_to_keep(world))
     name, message, state = job_name(world, request), message_of(world, request), revision.state
     if message.fetch:
         earlier = state.stored.nodes if state.stored and is_stored(revision, place.volume) and not place.pinned else []
@@ -40,7 +40,8 @@ def fetch(world: World, revision: Revision, place: Place, node: str | None) -> S
         stored = Stored(volume=place.volume, nodes=nodes, verified=message.fetch.verified)
         jobs = state.jobs if state.good else state.jobs | {FetchJob.kind: name}
         return do(UpdateRevision(revision, state.replace(stored=stored, jobs=jobs)))
-    if message.fault and message.fault.reason == "SourceChanged" and not state.promotion:
+    is_wanted = revision.id == world.setup.revision_id(*revision.record.commits)
+    if message.fault and message.fault.reason == "SourceChanged" and is_wanted and not state.promotion:
         return forget(world, revision) | Step(jobs=(name,))
     job, claim = world.observed.jobs.get(name), claim_of(world, revision)
     progress = replace(_fetching(revision), fetch=job.progress if job else None)
@@ -56,7 +57,8 @@ def maintain_claim(world: World, incoming: Revision | None) -> Step:
     if storage.size:
         needed = parse_size(storage.size)
     elif incoming and _uses_own_claim(incoming) and not is_stored(incoming, claim.uid):
-        sizes = {c: size for kept in _kept(world, incoming) for c, size in kept.record.sizes.items()}
+        kept = (each for each in world.revisions if world.keeps_models_of(each) and _uses_own_claim(each))
+        sizes = {commit: size for each in kept for commit, size in each.record.sizes.items()}
         needed = _with_headroom(sum(sizes.values()))
     wanted = UpdateClaim(max(claim.size, needed) if claim.bound else claim.size, storage.retain_policy == "Delete")
     return Step() if wanted == UpdateClaim(claim.size, claim.deleted_with_resource) else do(wanted)
@@ -65,7 +67,7 @@ def maintain_claim(world: World, incoming: Revision | None) -> Step:
 def _fetching(revision: Revision) -> Progress:
     size = sum(revision.record.sizes.values())
     amount = f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{math.ceil(size / 1e6)} MB"
-    return Progress(Phase.FETCHING, "Fetching", f"Fetching the models of revision {revision.id} ({amount}).")
+    return Progress(Phase.FETCHING, "Fetching", f"Fetching the models of revision {revision.id} ({amount} in all).")
 
 
 def _uses_own_claim(revision: Revision) -> bool:
@@ -83,17 +85,7 @@ def _with_headroom(size: int) -> int:
     return max(1, math.ceil(size * _HEADROOM / _GIB)) * _GIB
 
 
-def _kept(world: World, incoming: Revision) -> list[Revision]:
-    """A rollback never downloads, so all that it could return to stays. So does what a pod still has open."""
-    storage, running = incoming.record.setup.storage, {pod.revision for pod in world.observed.pods}
-    return [
-        revision
-        for revision in world.revisions
-        if revision.record.setup.storage == storage
-        and (revision.state.rejection is None or revision.id in running or revision in world.promoted[:1])
-    ]
-
-
-def _folders_to_keep(world: World, incoming: Revision) -> list[str]:
-    records = [revision.record for revision in _kept(world, incoming)]
+def _folders_to_keep(world: World) -> list[str]:
+    """Whatever their storage, since one volume can go by two names."""
+    records = [revision.record for revision in world.revisions if world.keeps_models_of(revision)]
     return sorted({folder for record in records for folder in (record.target_folder, record.drafter_folder) if folder})

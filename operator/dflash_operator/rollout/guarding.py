@@ -156,10 +156,15 @@ class _Guard:
 
     def _replace(self, bad: Pod) -> tuple[Step, Obstacle]:
         breach = self.reading.bad_pods[bad.name]
-        fate = "It is replaced" if self._enforcing else "Delete it to have it replaced"
+        pods = self.world.observed.pods
+        busy = len(self.pods) < 2 or any(self.world.is_open(pod.node) and not pod.gets_traffic for pod in pods)
+        fate = (
+            "It is replaced" + " once the other pods serve" * busy
+            if self._enforcing
+            else "Delete it to have it replaced"
+        )
         message = f"Pod {bad.name} on node {bad.node} alone drafts badly: {breach.summary}. {fate}."
-        busy = any(pod.node and not pod.gets_traffic for pod in self.world.observed.pods)
-        return Step() if busy or len(self.pods) < 2 else do(DeletePod(bad)), Obstacle("BadPod", message)
+        return Step() if busy else do(DeletePod(bad)), Obstacle("BadPod", message)
 
     def _in_probation(self, breach: Breach) -> bool:
         promoted_at = self.revision.state.promoted_at

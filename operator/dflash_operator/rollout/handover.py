@@ -105,13 +105,18 @@ class Handover:
         if blocked.reason == QUOTA_EXCEEDED:
             # Nothing shows whether one pod less would satisfy the quota, so Auto does not gamble on it.
             return _shrink(outgoing, 1) if is_first and (urgent or rollout.strategy == "Replace") else Step()
-        pod = self._pod_in_the_way(outgoing, whole_node=urgent or rollout.strategy == "Replace")
+        # Only a lack of resources is known to end when an old pod stops, so for less a good one is not stopped.
+        short_of_room = "Insufficient" in blocked.message and not any(n.has_room(self.goal.demand) for n in self._nodes)
+        may_stop = short_of_room or (urgent and is_first)
+        pod = self._pod_in_the_way(outgoing, whole_node=urgent or rollout.strategy == "Replace") if may_stop else None
         if pod is None:
             return Step()
         if not is_stored(self.goal, self.place.volume, pod.node):
             return fetch(self.world, self.goal, self.place, pod.node)
         timeout = parse_duration(rollout.surge_timeout)
-        if rollout.strategy != "Replace" and blocked.since and self.world.now < blocked.since + timeout:
+        # A new node is no help to a pinned pod, and the wait would be spent on a failed revision.
+        at_once = rollout.strategy == "Replace" or (urgent and self.place.pin)
+        if not at_once and blocked.since and self.world.now < blocked.since + timeout:
             message = (
                 f"There is no room for revision {self.goal.id} beside revision {pod.revision}. Unless some comes"
                 f" within rollout.surgeTimeout, {rollout.surge_timeout}, an old pod will be stopped first."
@@ -130,8 +135,6 @@ class Handover:
 
     def _pod_in_the_way(self, outgoing: list[ReplicaSet], *, whole_node: bool) -> Pod | None:
         demand = self.goal.demand
-        if any(node.has_room(demand) for node in self._nodes):
-            return None
         pods = [pod for each in outgoing for pod in self.world.pods_of(each.revision)]
         useful = []
         for node in self._nodes:

@@ -37,7 +37,7 @@ def keep_house(world: World, course: Course, goal: Revision | None, needed_jobs:
 def _wants_disruption_budget(world: World) -> bool:
     """A budget would block a drain for ever with one replica, or with pods that can only run on the drained node."""
     nodes, pins = world.observed.nodes, [each.node for each in world.observed.replica_sets.values() if each.replicas]
-    return world.spec.replicas > 1 and not any(pin in nodes and not nodes[pin].open for pin in pins if pin)
+    return world.spec.replicas > 1 and not any(pin in nodes and not world.is_open(pin) for pin in pins)
 
 
 def _expired(world: World, course: Course) -> list[Revision]:

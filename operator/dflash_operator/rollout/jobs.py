@@ -20,9 +20,10 @@ class CheckJob:
     commits: dict[str, str]
     """By role, for sources that are already resolved."""
     retry: str | None
+    node: str | None
 
     def inputs(self, world: World) -> object:
-        return [self.setup.to_json(), self.commits, self.retry, _json(world.spec.hf_token_secret_ref)]
+        return [self.setup.to_json(), self.commits, self.retry, self.node, _json(world.spec.hf_token_secret_ref)]
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,22 @@ class FetchJob:
     revision: Revision
     volume: str
     node: str | None
+    choices: tuple[str, ...]
+    """With no node: those that the scheduler may choose from, best first."""
     keep: list[str]
 
     def inputs(self, world: World) -> object:
         refs = (world.spec.hf_token_secret_ref, world.spec.trial.prompts_config_map_ref)
         state = self.revision.state
-        return [self.revision.id, state.verdicts, state.retry, self.volume, self.node, *map(_json, refs)]
+        return [
+            self.revision.id,
+            state.verdicts,
+            state.retry,
+            self.volume,
+            self.node,
+            sorted(self.choices),
+            *map(_json, refs),
+        ]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dflash_operator.api.spec import Fallback
-from dflash_operator.rollout.revision import Record, Retreat, Revision, Stage
+from dflash_operator.rollout.revision import Parking, Record, Retreat, Revision, Stage
 from dflash_operator.rollout.setup import NO_SPECULATION
 from dflash_operator.rollout.world import World
 
@@ -18,10 +18,7 @@ class Rung:
     """The revisions whose models it uses."""
     revision: Revision | None
     """None until it has been recorded."""
-
-    @property
-    def usable(self) -> bool:
-        return self.revision is None or self.revision.state.rejection is None
+    usable: bool
 
 
 @dataclass(frozen=True)
@@ -30,6 +27,8 @@ class Course:
     """What the spec asks for; None until preflight has reported."""
     rungs: tuple[Rung, ...]
     """What can serve in its place, best first."""
+    parking: Parking | None = None
+    """Why what the spec asks for was set aside."""
 
     @property
     def safe_rung(self) -> Rung | None:
@@ -43,7 +42,7 @@ class Course:
     @property
     def candidate(self) -> Revision | None:
         wanted = self.wanted
-        return wanted if wanted and wanted is not self.safe and not wanted.state.rejection else None
+        return wanted if wanted and wanted is not self.safe and not (wanted.state.rejection or self.parking) else None
 
     def is_trusted(self, revision: Revision) -> bool:
         """A rollback needs no new trial, but a revision that the user goes back to gets one."""
@@ -58,13 +57,16 @@ class Course:
 
 def choose_course(world: World) -> Course:
     wanted = _find_wanted(world)
+    return Course(wanted, _rungs(world, wanted), world.parking_of(wanted) if wanted else None)
+
+
+def _rungs(world: World, wanted: Revision | None) -> tuple[Rung, ...]:
     if not world.promoted:
-        rejected = wanted and wanted.state.rejection
-        return Course(wanted, tuple(_fallbacks(world, wanted)) if wanted and rejected else ())
+        return tuple(_fallbacks(world, wanted)) if wanted and wanted.state.rejection else ()
     incumbent = world.promoted[0]
     if incumbent.state.good:
-        return Course(wanted, (_itself(incumbent),))
-    return Course(wanted, rungs_below(world, incumbent, incumbent.state.retreat or Retreat.PREVIOUS_REVISION))
+        return (Rung(incumbent.record, (incumbent,), incumbent, usable=True),)
+    return rungs_below(world, incumbent, incumbent.state.retreat or Retreat.PREVIOUS_REVISION)
 
 
 def rungs_below(world: World, failed: Revision, retreat: Retreat) -> tuple[Rung, ...]:
@@ -77,7 +79,7 @@ def rungs_below(world: World, failed: Revision, retreat: Retreat) -> tuple[Rung,
             if revision.state.good and revision is not failed and revision.record.target == failed.record.target
         ]
         if retreat is Retreat.PREVIOUS_REVISION:
-            rungs += map(_itself, good[:1])
+            rungs += (_rung(world, previous.record, previous) for previous in good[:1])
         blamed = {r.record.drafter_folder for r in world.revisions if r is failed or _rejected_by_guard(r)}
         donors = [revision for revision in good if revision.record.drafter_folder not in {None, *blamed}]
         rungs += (_with_drafter_of(world, failed, donor) for donor in donors[:1])
@@ -109,7 +111,7 @@ def _fallbacks(world: World, failed: Revision) -> Iterator[Rung]:
         if setup.method in failed.record.usable_fallbacks:
             tokens = setup.speculation.num_speculative_tokens or failed.record.usable_fallbacks[setup.method] or None
             record = failed.record.replace(setup=setup, drafter=None, drafter_config={}, num_speculative_tokens=tokens)
-            yield Rung(record, (failed,), world.revision(record.id))
+            yield _rung(world, record, failed)
 
 
 def _with_drafter_of(world: World, failed: Revision, donor: Revision) -> Rung:
@@ -119,11 +121,12 @@ def _with_drafter_of(world: World, failed: Revision, donor: Revision) -> Rung:
         drafter_config=donor.record.drafter_config,
         num_speculative_tokens=donor.record.num_speculative_tokens,
     )
-    return Rung(record, (failed, donor), world.revision(record.id))
+    return _rung(world, record, failed, donor)
 
 
-def _itself(revision: Revision) -> Rung:
-    return Rung(revision.record, (revision,), revision)
+def _rung(world: World, record: Record, *origins: Revision) -> Rung:
+    known = world.revision(record.id)
+    return Rung(record, origins, known, usable=known is None or not (known.state.rejection or world.parking_of(known)))
 
 
 def _rejected_by_guard(revision: Revision) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from dflash_operator.api.names import RETRY_ANNOTATION, SHORT_NAME
-from dflash_operator.api.status import Phase
+from dflash_operator.api.status import ConditionType, Phase
 from dflash_operator.rollout.ladder import Course
 from dflash_operator.rollout.revision import Rejection, Revision, Stage
 from dflash_operator.rollout.step import Progress
@@ -31,6 +31,12 @@ def outlook_of(world: World, course: Course, forward: Progress | None, back: Pro
         return _under_way(forward)
     if wanted and wanted.state.rejection:
         return _after_rejection(world, course, wanted.state.rejection, back)
+    if wanted and (parking := course.parking) and wanted is not course.safe:
+        message = (
+            f"Revision {wanted.id} could not come in, so it was set aside for the sake of service: {parking.message}"
+            f" {_advice(world, 'When that is mended, edit the spec')}"
+        )
+        return Outlook(Standing.STALLED, Phase.ROLLED_BACK, parking.reason, message)
     if back and wanted is course.safe:
         return _under_way(back)
     if wanted and not world.spec.replicas and not back:
@@ -49,24 +55,40 @@ def _under_way(progress: Progress) -> Outlook:
 
 
 def _after_rejection(world: World, course: Course, rejection: Rejection, back: Progress | None) -> Outlook:
-    safe, resource = course.safe, world.resource
-    advice = (
-        "Fix the spec and apply it, or try again with: kubectl annotate --overwrite"
-        f" -n {resource.namespace} {SHORT_NAME} {resource.name} {RETRY_ANNOTATION}=$(date +%s)"
-    )
+    safe, advice = course.safe, _advice(world, "Fix the spec and apply it")
     if course.safe_rung is None:
         message = f"{rejection.message} There is nothing to fall back to. {advice}"
         return Outlook(Standing.STALLED, Phase.FAILED, rejection.reason, message)
-    if safe is None or (back and (back.stalled or not _has_taken_over(world, safe))):
+    if safe is None:
         return _rolling_back(course, rejection, back)
+    was_serving = safe in world.promoted[:1] and safe.state.promoted_at and safe.state.promoted_at <= rejection.at
+    if rejection.stage is Stage.PREFLIGHT and was_serving:
+        phase, outcome = Phase.REFUSED, f"Revision {safe.id} stays in service."
+    else:
+        phase, outcome = Phase.ROLLED_BACK, f"It was rolled back to revision {safe.id} ({_method(safe)})."
+        # Once that has been said, a pod that restarts is no new rollback.
+        if back and not _has_taken_over(world, safe) and not _was_said(world, rejection.message, outcome):
+            return _rolling_back(course, rejection, back)
     # The guard may since have rejected the revision that was rolled back to.
-    later = (r.state.rejection for r in world.promoted if r is not course.wanted and r.state.rejection)
-    evidence = " ".join([rejection.message, *[each.message for each in later if each.at > rejection.at][:1]])
-    if rejection.stage is Stage.PREFLIGHT and safe.state.promoted_at and safe.state.promoted_at <= rejection.at:
-        message = f"{evidence} Revision {safe.id} stays in service. {advice}"
-        return Outlook(Standing.STALLED, Phase.REFUSED, rejection.reason, message)
-    message = f"{evidence} It was rolled back to revision {safe.id} ({_method(safe)}). {advice}"
-    return Outlook(Standing.STALLED, Phase.ROLLED_BACK, rejection.reason, message)
+    others = (r.state.rejection for r in world.promoted if r is not course.wanted and r.state.rejection)
+    later = [each.message for each in others if each.at > rejection.at]
+    message = " ".join([rejection.message, *later[:1], outcome, advice])
+    if back and back.stalled:
+        return Outlook(Standing.STALLED, phase, back.reason, f"{back.message} {message}")
+    return Outlook(Standing.STALLED, phase, rejection.reason, message)
+
+
+def _advice(world: World, first_choice: str) -> str:
+    resource = world.resource
+    return (
+        f"{first_choice}, or try again with: kubectl annotate --overwrite"
+        f" -n {resource.namespace} {SHORT_NAME} {resource.name} {RETRY_ANNOTATION}=$(date +%s)"
+    )
+
+
+def _was_said(world: World, *sentences: str) -> bool:
+    ready = world.resource.status.condition(ConditionType.READY)
+    return ready is not None and all(sentence in ready.message for sentence in sentences)
 
 
 def _rolling_back(course: Course, rejection: Rejection, back: Progress | None) -> Outlook:

@@ -8,6 +8,8 @@ from dflash_operator.rollout.revision import Revision
 from dflash_operator.rollout.setup import Setup
 from dflash_operator.rollout.world import Claim, Obstacle, World
 
+_MOST_CHOICES = 50
+
 
 @dataclass(frozen=True)
 class Place:
@@ -16,6 +18,8 @@ class Place:
     """Where to fetch first; None for anywhere."""
     pinned: bool
     """A ReadWriteOnce claim keeps every pod on that node."""
+    choices: tuple[str, ...] = ()
+    """Only the scheduler knows where a claim that is already bound can attach, so it picks one of these."""
 
     @property
     def pin(self) -> str | None:
@@ -38,18 +42,17 @@ def find_place(world: World, revision: Revision) -> Place | Obstacle:
         name = claim_name_of(world, revision.record.setup)
         return Obstacle("ClaimNotFound", f"There is no claim {name}: create it, or remove storage.claimName.")
     pinned = claim is not None and not claim.shared
-    node = _established_node(world, revision, volume, pinned) or _best_node(world, revision)
+    established, ranked = _established_node(world, revision, volume, pinned), _ranked_nodes(world, revision)
+    if claim and claim.bound and pinned and ranked and not established:
+        return Place(volume, None, pinned, tuple(node.name for node in ranked[:_MOST_CHOICES]))
+    node = established or next(iter(ranked), None)
     if node is None:
         if not (host_path or pinned) or is_stored(revision, volume):
             # The scheduler will say so, and its pending pod can summon a node.
             return Place(volume, _last_node(revision, volume), pinned)
         return no_matching_node(world, revision)
     if pinned and not node.suits(revision.demand) and not is_stored(revision, volume, node.name):
-        return (
-            needs_shared_storage(node.name, revision)
-            if _best_node(world, revision)
-            else no_matching_node(world, revision)
-        )
+        return needs_shared_storage(node.name, revision) if ranked else no_matching_node(world, revision)
     return Place(volume, node.name, pinned)
 
 
@@ -90,14 +93,14 @@ def _established_node(world: World, revision: Revision, volume: str, pinned: boo
     return next((node for node in known if node.open or node.name in occupied), None)
 
 
-def _best_node(world: World, revision: Revision) -> Node | None:
+def _ranked_nodes(world: World, revision: Revision) -> list[Node]:
     ours = {pod.node for pod in world.pods}
 
     def rank(node: Node) -> tuple[bool, bool, float, str]:
         spare = node.allocatable.get(GPU_RESOURCE, 0) - node.used.get(GPU_RESOURCE, 0)
         return not node.has_room(revision.demand, taken=node.promised), node.name not in ours, -spare, node.name
 
-    return min(suitable_nodes(world, revision), key=rank, default=None)
+    return sorted(suitable_nodes(world, revision), key=rank)
 
 
 def _last_node(revision: Revision, volume: str) -> str | None:

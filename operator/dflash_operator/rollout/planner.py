@@ -1,6 +1,6 @@
 """The one place that chooses what happens next."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from dflash_operator.api.status import Status
 from dflash_operator.api.values import parse_duration
@@ -11,6 +11,7 @@ from dflash_operator.rollout.guarding import WatchOrder, guard
 from dflash_operator.rollout.handover import Handover, hold_still
 from dflash_operator.rollout.housekeeping import keep_house
 from dflash_operator.rollout.ladder import Course, choose_course
+from dflash_operator.rollout.parking import park_if_stuck
 from dflash_operator.rollout.placement import Place
 from dflash_operator.rollout.readiness import awaited
 from dflash_operator.rollout.revision import Revision
@@ -33,42 +34,55 @@ class Plan:
         return any(isinstance(action, LedgerWrite) for action in self.actions)
 
 
+@dataclass(frozen=True)
+class _Track:
+    """The way of one revision into service."""
+
+    revision: Revision | None = None
+    place: Place | None = None
+    """Set once it is ready to start."""
+    step: Step = field(default_factory=Step)
+
+
 def plan(world: World) -> Plan:
     course = choose_course(world)
     guarding = guard(world, course)
     checking = check_spec(world, course)
 
-    safe, candidate = course.safe, None if checking.progress else course.candidate
-    for_safe = prepare(world, safe) if safe else Step()
-    # One fetch at a time in a store: each prunes what it does not know to keep.
-    held_back = candidate and safe and _is_fetching(for_safe) and _share_storage(safe, candidate)
-    for_candidate = prepare(world, candidate) if candidate and not held_back else Step()
-
+    # Two revisions can be prepared side by side, but only one, the goal, is given pods.
+    back = _prepared(world, course.safe)
+    forward = _prepared(world, None if checking.progress or _is_fetching(back) else course.candidate)
     goal = None
-    if candidate and isinstance(for_candidate, Place) and not _rollback_goes_first(world, candidate, for_safe):
-        goal, for_candidate = candidate, _roll_out(world, course, candidate, for_candidate)
-    elif safe and isinstance(for_safe, Place):
-        goal, for_safe = safe, _roll_out(world, course, safe, for_safe)
-    towards_safe, towards_candidate = (each if isinstance(each, Step) else Step() for each in (for_safe, for_candidate))
+    if forward.revision and forward.place and not (back.place and _rollback_goes_first(world, forward.revision)):
+        goal = forward.revision
+        forward = replace(forward, step=_roll_out(world, course, forward.revision, forward.place))
+    elif back.revision and back.place:
+        goal = back.revision
+        back = replace(back, step=_roll_out(world, course, back.revision, back.place))
 
     step = Step()
     for each in guarding:
         step |= each.step
-    step |= record_safe_rung(world, course) | checking | towards_safe | towards_candidate
-    step |= maintain_claim(world, candidate or safe) | (Step() if goal else hold_still(world))
+    step |= record_safe_rung(world, course) | checking | back.step | forward.step
+    step |= park_if_stuck(world, course, forward.step.progress if back.place else None, back.step.progress)
+    step |= maintain_claim(world, forward.revision or back.revision) | (Step() if goal else hold_still(world))
     step |= keep_house(world, course, goal, step.jobs)
 
-    status = build_status(
-        world, course, guarding, checking.progress or towards_candidate.progress, towards_safe.progress
-    )
     # A verdict is written down before anything acts on it.
     verdicts = [action for action in step.actions if isinstance(action, LedgerWrite)]
     return Plan(
         actions=() if world.spec.suspend else tuple(verdicts[:1]) or step.actions,
-        status=status,
+        status=build_status(world, course, guarding, checking.progress or forward.step.progress, back.step.progress),
         watches=tuple(each.order for each in guarding),
         settled=world.spec.suspend or not (step.progress or step.jobs),
     )
+
+
+def _prepared(world: World, revision: Revision | None) -> _Track:
+    if revision is None:
+        return _Track()
+    outcome = prepare(world, revision)
+    return _Track(revision, place=outcome) if isinstance(outcome, Place) else _Track(revision, step=outcome)
 
 
 def _roll_out(world: World, course: Course, goal: Revision, place: Place) -> Step:
@@ -78,18 +92,14 @@ def _roll_out(world: World, course: Course, goal: Revision, place: Place) -> Ste
     return step | waiting(progress) if progress else step
 
 
-def _rollback_goes_first(world: World, candidate: Revision, for_safe: Place | Step) -> bool:
-    """A candidate that may never start must not keep a rejected revision in service."""
-    serving = (world.revision(pod.revision) for pod in world.pods if pod.serving)
-    rejected_serves = any(revision and revision.state.rejection for revision in serving)
+def _is_fetching(track: _Track) -> bool:
+    """One fetch at a time, so that both choose one node; but a stuck one must not block the edit that mends it."""
+    return bool(track.step.jobs) and not (track.step.progress and track.step.progress.stalled)
+
+
+def _rollback_goes_first(world: World, candidate: Revision) -> bool:
+    """A candidate that may never pass must not keep a failed revision in service."""
     timeout = parse_duration(world.spec.rollout.start_timeout)
-    under_way = any(pod.started_at and world.now < pod.started_at + timeout for pod in world.pods_of(candidate.id))
-    return rejected_serves and isinstance(for_safe, Place) and not under_way
-
-
-def _is_fetching(outcome: Place | Step) -> bool:
-    return isinstance(outcome, Step) and bool(outcome.jobs)
-
-
-def _share_storage(one: Revision, other: Revision) -> bool:
-    return one.record.setup.storage == other.record.setup.storage
+    pods = world.pods_of(candidate.id)
+    under_way = any(pod.started_at and world.now < pod.started_at + timeout for pod in pods)
+    return world.failed_revision_serves and not under_way

@@ -40,16 +40,17 @@ def awaited(world: World, goal: Revision, place: Place, *, trusted: bool) -> Pro
 
 
 def _is_draining(world: World) -> bool:
-    usable = {node.name for node in world.observed.nodes.values() if node.open}
+    stopping = any(pod.terminating and world.is_open(pod.node) for pod in world.observed.pods)
     sets = world.observed.replica_sets.values()
-    return any(pod.terminating and pod.node in usable for pod in world.observed.pods) or any(
-        each.replicas < len(world.pods_of(each.revision)) for each in sets
-    )
+    return stopping or any(each.replicas < len(world.pods_of(each.revision)) for each in sets)
 
 
 def _why_unschedulable(world: World, goal: Revision, place: Place, scheduler: Obstacle) -> Obstacle | None:
     nodes = suitable_nodes(world, goal, place.pin)
-    if not suitable_nodes(world, goal):
+    if place.pin in world.observed.nodes and not world.is_open(place.pin):
+        message = f"Node {place.pin}, which holds the claim, is cordoned or unwell: uncordon it, or finish its drain."
+        obstacle = Obstacle("NodeUnavailable", message)
+    elif not suitable_nodes(world, goal):
         obstacle = no_matching_node(world, goal)
     elif place.pin and any(pod.node for pod in world.pods_of(goal.id)):
         obstacle = needs_shared_storage(place.pin, goal)

@@ -96,6 +96,15 @@ class Concern(Model):
     prompts_pass: bool = False
 
 
+class Parking(Model):
+    """A fault of the site kept the revision from coming in. That is no verdict."""
+
+    reason: str
+    message: str
+    request: str
+    """It waits until the user asks for anything else."""
+
+
 class State(Model):
     sources: list[str] = []
     """The branches and tags that resolved to this revision's commits."""
@@ -114,6 +123,7 @@ class State(Model):
     fallback: bool = False
     concern: Concern | None = None
     rejection: Rejection | None = None
+    parking: Parking | None = None
     retreat: Retreat | None = None
     verdicts: int = 0
     """Tells one trial's Job from the next one's."""

@@ -16,7 +16,7 @@ from dflash_operator.rollout.world import World
 
 _SHORTEST_HISTORY = 10
 _NO_HASHES = Finding(
-    code="store-unverified",
+    code="StoreUnverified",
     severity="info",
     message="The source gave no hashes for some files, so those were fetched unverified.",
     fix="Use a source that lists hashes, as huggingface.co does.",

@@ -1,16 +1,15 @@
 """What each part of the planner returns, and how a part follows a Job."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from dflash_operator.api.reports import FetchProgress, JobMessage
-from dflash_operator.api.status import Phase
+from dflash_operator.api.status import ConditionType, Phase
+from dflash_operator.api.values import parse_duration
 from dflash_operator.rollout.actions import Action, CreateJob, DeleteJob
 from dflash_operator.rollout.jobs import JobRequest, job_name
 from dflash_operator.rollout.world import Obstacle, World
 
-# Flux and Helm give up at the first sight of Stalled, so what often passes by itself gets this long to do so.
-_OBSTACLE_GRACE = timedelta(seconds=10)
 _JOB_RETRY_PAUSE = timedelta(minutes=1)
 
 
@@ -28,8 +27,10 @@ class Progress:
         return Progress(self.phase, reason, message, stalled=True)
 
     def held_by(self, obstacle: Obstacle | None, world: World) -> "Progress":
-        if obstacle is None or (obstacle.since and world.now < obstacle.since + _OBSTACLE_GRACE):
+        if obstacle is None:
             return self
+        if obstacle.since and world.now < obstacle.since + parse_duration(world.site.stall_after):
+            return replace(self, message=f"{self.message} {obstacle.message}")
         return self.stall(obstacle.reason, obstacle.message)
 
 
@@ -61,11 +62,19 @@ def run_job(world: World, request: JobRequest, progress: Progress) -> Step:
     """Keep the Job going until it reports. It retries by itself with backoff; when it gives up, it is made anew."""
     name = job_name(world, request)
     job = world.observed.jobs.get(name)
+    note = f"(will be retried; kubectl logs -n {world.resource.namespace} job/{name})"
+    if job and job.progress:
+        return Step((), progress, (name,))
+    # A Job that was made anew has not yet shown that its predecessor's fault is over.
+    earlier = world.resource.status.condition(ConditionType.STALLED)
+    recurs = earlier is not None and note in earlier.message
+    if job and job.message and (fault := job.message.fault):
+        obstacle = Obstacle(fault.reason, f"{fault.message} {note}", None if recurs else job.created_at)
+        progress = progress.held_by(obstacle, world)
+    elif earlier and recurs:
+        progress = progress.stall(earlier.reason, earlier.message.partition(note)[0] + note)
     if job is None:
         return Step((CreateJob(name, request),), progress, (name,))
-    if job.message and job.message.fault and not job.progress:
-        log = f"kubectl logs -n {world.resource.namespace} job/{name}"
-        progress = progress.stall(job.message.fault.reason, f"{job.message.fault.message} (will be retried; {log})")
     if job.ended_at and world.now >= job.ended_at + _JOB_RETRY_PAUSE:
         return Step((DeleteJob(name),), progress, (name,))
     return Step((), progress.held_by(job.obstacle, world), (name,))

@@ -25,7 +25,7 @@ def judge_incoming(world: World, course: Course, revision: Revision) -> Step:
     if trusted and revision is world.promoted[0]:
         return Step()
     if trusted and any(pod.ready for pod in pods):
-        return do(UpdateRevision(revision, revision.state.replace(promotion=_next_promotion(world))))
+        return do(UpdateRevision(revision, revision.state.replace(promotion=_next_promotion(world), concern=None)))
     last_rung = course.is_last_rung(revision)
     for pod in pods:
         # A pod that is already behind the Service may have crashed long ago, for reasons of its own.

@@ -20,7 +20,7 @@ _WHAT_HAPPENED = {
 _MOST_FINDINGS = 3
 _MOST_VALUE_CHARACTERS = 120
 # People put credentials in these, so status shows only that they changed.
-_HIDDEN_VALUES = ("engine.env", "podTemplate")
+_HIDDEN_VALUES = ("engine.env", "engine.extraArgs", "podTemplate")
 
 
 def refusal(world: World, record: Record, findings: list[Finding]) -> Rejection:

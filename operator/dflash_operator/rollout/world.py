@@ -11,8 +11,8 @@ from dflash_operator.api.spec import Spec
 from dflash_operator.api.status import Status
 from dflash_operator.guard.watch import Reading
 from dflash_operator.rollout.capacity import Amounts, Node
-from dflash_operator.rollout.revision import Revision
-from dflash_operator.rollout.setup import Setup
+from dflash_operator.rollout.revision import Parking, Revision
+from dflash_operator.rollout.setup import Setup, digest
 
 
 @dataclass(frozen=True)
@@ -79,14 +79,16 @@ class ReplicaSet:
     serving: bool
     node: str | None = None
     obstacle: Obstacle | None = None
-    """Why it cannot create a pod."""
+    """Why it cannot create a pod, or keep one."""
     version: str = ""
 
 
 @dataclass(frozen=True)
 class Job:
     name: str
+    created_at: datetime
     node: str | None = None
+    """Where it was sent, or else where the scheduler put it."""
     volume: str | None = None
     running: bool = False
     message: JobMessage | None = None
@@ -159,6 +161,29 @@ class World:
     def retry_is_pending(self) -> bool:
         retry = self.resource.retry
         return retry is not None and all(revision.state.retry != retry for revision in self.revisions)
+
+    @cached_property
+    def request(self) -> str:
+        """Changes with a retry and with any edit, except an autoscaler's."""
+        return digest([self.spec.replace(replicas=0).to_json(), self.resource.retry])
+
+    @property
+    def failed_revision_serves(self) -> bool:
+        """Also one whose rejection was lifted while it was leaving: it has yet to pass again."""
+        serving = (self.revision(pod.revision) for pod in self.pods if pod.gets_traffic)
+        return any(revision and not revision.state.good for revision in serving)
+
+    def parking_of(self, revision: Revision) -> Parking | None:
+        parking = revision.state.parking
+        return parking if parking and parking.request == self.request else None
+
+    def keeps_models_of(self, revision: Revision) -> bool:
+        """A rollback never downloads, so all that it could start from stays. So does what a pod still has open."""
+        is_running = any(pod.revision == revision.id for pod in self.observed.pods)
+        return revision.state.rejection is None or is_running or revision in self.promoted[:1]
+
+    def is_open(self, node: str | None) -> bool:
+        return node is not None and node in self.observed.nodes and self.observed.nodes[node].open
 
     def revision(self, revision_id: str) -> Revision | None:
         return next((revision for revision in self.revisions if revision.id == revision_id), None)

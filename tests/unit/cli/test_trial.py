@@ -126,3 +126,12 @@ def test_unusable_prompts_are_refused_with_the_cause(trial, saved, cause):
     status, report = trial("--list-prompts", prompts=saved)
     assert status == 2
     assert cause in report["fault"]["message"]
+
+
+def test_sound_short_prompts_do_not_hide_a_collapse_on_long_ones(start_engine, trial):
+    _, url = start_engine()
+    short = b"".join(b"Question %d\n" % number for number in range(9))
+    status, report = trial(url, prompts=short + b"unfamiliar " * 400)
+    assert (status, report["reason"]) == (1, "LongPromptsCollapse")
+    assert report["acceptance"]["length"] < 1.3
+    assert trial(url, prompts=short + b"well known " * 400)[0] == 0

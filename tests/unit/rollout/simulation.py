@@ -9,6 +9,7 @@ from dflash_operator.api.names import GPU_PRODUCT_LABEL, GPU_RESOURCE
 from dflash_operator.api.reports import (
     Acceptance,
     CheckReport,
+    Fault,
     FetchReport,
     Finding,
     JobMessage,
@@ -33,7 +34,7 @@ from tests.standins.repos import changed
 
 TICK = timedelta(seconds=5)
 COLLAPSED = Acceptance(rate=0.02, length=1.14, per_position=[0.1, 0.04])
-# A drafter's name says how it does. "bare" is refused, and "crashing" never starts.
+# A drafter's name says how it does. "bare" is refused; "crashing" and "hanging" never start.
 LENGTHS = {"good": 4.0, "better": 4.4, "weaker": 3.2, "weakest": 2.6, "guessed": 1.1, "mtp": 1.4, "ngram": 1.1}
 
 
@@ -49,11 +50,15 @@ def kind_of(setup):
     return setup.drafter.location.name.removeprefix("acme/") if setup.drafter else setup.method
 
 
+def folders_of(revision):
+    return {revision.record.target_folder, revision.record.drafter_folder} - {None}
+
+
 @dataclass
 class Simulation:
     spec: Spec
     gpus: dict = field(default_factory=lambda: {"node-1": 2})
-    site: Site = field(default_factory=lambda: Site(jobImage="jobs"))
+    site: Site = field(default_factory=lambda: Site(jobImage="jobs", stallAfter="10s"))
     model_size: int = 10**9
 
     def __post_init__(self):
@@ -62,6 +67,11 @@ class Simulation:
         self.revisions, self.sets, self.pods, self.jobs, self.claims, self.readings = {}, {}, {}, {}, {}, {}
         self.requests, self.passed, self.cordoned = {}, set(), set()
         self.service = self.budget = False
+        self.store, self.pulled, self.trials = set(), set(), 0
+        self.commits, self.lengths = {}, dict(LENGTHS)
+        # Faults of the site, as sets of drafters' or methods' names that they strike.
+        self.faults = {"fetch": set(), "trial": set(), "mount": set(), "schedule": set()}
+        self.fault_reason = "Outage"
         self._numbers = itertools.count()
 
     @property
@@ -96,6 +106,13 @@ class Simulation:
                 return self
         raise AssertionError(f"It never settles: {self.status.phase}: {plan(self.world()).actions}")
 
+    def run_for(self, each_tick=lambda: None, **duration):
+        for _ in range(timedelta(**duration) // TICK):
+            self.reconcile()
+            self.advance()
+            each_tick()
+        return self
+
     def reconcile(self, survive=lambda: True):
         """`survive` says whether the operator lives to make one more write."""
         decided = plan(self.world())
@@ -119,8 +136,9 @@ class Simulation:
             if happens():
                 self._fill(each)
         for job in list(self.jobs.values()):
-            if happens() and not job.ended_at:
-                self.jobs[job.name] = replace(job, message=self._run(self.requests[job.name]), ended_at=self.now)
+            if happens() and not (job.message and not job.message.fault):
+                message = self._run(self.requests[job.name])
+                self.jobs[job.name] = replace(job, message=message, ended_at=job.ended_at or self.now)
         return before != (self.pods, self.jobs)
 
     def world(self):
@@ -156,7 +174,10 @@ class Simulation:
             del self.pods[pod.name]
             return
         revision = self.revisions[pod.revision]
-        if pod.node is None:
+        kind = kind_of(revision.record.setup)
+        if pod.node is None and kind in self.faults["schedule"]:
+            pod = replace(pod, unschedulable=pod.unschedulable or Obstacle("Unschedulable", "anti-affinity", self.now))
+        elif pod.node is None:
             pin = self.sets[pod.revision].node
             free = [
                 n.name
@@ -165,9 +186,14 @@ class Simulation:
             ]
             refused = pod.unschedulable or Obstacle("Unschedulable", "Insufficient nvidia.com/gpu", self.now)
             pod = replace(pod, node=free[0], unschedulable=None) if free else replace(pod, unschedulable=refused)
+        elif pod.started_at is None and kind in self.faults["mount"]:
+            pod = replace(pod, obstacle=Obstacle("FailedMount", "no such volume"))
         elif pod.started_at is None:
-            pod = replace(pod, started_at=self.now, url=f"http://127.0.0.1/{pod.name}")
-        elif kind_of(revision.record.setup) == "crashing":
+            assert folders_of(revision) <= self.store, "a model in use was pruned, or never fetched"
+            pod = replace(pod, started_at=self.now, url=f"http://127.0.0.1/{pod.name}", obstacle=None)
+        elif kind == "hanging":
+            pass
+        elif kind == "crashing":
             pod = replace(pod, crash=Crash(1, "Error", "ValueError: no"), restarts=2)
         else:
             pod = replace(pod, ready=True)
@@ -183,11 +209,19 @@ class Simulation:
             self.pods[name] = Pod(name, name, replica_set.revision, requests, serving=replica_set.serving)
 
     def _run(self, request):
-        if isinstance(request, FetchJob):
-            return JobMessage(fetch=FetchReport(verified=True))
         if isinstance(request, CheckJob):
-            return JobMessage(check=self._check(request.setup))
-        length = LENGTHS.get(kind_of(request.revision.record.setup))
+            return JobMessage(check=self._check(request.setup, request.commits))
+        if kind_of(request.revision.record.setup) in self.faults[request.kind]:
+            return JobMessage(fault=Fault(reason=self.fault_reason, message="it cannot be done"))
+        if isinstance(request, FetchJob):
+            self.store = self.store & set(request.keep) | folders_of(request.revision)
+            self.claims = {name: replace(claim, bound=True) for name, claim in self.claims.items()}
+            self.pulled.add((request.revision.id, request.node))
+            running = [self.revisions[pod.revision] for pod in self.pods.values() if pod.started_at]
+            assert all(folders_of(revision) <= self.store for revision in running), "a model in use was pruned"
+            return JobMessage(fetch=FetchReport(verified=True))
+        self.trials += 1
+        length = self.lengths.get(kind_of(request.revision.record.setup))
         passed = length is None or length >= request.min_length
         if passed:
             self.passed.add(request.revision.id)
@@ -200,9 +234,9 @@ class Simulation:
         )
         return JobMessage(trial=report)
 
-    def _check(self, setup):
+    def _check(self, setup, resolved):
         pinned = {
-            role: PinnedModel(commit=hashlib.sha1(source.uri.encode()).hexdigest(), size=self.model_size)
+            role: PinnedModel(commit=resolved.get(role) or self._head_of(source.uri), size=self.model_size)
             for role, source in setup.sources.items()
         }
         ok = kind_of(setup) != "bare"
@@ -217,6 +251,9 @@ class Simulation:
             **pinned,
         )
 
+    def _head_of(self, uri):
+        return self.commits.get(uri) or hashlib.sha1(uri.encode()).hexdigest()
+
     def _carry_out(self, action):  # noqa: C901
         match action:
             case actions.CreateRevision(record, state, number):
@@ -225,18 +262,21 @@ class Simulation:
                 demand = demand_of(template["spec"])
                 self.revisions[record.id] = Revision(record.id, record, state, template, demand, number, self.now)
             case actions.UpdateRevision(revision, state, number):
+                if state.rejection and not any(p.serving for p in self.pods.values() if p.revision == revision.id):
+                    self.passed.discard(revision.id)
                 self.revisions[revision.id] = replace(revision, state=state, number=number or revision.number)
             case actions.DeleteRevision(revision):
                 del self.revisions[revision.id]
             case actions.CreateJob(name, request):
                 assert name not in self.jobs
                 self.requests[name] = request
-                self.jobs[name] = Job(name, getattr(request, "node", None), getattr(request, "volume", None))
+                node = getattr(request, "node", None) or next(iter(getattr(request, "choices", ())[-1:]), None)
+                self.jobs[name] = Job(name, self.now, node, getattr(request, "volume", None))
             case actions.DeleteJob(name):
                 self.jobs.pop(name, None)
             case actions.CreateClaim(size):
                 shared = self.spec.storage.access_mode == "ReadWriteMany"
-                self.claims["qwen-models"] = Claim(f"claim-{next(self._numbers)}", size, shared, bound=True)
+                self.claims["qwen-models"] = Claim(f"claim-{next(self._numbers)}", size, shared)
             case actions.UpdateClaim(size, deleted):
                 self.claims["qwen-models"] = replace(
                     self.claims["qwen-models"], size=size, deleted_with_resource=deleted
@@ -258,3 +298,11 @@ class Simulation:
                 self.service = True
             case actions.SetDisruptionBudget(present):
                 self.budget = present
+
+
+def serving(*specs, **cluster):
+    """A simulation in which these specs were applied in turn."""
+    sim = Simulation(specs[0], **cluster).settle()
+    for each in specs[1:]:
+        sim.apply(each)
+    return sim

@@ -6,16 +6,9 @@ import pytest
 
 from dflash_operator.api.status import ConditionType
 from dflash_operator.guard.watch import Reading
-from tests.unit.rollout.simulation import Simulation, spec
+from tests.unit.rollout.simulation import serving, spec
 
 WITH_MTP = {"uri": "acme/with-mtp"}
-
-
-def serving(*specs, **cluster):
-    sim = Simulation(specs[0], **cluster).settle()
-    for each in specs[1:]:
-        sim.apply(each)
-    return sim
 
 
 def degraded(sim):
@@ -130,11 +123,11 @@ def test_history_is_bounded_and_keeps_what_a_rollback_needs():
 def test_a_lost_or_drained_node_is_left_for_another():
     sim = serving(spec(), gpus={"a": 2, "b": 2, "c": 2})
     del sim.gpus["a"]
-    assert [pod.node for pod in sim.settle().pods.values()] == ["b"]
-    sim.cordoned.add("b")
-    assert [pod.node for pod in sim.settle().pods.values()] == ["b"]
-    sim.pods.clear()
+    assert [pod.node for pod in sim.settle().pods.values()] == ["c"], "the scheduler chooses for a bound claim"
+    sim.cordoned.add("c")
     assert [pod.node for pod in sim.settle().pods.values()] == ["c"]
+    sim.pods.clear()
+    assert [pod.node for pod in sim.settle().pods.values()] == ["b"]
 
 
 def test_the_claim_has_room_for_two_versions_and_grows_when_more_are_kept():
@@ -150,3 +143,87 @@ def test_a_mended_site_setting_reaches_a_revision_that_never_ran():
     assert sim.status.condition(ConditionType.STALLED).reason == "NoMatchingNode"
     sim.site = sim.site.replace(gpu_count=1)
     assert sim.settle().serving == ["good"]
+
+
+def test_a_drafter_that_now_fails_its_prompts_gives_way_to_the_last_good_one_with_the_new_settings():
+    sim = serving(spec("good"), spec("better", servedModelNames=["new"]))
+    sim.now += timedelta(hours=2)
+    sim.lengths["better"] = 1.1
+    assert sim.breach().settle().serving == ["good"]
+    assert sim.revisions[sim.status.serving_revision].record.setup.served_model_names == ["new"]
+
+
+def test_an_old_workload_shift_does_not_return_with_its_revision():
+    sim = serving(spec("good"))
+    sim.now += timedelta(hours=2)
+    sim.breach().settle().apply(spec("better"))
+    sim.readings.clear()
+    assert (sim.breach().settle().serving, degraded(sim)) == (["good"], None)
+
+
+@pytest.mark.parametrize("control", [{"suspend": True}, {"guard": {"mode": "Observe"}}])
+def test_a_breach_is_only_reported_when_told_so(control):
+    sim = serving(spec("good"), spec("good", **control)).breach().settle()
+    assert (sim.serving, degraded(sim)) == (["good"], "LowAcceptanceLength")
+
+
+def test_suspend_holds_back_an_edit():
+    assert serving(spec("good"), spec("better", suspend=True)).serving == ["good"]
+
+
+def test_an_engine_that_hangs_is_rejected_at_its_start_timeout():
+    sim = serving(spec("good"), spec("hanging", rollout={"startTimeout": "3m"}))
+    assert sim.serving == []
+    assert sim.run_for(minutes=4).serving == ["good"]
+    assert "not ready within rollout.startTimeout, 3m" in sim.message
+
+
+def test_a_slower_drafter_misses_the_speed_up():
+    sim = serving(spec("good"), spec("weaker", trial={"minSpeedup": 0.9}))
+    assert sim.serving == ["good"]
+    assert "64 tokens/s is 0.80 times the 80" in sim.message
+
+
+def test_a_retry_fetches_what_was_pruned_and_holds_one_new_trial():
+    sim = serving(spec("good"), spec("guessed"), spec("better"), spec("guessed"))
+    trials, sim.retry, sim.lengths["guessed"] = sim.trials, "1", 4.4
+    assert sim.settle().serving == ["guessed"]
+    assert (sim.trials, sim.status.last_handled_retry) == (trials + 1, "1")
+
+
+def test_a_fallback_does_not_count_on_models_that_were_pruned():
+    other, nothing = {"uri": "acme/other"}, {"fallbacks": []}
+    sim = serving(spec("guessed", speculation=nothing), spec("guessed", target=other, speculation=nothing))
+    assert sim.apply(spec("guessed")).serving == ["none"]
+
+
+def test_a_branch_keeps_its_commit_through_edits_and_upgrades():
+    sim = serving(spec(replicas=0))
+    (commits,) = {revision.record.commits for revision in sim.revisions.values()}
+    sim.commits = {"acme/target": "1" * 40, "acme/good": "2" * 40}
+    sim.site = sim.site.replace(job_image="newer")
+    status = sim.settle().apply(spec(servedModelNames=["new"])).status
+    assert (status.target_commit, status.drafter_commit) == commits
+
+    sim.retry = "1"
+    assert (sim.settle().status.target_commit, sim.status.drafter_commit) == (commits[0], "2" * 40)
+
+
+def test_a_volume_with_two_names_keeps_the_serving_models():
+    sim = serving(spec("good"), gpus={"a": 4})
+    assert sim.apply(spec("guessed", target=WITH_MTP, storage={"claimName": "qwen-models"})).serving == ["good"]
+
+
+def test_arguments_stay_out_of_status():
+    sim = serving(spec("good"), spec("guessed", engine={"extraArgs": ["--otlp-traces-endpoint=u:hunter2@host"]}))
+    assert "engine.extraArgs changed" in sim.message
+    assert "hunter2" not in sim.status.model_dump_json()
+
+
+@pytest.mark.parametrize("drafter", ["bare", "guessed"])
+def test_a_later_restart_is_no_new_rollback(drafter):
+    sim = serving(spec("good"), spec(drafter))
+    events, phases = len(sim.events), set()
+    sim.pods.clear()
+    sim.settle(lambda: phases.add(sim.status.phase))
+    assert (len(phases), len(sim.events)) == (1, events)

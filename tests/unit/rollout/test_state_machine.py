@@ -26,7 +26,7 @@ class Run:
 
     def disturb(self):
         choose, sim = self.random.choice, self.sim
-        match choose(["edit"] * 4 + ["breach"] * 3 + ["retry", "floor", "kill pod", "restart", "wait"]):
+        match choose(["edit"] * 4 + ["breach"] * 3 + ["retry", "floor", "kill pod", "restart", "wait", "fault"]):
             case "edit":
                 self.fields |= choose(
                     [
@@ -60,6 +60,8 @@ class Run:
                 sim.pods[pod.name] = replace(pod, terminating=True)
             case "restart":
                 sim.readings, sim.status = {}, Status()
+            case "fault":
+                sim.faults[choose(list(sim.faults))].add(choose(["good", "better", "mtp", "none"]))
             case "wait":
                 sim.now += timedelta(hours=2)
         sim.spec = spec(**self.fields)
@@ -91,6 +93,8 @@ class Run:
             self.in_service.append(promoted[0].id)
 
     def check_settled(self):
+        for struck in self.sim.faults.values():
+            struck.clear()
         sim = self.sim.settle(self.check)
         status, replicas = sim.status, sim.spec.replicas
         assert status.holds(ConditionType.READY) != status.holds(ConditionType.STALLED), sim.message
@@ -109,6 +113,6 @@ def test_the_planner_keeps_its_promises(seed):
     for _ in range(5):
         for _ in range(4):
             run.disturb()
-            for _ in range(run.random.choice([0, 2, 6, 15, 30])):
+            for _ in range(run.random.choice([0, 2, 6, 15, 30, 90])):
                 run.tick()
         run.check_settled()

@@ -74,7 +74,7 @@ def _check_pod(world: World, request: CheckJob) -> Json:
     mounts = [*volumes.source_claims(setup.source_claims), *volumes.scratch()]
     check = pods.dflashctl(request.kind, site, ["check", *pods.flags(values)], env, mounts)
     template = setup.pod_template.to_json().get("spec", {}) if setup.pod_template else {}
-    return _like_the_engine(pods.pod_spec(site, volumes, containers=[check]), template)
+    return pods.pinned(_like_the_engine(pods.pod_spec(site, volumes, containers=[check]), template), request.node)
 
 
 def _fetch_pod(world: World, request: FetchJob) -> Json:
@@ -96,7 +96,8 @@ def _fetch_pod(world: World, request: FetchJob) -> Json:
     fetch["ports"] = [{"name": PORT_NAME, "containerPort": site.engine_port}]
     rehearsals = _rehearsals(world, request.revision, volumes)
     spec = pods.pod_spec(site, volumes, containers=[fetch], initContainers=rehearsals)
-    return pods.pinned(_like_the_engine(spec, request.revision.pod_template["spec"]), request.node)
+    spec = _like_the_engine(spec, request.revision.pod_template["spec"])
+    return spec | pods.on_one_of(request.choices) if request.choices else pods.pinned(spec, request.node)
 
 
 def _rehearsals(world: World, revision: Revision, volumes: pods.Volumes) -> list[Json]:

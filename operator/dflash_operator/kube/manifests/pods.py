@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
@@ -152,8 +152,22 @@ def pinned(spec: Json, node: str | None) -> Json:
     affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
     required = affinity.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {})
     for term in required.setdefault("nodeSelectorTerms", [{}]):
-        term.setdefault("matchFields", []).append({"key": "metadata.name", "operator": "In", "values": [node]})
+        term.setdefault("matchFields", []).append(_is_named(node))
     return spec
+
+
+def on_one_of(nodes: Sequence[str]) -> Json:
+    """The first, if the scheduler can."""
+    terms = [{"matchFields": [_is_named(node)]} for node in nodes]
+    affinity = {
+        "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms},
+        "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": terms[0]}],
+    }
+    return {"affinity": {"nodeAffinity": affinity}}
+
+
+def _is_named(node: str) -> Json:
+    return {"key": "metadata.name", "operator": "In", "values": [node]}
 
 
 def _literal(text: str) -> str:

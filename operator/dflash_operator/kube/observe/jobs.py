@@ -19,9 +19,11 @@ def job_of(body: Json, pods: list[Json], details: Details) -> Job:
     active = next((pod for pod in newest_first if not has_ended(pod)), None)
     messages = list(filter(None, map(_message, newest_first)))
     ended = condition(body, "Complete") or condition(body, "Failed")
+    nodes = (pod["spec"].get("nodeName") for pod in newest_first)
     return Job(
         name=metadata["name"],
-        node=metadata.get("annotations", {}).get(NODE_ANNOTATION),
+        created_at=created_at(body),
+        node=metadata.get("annotations", {}).get(NODE_ANNOTATION) or next(filter(None, nodes), None),
         volume=metadata.get("annotations", {}).get(VOLUME_ANNOTATION),
         running=active is not None and active.get("status", {}).get("phase") == "Running",
         # A result outranks the fault of a later attempt.

@@ -10,12 +10,14 @@ _STATE_TAINTS = "node.kubernetes.io/"
 
 def node_of(body: Json) -> Node:
     spec = body.get("spec", {})
+    taints = spec.get("taints", ())
+    unwell = [each for each in taints if each["key"].startswith(_STATE_TAINTS)]
     return Node(
         name=body["metadata"]["name"],
         labels=body["metadata"].get("labels", {}),
         allocatable=amounts(body.get("status", {}).get("allocatable", {})),
-        taints=[taint for taint in spec.get("taints", ()) if not taint["key"].startswith(_STATE_TAINTS)],
-        open=condition(body, "Ready") is not None and not spec.get("unschedulable"),
+        taints=[taint for taint in taints if taint not in unwell],
+        open=condition(body, "Ready") is not None and not (unwell or spec.get("unschedulable")),
     )
 
 

@@ -1,5 +1,7 @@
 """Engine pods, and what keeps any pod from starting."""
 
+from datetime import datetime, timedelta
+
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
 from dflash_operator.guard.engine_log import telling_lines
@@ -10,10 +12,11 @@ from dflash_operator.kube.observe.reports import parse_message
 from dflash_operator.kube.snapshot import Details
 from dflash_operator.rollout.world import Crash, Obstacle, Pod
 
+_RECENT = timedelta(minutes=15)
 _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff")
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
-# The runtime could not start the process, which is the node's doing.
-_NOT_A_CRASH = ("StartError", "ContainerCannotRun", "ContainerStatusUnknown")
+# The runtime could not start the process, or lost it in a reboot, which is the node's doing.
+_NOT_A_CRASH = ("StartError", "ContainerCannotRun", "ContainerStatusUnknown", "Unknown")
 
 
 def has_ended(pod: Json) -> bool:
@@ -75,21 +78,38 @@ def unschedulable(pod: Json) -> Obstacle | None:
 
 
 def is_being_created(pod: Json) -> bool:
-    return bool(pod["spec"].get("nodeName")) and all("waiting" in each["state"] for each in container_statuses(pod))
+    """Once its volumes are mounted and its sandbox is up, a pod's statuses tell what it waits for."""
+    has_sandbox = condition(pod, "PodReadyToStartContainers") is not None
+    waits = all("waiting" in each["state"] for each in container_statuses(pod))
+    return bool(pod["spec"].get("nodeName")) and waits and not has_sandbox
 
 
 def startup_obstacle(pod: Json, details: Details) -> Obstacle | None:
     subject = f"Pod {pod['metadata']['name']} cannot start"
+    since = time_of(pod.get("status", {}).get("startTime")) or created_at(pod)
     for status in container_statuses(pod):
         waiting = status.get("state", {}).get("waiting", {})
         if waiting.get("reason") in _PULL_FAILURES:
             advice = "Check the image's name and the pull secrets."
-            return Obstacle("ImagePullFailed", f"{subject}: its image {status.get('image')} cannot be pulled. {advice}")
+            return Obstacle(
+                "ImagePullFailed", f"{subject}: its image {status.get('image')} cannot be pulled. {advice}", since
+            )
         if waiting.get("reason") not in (None, *_ORDINARY_WAITS):
-            return Obstacle(waiting["reason"], f"{subject}: {waiting.get('message', waiting['reason'])}")
+            return Obstacle(waiting["reason"], f"{subject}: {waiting.get('message', waiting['reason'])}", since)
         if waiting and (ended := last_exit(status)) and ended.get("reason") in _NOT_A_CRASH:
-            return Obstacle(ended["reason"], f"{subject}: {ended.get('message', ended['reason'])}")
+            return Obstacle(ended["reason"], f"{subject}: {ended.get('message', ended['reason'])}", since)
     return warning_about(pod, details.warnings, subject) if is_being_created(pod) else None
+
+
+def repeated_eviction(pods: list[Json], now: datetime) -> Obstacle | None:
+    """Each pod that the kubelet evicts or refuses is replaced by a fresh one, which shows no trouble of its own."""
+    failed = [pod for pod in pods if pod["status"].get("reason") and has_ended(pod) and now < created_at(pod) + _RECENT]
+    if len(failed) < 2 or any(condition(pod, "Ready") for pod in pods):
+        return None
+    status = max(failed, key=created_at)["status"]
+    return Obstacle(
+        "PodsEvicted", f"The kubelet keeps ending the engine's pods ({status['reason']}): {status.get('message', '')}"
+    )
 
 
 def _failing_helper(pod: Json) -> Obstacle | None:

@@ -17,7 +17,7 @@ from dflash_operator.kube.manifests.objects import service_spec
 from dflash_operator.kube.observe.fields import amounts, condition, created_at, time_of, warning_about
 from dflash_operator.kube.observe.jobs import job_of
 from dflash_operator.kube.observe.nodes import demand_of
-from dflash_operator.kube.observe.pods import engine_pod, has_ended
+from dflash_operator.kube.observe.pods import engine_pod, has_ended, repeated_eviction
 from dflash_operator.kube.snapshot import Details, Snapshot, is_owned
 from dflash_operator.rollout.capacity import Node
 from dflash_operator.rollout.handover import QUOTA_EXCEEDED
@@ -46,11 +46,12 @@ def world_of(
 ) -> World:
     resource, sets = resource_of(body), snapshot.owned(kinds.REPLICA_SET)
     pods = [pod for each in sets for pod in snapshot.owned(kinds.POD, by=each) if not has_ended(pod)]
+    replica_sets = [_replica_set(each, snapshot.owned(kinds.POD, by=each), now) for each in sets]
     jobs = [job_of(job, snapshot.owned(kinds.POD, by=job), details) for job in snapshot.owned(kinds.JOB)]
     claims = snapshot.users_claims | {n: c for n, c in snapshot.children[kinds.CLAIM].items() if _may_use(c, body)}
     observed = Observed(
         revisions=[revision_of(each) for each in snapshot.owned(kinds.REVISION)],
-        replica_sets={each.revision: each for each in map(_replica_set, sets)},
+        replica_sets={each.revision: each for each in replica_sets},
         pods=[engine_pod(pod, details) for pod in pods],
         jobs={job.name: job for job in jobs},
         claims={name: _claim(claim, body, details) for name, claim in claims.items()},
@@ -107,8 +108,8 @@ def revision_of(body: Json) -> Revision:
         raise Unintelligible("DamagedRecord", message) from error
 
 
-def _replica_set(body: Json) -> ReplicaSet:
-    metadata, obstacle = body["metadata"], None
+def _replica_set(body: Json, pods: list[Json], now: datetime) -> ReplicaSet:
+    metadata, obstacle = body["metadata"], repeated_eviction(pods, now)
     if failure := condition(body, "ReplicaFailure"):
         reason = QUOTA_EXCEEDED if "exceeded quota" in failure["message"] else "PodRefused"
         # The message starts with the name that this attempt drew, which is never the same twice.
