@@ -26,7 +26,7 @@ def spec(**changes):
     sound = {
         "target": {"uri": "hf://acme/target"},
         "drafter": {"uri": "hf://acme/drafter"},
-        "rollout": {"surgeTimeout": "1s"},
+        "rollout": {"surgeTimeout": "0s"},
     }
     return changed(sound, changes)
 

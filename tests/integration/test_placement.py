@@ -55,7 +55,7 @@ def test_claims_are_bound_where_each_engine_fits(bench):
     bench.start_stranger("stranger")
     bench.add_node("b-free")
     bench.add_node("c-free")
-    one, two = bench.deployment("one"), bench.deployment("two")
+    one, two = bench.deployment("one"), bench.deployment("the-longest-name-" + "x" * 46)
     one.apply(spec())
     two.apply(spec())
     one.wait_for_phase("Serving")

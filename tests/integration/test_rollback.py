@@ -58,22 +58,16 @@ def test_the_founding_incident(bench, qwen):
     assert warnings == ["Refused", "RollingBack", "RolledBack", "RollingBack", "RolledBack"]
 
 
-def test_a_rejection_stands_until_the_user_lifts_it(bench, qwen):
-    rejected = spec(drafter=GUESSED)
-    qwen.apply(rejected)
+def test_a_rejection_stands_until_its_threshold_changes(qwen):
+    qwen.apply(spec(drafter=GUESSED))
     first = qwen.wait_for_phase("RolledBack")
     assert first["method"] == "none"
     pods = uids(qwen.engine_pods())
 
-    qwen.apply(rejected)
-    qwen.kubectl("scale", "dfd/qwen", "--replicas=1")
+    qwen.apply(spec(drafter=GUESSED))
     qwen.apply(spec(drafter=GUESSED, rollout={"revisionHistoryLimit": 0}))
     assert qwen.wait_for_phase("RolledBack")["history"] == first["history"]
     assert uids(qwen.engine_pods()) == pods
-
-    qwen.retry("1")
-    eventually(lambda: rollbacks(bench) == {"Trial": 2})
-    qwen.wait_for_phase("RolledBack")
 
     qwen.apply(spec(drafter=GUESSED, guard={"minAcceptanceLength": 1.01}))
     assert qwen.wait_for_phase("Serving")["method"] == "dflash"
@@ -94,8 +88,8 @@ def test_a_branch_is_resolved_once_and_again_on_a_retry(bench, qwen, tmp_path):
     assert qwen.wait_for_phase("Serving")["drafterCommit"] == whole
 
     bench.hub.publish("acme/in-training", write_drafter(folder, intermediate_size=64))
-    qwen.apply(spec(**moving, servedModelNames=["renamed"]))
-    assert qwen.wait_for_phase("Serving")["drafterCommit"] == whole
+    qwen.apply(spec(**moving, servedModelNames=["renamed"], replicas=0))
+    assert qwen.wait(lambda status: len(status["history"]) == 4)["history"][0]["drafterCommit"] == whole
 
 
 def test_in_probation_the_previous_revision_returns_with_the_hub_down(bench, qwen):

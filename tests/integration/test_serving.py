@@ -144,10 +144,3 @@ def test_a_service_that_is_edited_is_put_right_and_a_strangers_is_left_alone(ben
     qwen.kubectl("patch", "service/qwen", "-p", '{"spec": {"selector": {"app": "other"}}}')
     wanted = {names.DEPLOYMENT_LABEL: "qwen", names.SERVING_LABEL: "true"}
     eventually(lambda: qwen.children("services")[0]["spec"]["selector"] == wanted)
-
-
-def test_the_longest_name_works(bench):
-    bench.add_node("gpu-1")
-    longest = bench.deployment("q" * 63)
-    longest.apply(spec())
-    assert longest.wait_for_phase("Serving")["readyReplicas"] == 1

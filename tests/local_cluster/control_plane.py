@@ -93,6 +93,7 @@ class ControlPlane:
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--authorization-mode=RBAC",
+            "--enable-priority-and-fairness=false",
             "--disable-admission-plugins=TaintNodesByCondition",  # Nothing would lift the not-ready taint.
             f"--client-ca-file={credentials.authority}",
             f"--tls-cert-file={credentials.server}",
@@ -114,8 +115,9 @@ class ControlPlane:
         self._run(name, *common, *arguments)
 
     def _run(self, name, *arguments):
+        env = {"HOME": self._folder, "GOGC": "400"}  # Memory is cheaper here than time in the garbage collector.
         self._processes[name] = self._workspace.spawn(
-            [self._binaries / name, *arguments], log=self._log(name), env={"HOME": self._folder}, cwd=self._folder
+            [self._binaries / name, *arguments], log=self._log(name), env=env, cwd=self._folder
         )
 
     def _log(self, name):

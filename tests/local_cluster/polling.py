@@ -15,4 +15,4 @@ def eventually(check, timeout=90):
             missing = error
         if time.monotonic() > deadline:
             raise TimeoutError(f"still not so after {timeout} s") from missing
-        time.sleep(0.05)
+        time.sleep(0.2)

@@ -28,7 +28,7 @@ from dflash_operator.rollout.jobs import FetchJob
 from dflash_operator.rollout.planner import Plan, plan
 from dflash_operator.rollout.world import World
 
-_POLL_SECONDS = 2
+_POLL_SECONDS = 3
 _STALLED_POLL_SECONDS = 10
 _RESYNC_SECONDS = 300
 _FIRST_BACKOFF_SECONDS = 0.1
@@ -42,6 +42,7 @@ log = logging.getLogger(__name__)
 @dataclass
 class _Memory:
     uid: str
+    read_live: float = -math.inf
     status_written: float = -math.inf
     failures: int = 0
     failing_since: float = math.inf
@@ -94,7 +95,8 @@ class Reconciler:
         try:
             world = self._world(key, body, cached, Details())
             decided = plan(world)
-            if decided.settled and not decided.actions and not _is_transition(world.resource.status, decided.status):
+            is_fresh = decided.settled or time.monotonic() < self._memories[key].read_live + _POLL_SECONDS
+            if is_fresh and not decided.actions and not _is_transition(world.resource.status, decided.status):
                 return await self._conclude(key, body, world, decided)
             return await self._act(key)
         except Unintelligible as error:
@@ -107,6 +109,7 @@ class Reconciler:
             return _RESYNC_SECONDS
 
     async def _act(self, key: Key, *, placing: bool = False) -> float | None:
+        self._memories[key].read_live = time.monotonic()
         snapshot = await live.read_snapshot(self._client, key)
         body = snapshot.resource
         if not (body and _is_alive(body)):

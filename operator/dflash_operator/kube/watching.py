@@ -13,6 +13,9 @@ from dflash_operator.kube.cache import Cache
 from dflash_operator.kube.client import Client
 from dflash_operator.kube.work_queue import WorkQueue
 
+# One change brings a burst of events, such as a pod's and then its Job's. One pass serves them all.
+_BURST_SECONDS = 0.1
+
 
 async def watch(client: Client, cache: Cache, queue: WorkQueue, stop: Callable[[], Awaitable[None]]) -> None:
     """Run until SIGINT or SIGTERM, and then `stop`: kopf would wait for our tasks."""
@@ -43,7 +46,7 @@ def _forward(kind: kinds.Kind, registry: kopf.OperatorRegistry, cache: Cache, qu
     @kopf.on.event(kind.api_version, kind.plural, id=kind.plural, registry=registry)
     async def forward(event: kopf.RawEvent, **_: Any) -> None:
         for key in cache.update(kind, dict(event["object"]), deleted=event["type"] == "DELETED"):
-            queue.add(key)
+            queue.add_after(key, _BURST_SECONDS)
 
 
 async def _connection_info(client: Client) -> kopf.ConnectionInfo:

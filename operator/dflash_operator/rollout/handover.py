@@ -15,6 +15,7 @@ from dflash_operator.rollout.actions import (
 from dflash_operator.rollout.capacity import Node
 from dflash_operator.rollout.fetching import fetch
 from dflash_operator.rollout.placement import Place, is_stored, suitable_nodes
+from dflash_operator.rollout.readiness import replacing
 from dflash_operator.rollout.revision import Revision
 from dflash_operator.rollout.step import Progress, Step, do, waiting
 from dflash_operator.rollout.world import Obstacle, Pod, ReplicaSet, World
@@ -104,7 +105,8 @@ class Handover:
             return Step()
         if blocked.reason == QUOTA_EXCEEDED:
             # Nothing shows whether one pod less would satisfy the quota, so Auto does not gamble on it.
-            return _shrink(outgoing, 1) if is_first and (urgent or rollout.strategy == "Replace") else Step()
+            may_stop = is_first and (urgent or rollout.strategy == "Replace")
+            return _shrink(outgoing, 1) | waiting(replacing(self.goal)) if may_stop else Step()
         # Only a lack of resources is known to end when an old pod stops, so for less a good one is not stopped.
         short_of_room = "Insufficient" in blocked.message and not any(n.has_room(self.goal.demand) for n in self._nodes)
         may_stop = short_of_room or (urgent and is_first)
@@ -122,7 +124,7 @@ class Handover:
                 f" within rollout.surgeTimeout, {rollout.surge_timeout}, an old pod will be stopped first."
             )
             return waiting(Progress(Phase.STARTING, "WaitingForRoom", message))
-        return self._stop(pod, outgoing)
+        return self._stop(pod, outgoing) | waiting(replacing(self.goal))
 
     def _room_is_coming(self) -> bool:
         """One pod at a time: the last one must have left, and its successor must serve."""

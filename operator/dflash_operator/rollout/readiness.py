@@ -35,8 +35,12 @@ def awaited(world: World, goal: Revision, place: Place, *, trusted: bool) -> Pro
     if unschedulable is None or any(pod.node and not pod.gets_traffic for pod in pods):
         return progress
     if _is_draining(world):
-        return replace(progress, reason="Replacing", message=f"An old pod is stopping to make room for {goal.id}.")
+        return replacing(goal)
     return progress.held_by(_why_unschedulable(world, goal, place, unschedulable), world)
+
+
+def replacing(goal: Revision) -> Progress:
+    return Progress(Phase.STARTING, "Replacing", f"An old pod is stopping to make room for revision {goal.id}.")
 
 
 def _is_draining(world: World) -> bool:

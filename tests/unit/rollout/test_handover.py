@@ -45,6 +45,26 @@ def test_auto_waits_for_its_surge_timeout():
     assert sim.run_for(minutes=4).serving == ["better"]
 
 
+@pytest.mark.parametrize("strategy", ["Auto", "Replace"])
+@pytest.mark.parametrize("replicas", [1, 3])
+def test_a_sound_rollout_never_looks_stalled(strategy, replicas):
+    common = {"replicas": replicas, "storage": SHARED, "rollout": {"strategy": strategy, "surgeTimeout": "2m"}}
+    sim = serving(spec(**common), gpus=dict.fromkeys("abc"[:replicas], 2))
+    sim.spec = spec("better", **common)
+    assert sim.run_for(minutes=15).serving == ["better"] * replicas
+    assert [event.reason for event in sim.events if event.warning] == []
+
+
+def test_no_second_pod_is_stopped_while_the_first_one_drains():
+    replacing = {"replicas": 3, "storage": SHARED, "rollout": {"strategy": "Replace"}}
+    sim = serving(spec(**replacing), gpus=THREE_NODES)
+    sim.spec = spec("better", **replacing)
+    while not any(pod.terminating for pod in sim.pods.values()):
+        sim.reconcile()
+        sim.advance()
+    assert not any(sim.reconcile() for _ in range(3))
+
+
 def test_a_rollback_on_a_pinned_node_waits_for_no_other():
     sim = serving(spec(rollout={"surgeTimeout": "1h"}))
     assert sim.breach().settle().serving == ["none"]

@@ -72,8 +72,8 @@ def unschedulable(pod: Json) -> Obstacle | None:
     refused = condition(pod, "PodScheduled", "False")
     if refused is None or pod["spec"].get("nodeName"):
         return None
-    # What preemption could not do only lengthens the message.
-    message = refused.get("message", "").partition(" preemption:")[0]
+    # What preemption and deallocation could not do only lengthens the message.
+    message = refused.get("message", "").partition(" preemption:")[0].partition(" no new claims")[0]
     return Obstacle("Unschedulable", message, time_of(refused.get("lastTransitionTime")) or created_at(pod))
 
 
