@@ -1,6 +1,7 @@
 """From one manifest to a guarded engine behind a Service."""
 
 import json
+import threading
 
 from dflash_operator.api import names
 from tests.harness.bench import is_serving, spec, uids
@@ -144,3 +145,22 @@ def test_a_service_that_is_edited_is_put_right_and_a_strangers_is_left_alone(ben
     qwen.kubectl("patch", "service/qwen", "-p", '{"spec": {"selector": {"app": "other"}}}')
     wanted = {names.DEPLOYMENT_LABEL: "qwen", names.SERVING_LABEL: "true"}
     eventually(lambda: qwen.children("services")[0]["spec"]["selector"] == wanted)
+
+
+def test_a_running_fetch_shows_its_progress(bench, qwen):
+    released = threading.Event()
+
+    def hold_back_one_file(path, offset, chunk):
+        if path == "trained_as.json":
+            released.wait(60)
+        return chunk
+
+    bench.hub.tamper = hold_back_one_file
+    try:
+        qwen.apply(spec(replicas=0))
+        progress = qwen.wait(lambda status: status["fetch"]["totalBytes"])["fetch"]
+    finally:
+        bench.hub.tamper = None
+        released.set()
+    assert 0 < progress["fetchedBytes"] < progress["totalBytes"]
+    assert "fetch" not in qwen.wait_for_phase("ScaledToZero")

@@ -44,7 +44,6 @@ class _Memory:
     uid: str
     read_live: float = -math.inf
     status_written: float = -math.inf
-    failures: int = 0
     failing_since: float = math.inf
 
 
@@ -85,11 +84,11 @@ class Reconciler:
             log.exception("%s: reconciling failed", key)
             self._metrics.failed(key)
         else:
-            memory.failures, memory.failing_since = 0, math.inf
+            memory.failing_since = math.inf
             return pause
-        memory.failures += 1
         memory.failing_since = min(memory.failing_since, time.monotonic())
-        return float(min(_FIRST_BACKOFF_SECONDS * 2 ** min(memory.failures, 16), _LONGEST_BACKOFF_SECONDS))
+        # Waiting as long as it has failed doubles the pause, however many events come between.
+        return min(_FIRST_BACKOFF_SECONDS + time.monotonic() - memory.failing_since, _LONGEST_BACKOFF_SECONDS)
 
     async def _reconcile(self, key: Key, body: Json, cached: Snapshot) -> float | None:
         try:

@@ -3,6 +3,7 @@
 Its create and update handlers are edge-triggered, and its timers and daemons would add a finalizer.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -19,6 +20,7 @@ _BURST_SECONDS = 0.1
 
 async def watch(client: Client, cache: Cache, queue: WorkQueue, stop: Callable[[], Awaitable[None]]) -> None:
     """Run until SIGINT or SIGTERM, and then `stop`: kopf would wait for our tasks."""
+    asyncio.get_running_loop().set_exception_handler(_unless_closing_a_watch)
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.scanning.disabled = True
@@ -40,6 +42,12 @@ async def watch(client: Client, cache: Cache, queue: WorkQueue, stop: Callable[[
     for kind in kinds.CHILDREN:
         settings.watching.label_selectors[kind.api_version, kind.plural] = kinds.OURS
     await kopf.operator(registry=registry, settings=settings, clusterwide=True, standalone=True)
+
+
+def _unless_closing_a_watch(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """When kopf is stopped between two events, its watch fails to close, which does no harm."""
+    if "asyncgen" not in context:
+        loop.default_exception_handler(context)
 
 
 def _forward(kind: kinds.Kind, registry: kopf.OperatorRegistry, cache: Cache, queue: WorkQueue) -> None:
