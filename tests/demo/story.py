@@ -5,6 +5,7 @@ import time
 
 import yaml
 
+from tests.harness.deployment import has_ended
 from tests.harness.real_platform import BARE_REPO
 
 _MOST_HARD_REQUESTS = 80
@@ -74,12 +75,12 @@ class Story:
         self.narrator.command("kubectl apply -f -", f"{show.rstrip()}\n{self.deployment.apply(spec).stdout}")
 
     def _until(self, phase):
-        def has_ended(status):
+        def narrate_until_it_ends(status):
             time.sleep(_POLL_SECONDS)
             self.narrator.follow(self.deployment, status)
-            return "True" in (status["conditions"][kind]["status"] for kind in ("Ready", "Stalled"))
+            return has_ended(status)
 
-        status = self.deployment.wait(has_ended)
+        status = self.deployment.wait(narrate_until_it_ends)
         if status["phase"] != phase:
             raise StoryError(
                 f"Expected {phase}, but it is {status['phase']}: {status['conditions']['Ready']['message']}"

@@ -20,20 +20,20 @@ def platform():
 
 def test_no_request_fails(platform):
     smol, prompt = platform.deployment, platform.models.prompts[0]
-    smol.kubectl(
-        "patch", "configmap/trial", "-p", json.dumps({"data": {"prompts": "\n".join(platform.models.prompts[:3])}})
-    )
+    repetitive = "Repeat this exactly: one two three, one two three, one two three, one two three."
+    prompts = {"prompts": "\n".join(platform.models.prompts[:2]), "repetitive": repetitive}
+    smol.kubectl("patch", "configmap/trial", "-p", json.dumps({"data": prompts}))
     common = {"rollout": {"strategy": "Surge"}, "guard": {"mode": "Observe"}}
-    ngram = {"drafter": None, "speculation": {"method": "ngram"}, "guard": {"minAcceptanceLength": 1}}
-    smol.apply(platform.spec(**common | ngram))
-    assert smol.wait_for_phase("Serving")["method"] == "ngram"
+    ngram = {"speculation": {"method": "ngram"}, "trial": {"promptsConfigMapRef": {"key": "repetitive"}}}
+    smol.apply(platform.spec(**common, **ngram))
+    assert smol.wait_for_outcome("Serving")["method"] == "ngram"
 
     with steady_load(smol, prompt, clients=2, max_tokens=48, ignore_eos=True) as tally:
         smol.apply(platform.spec(**common))
-        sound = smol.wait_for_phase("Serving")
+        sound = smol.wait_for_outcome("Serving")
         eventually(lambda: len(smol.engine_pods()) == 1)
         smol.apply(platform.spec(**common, drafter=platform.guessed_drafter))
-        assert smol.wait_for_phase("RolledBack")["servingRevision"] == sound["servingRevision"]
+        assert smol.wait_for_outcome("RolledBack")["servingRevision"] == sound["servingRevision"]
     print(f"{len(tally.answered)} streams were answered whole")
     assert tally.failures == []
     assert len(set(tally.answered)) == 2
@@ -42,8 +42,8 @@ def test_no_request_fails(platform):
 def test_a_trial_under_traffic_reads_its_own_acceptance(platform, tmp_path):
     smol, prompts = platform.deployment, tmp_path / "prompts.txt"
     smol.apply(platform.spec(rollout={"strategy": "Surge"}, guard={"mode": "Observe"}))
-    smol.wait_for_phase("Serving")
-    prompts.write_text("\n".join(platform.models.prompts[:3]))
+    smol.wait_for_outcome("Serving")
+    prompts.write_text("\n".join(platform.models.prompts[:2]))
 
     def length(*options):
         command = [DFLASHCTL, "trial", smol.endpoints()[0], f"--prompts={prompts}", "-o", "json", *options]

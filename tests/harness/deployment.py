@@ -55,6 +55,12 @@ class Deployment:
     def wait_for_phase(self, phase):
         return self.wait(lambda status: status["phase"] == phase)
 
+    def wait_for_outcome(self, phase):
+        """As `wait_for_phase`, but fail as soon as it has ended otherwise."""
+        status = self.wait(has_ended)
+        assert status["phase"] == phase, status["conditions"]["Ready"]["message"]
+        return status
+
     def wait_for(self, condition, reason=None, value="True"):
         """Return the condition's message."""
 
@@ -84,6 +90,10 @@ class Deployment:
         """Send one request to a pod behind the Service."""
         with open_chat(url or self.endpoints()[0], prompt, api_key, **options) as reply:
             return json.load(reply)
+
+
+def has_ended(status):
+    return "True" in (status["conditions"][kind]["status"] for kind in ("Ready", "Stalled"))
 
 
 def open_chat(url, prompt, api_key=None, **options):

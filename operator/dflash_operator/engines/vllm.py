@@ -71,7 +71,11 @@ def _speculative_config(launch: Launch) -> str | None:
     if launch.method == "none":
         return None
     model = {"model": launch.drafter_path} if launch.drafter_path else {}
-    return json.dumps({"method": launch.method, **model, "num_speculative_tokens": launch.num_speculative_tokens})
+    # Left to itself, ngram drafts only after five tokens have repeated, which in a short reply is never.
+    lookup = {"prompt_lookup_min": 2, "prompt_lookup_max": 4} if launch.method == "ngram" else {}
+    return json.dumps(
+        {"method": launch.method, **model, **lookup, "num_speculative_tokens": launch.num_speculative_tokens}
+    )
 
 
 def _flag_of(argument: str) -> str:

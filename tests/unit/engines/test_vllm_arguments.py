@@ -19,12 +19,12 @@ def test_the_method_is_always_given():
     assert config == {"method": "dflash", "model": "/store/drafter", "num_speculative_tokens": 15}
 
 
-@pytest.mark.parametrize("method", ["mtp", "ngram"])
-def test_a_method_without_a_drafter_names_no_model(method):
+@pytest.mark.parametrize(("method", "more"), [("mtp", {}), ("ngram", {"prompt_lookup_min": 2, "prompt_lookup_max": 4})])
+def test_a_method_without_a_drafter_names_no_model(method, more):
     config = Flags(arguments(method=method, drafter_path=None, num_speculative_tokens=3)).text(
         "--speculative-config", ""
     )
-    assert json.loads(config) == {"method": method, "num_speculative_tokens": 3}
+    assert json.loads(config) == {"method": method, "num_speculative_tokens": 3, **more}
 
 
 @pytest.mark.parametrize("tokens", [1, 7, 15, 4000])
