@@ -152,7 +152,7 @@ spec:
                     - message: 'write a key of the object''s data: letters, digits, ''-'', ''_'' and ''.'''
                       rule: self.matches(r'^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$')
                 type: object
-                description: The Secret with a Hugging Face token, for gated and private repos. Only the Jobs get it.
+                description: The Secret with a Hugging Face token, for gated and private repos. The engine never gets it.
                 x-kubernetes-validations:
                 - rule: has(self.name)
                   message: 'name is missing: write name: my-object'

@@ -50,7 +50,7 @@ class Story:
         rejected = status["history"][0]
         self.narrator.say(
             f"The guess ran at {rejected['tokensPerSecond']:g} tokens/s, against {status['tokensPerSecond']:g} with"
-            " the right config. It never got a request."
+            " the right config."
         )
         return status
 

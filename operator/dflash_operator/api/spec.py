@@ -279,7 +279,7 @@ class Spec(UserModel):
     drafter: Drafter | None = None
     """The DFlash drafter that proposes tokens for the target."""
     hf_token_secret_ref: KeyRef | None = None
-    """The Secret with a Hugging Face token, for gated and private repos. Only the Jobs get it."""
+    """The Secret with a Hugging Face token, for gated and private repos. The engine never gets it."""
     served_model_names: Annotated[list[_ModelName], Field(max_length=16)] | None = None
     """The model names that clients use; the target's repo id by default."""
     replicas: Annotated[int, at_least(0, "write 0 or more")] = 1

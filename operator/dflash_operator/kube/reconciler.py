@@ -64,13 +64,11 @@ class Reconciler:
 
     async def reconcile(self, key: Key) -> float | None:
         """Return the seconds after which to look again."""
-        snapshot = self._cache.snapshots.get(key)
-        body = snapshot.resource if snapshot else None
-        if key in self._memories and not (
-            _is_alive(body) and body and body["metadata"]["uid"] == self._memories[key].uid
-        ):
+        snapshot = self._cache.snapshots.get(key, Snapshot())
+        body = snapshot.living_resource
+        if key in self._memories and (body is None or body["metadata"]["uid"] != self._memories[key].uid):
             self._forget(key)
-        if not (snapshot and body and _is_alive(body)):
+        if body is None:
             return None
         memory = self._memories.setdefault(key, _Memory(body["metadata"]["uid"]))
         try:
@@ -110,8 +108,8 @@ class Reconciler:
     async def _act(self, key: Key, *, placing: bool = False) -> float | None:
         self._memories[key].read_live = time.monotonic()
         snapshot = await live.read_snapshot(self._client, key)
-        body = snapshot.resource
-        if not (body and _is_alive(body)):
+        body = snapshot.living_resource
+        if body is None:
             return None
         if cached := self._cache.snapshots.get(key):
             cached.users_claims = snapshot.users_claims
@@ -179,10 +177,6 @@ class Reconciler:
         self._scrapers.follow(key, ())
         self._metrics.forget(key)
         del self._memories[key]
-
-
-def _is_alive(body: Json | None) -> bool:
-    return body is not None and "deletionTimestamp" not in body["metadata"]
 
 
 def _is_transition(before: Status, after: Status) -> bool:

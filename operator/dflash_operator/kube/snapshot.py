@@ -24,6 +24,10 @@ class Snapshot:
     """Everything that carries the resource's labels, by kind and name. Not all of it need be the resource's own."""
     users_claims: dict[str, Json] = field(default_factory=dict)
 
+    @property
+    def living_resource(self) -> Json | None:
+        return self.resource if self.resource and "deletionTimestamp" not in self.resource["metadata"] else None
+
     def owned(self, kind: Kind, by: Json | None = None) -> list[Json]:
         owner = by or self.resource
         return [each for each in self.children[kind].values() if owner and is_owned(each, owner)]
