@@ -147,8 +147,12 @@ def test_only_the_wildcard_address_is_translated():
 def test_a_job_runs_its_init_containers_in_order_and_reports(cluster, space):
     pod = {
         "restartPolicy": "Never",
-        "initContainers": [shell(f"echo {name} >> /work/order", name=name, mount="/work") for name in ("one", "two")],
-        "containers": [shell("echo hello; { cat /work/order; echo /work; } > /dev/termination-log", mount="/work")],
+        "initContainers": [
+            shell(f"echo {name} >> /scratch/order", name=name, mount="/scratch") for name in ("one", "two")
+        ],
+        "containers": [
+            shell("echo hello; { cat /scratch/order; echo /scratch; } > /dev/termination-log", mount="/scratch")
+        ],
         "volumes": [{"name": "data", "emptyDir": {}}],
     }
     space.create("jobs", "job", spec={"template": {"spec": pod}})
@@ -159,7 +163,7 @@ def test_a_job_runs_its_init_containers_in_order_and_reports(cluster, space):
     assert [each["state"]["terminated"]["reason"] for each in pod["status"]["initContainerStatuses"]] == [
         "Completed"
     ] * 2
-    assert space.ended(pod["metadata"]["name"])["message"] == "one\ntwo\n/work\n"
+    assert space.ended(pod["metadata"]["name"])["message"] == "one\ntwo\n/scratch\n"
     assert cluster.kubectl("logs", "-n", space.name, "job/job").stdout == "hello\n"
 
     space.api.delete(space.path("jobs", "job"), propagationPolicy="Background")
