@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 
 from dflash_operator.api.status import Phase
 from dflash_operator.api.values import parse_duration
-from dflash_operator.engines.registry import DEFAULT_ENGINE
 from dflash_operator.guard.counters import rounded
 from dflash_operator.guard.diagnosis import describe_positions
 from dflash_operator.guard.evidence import Breach
@@ -70,7 +69,7 @@ class _Guard:
         order = WatchOrder(
             self.key,
             self.revision.id,
-            self.revision.record.setup.engine.name or DEFAULT_ENGINE,
+            self.revision.record.setup.engine_name,
             floors_of(*self.limits),
             {pod.name: pod.url for pod in self.pods if pod.url and pod.url != on_trial},
         )

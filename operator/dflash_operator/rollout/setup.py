@@ -7,6 +7,7 @@ from dflash_operator.api.model import Json, Model
 from dflash_operator.api.pod_template import PodTemplate
 from dflash_operator.api.spec import Drafter, Engine, Fallback, Gpu, ModelSource, Spec, Speculation, Storage
 from dflash_operator.api.uri import ClaimFolder
+from dflash_operator.engines.registry import DEFAULT_ENGINE
 
 NO_SPECULATION = "none"
 _DRAFTER_METHOD = "dflash"
@@ -41,6 +42,10 @@ class Setup(Model):
     @property
     def method(self) -> str:
         return self.speculation.method or NO_SPECULATION
+
+    @property
+    def engine_name(self) -> str:
+        return self.engine.name or DEFAULT_ENGINE
 
     @property
     def sources(self) -> dict[str, ModelSource]:

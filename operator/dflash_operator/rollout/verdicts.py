@@ -1,12 +1,12 @@
 """Writes verdicts into the ledger, each with its explanation."""
 
-import json
 from collections.abc import Iterator
 
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import Acceptance, Finding
 from dflash_operator.guard.counters import rounded
 from dflash_operator.guard.diagnosis import Difference, Symptoms, describe_changes, differences, explain
+from dflash_operator.models.documents import compact
 from dflash_operator.rollout.revision import Record, Rejection, Retreat, Revision, Stage, State
 from dflash_operator.rollout.thresholds import thresholds_at
 from dflash_operator.rollout.world import World
@@ -107,7 +107,7 @@ def _flatten(fields: Json, prefix: str = "") -> Iterator[tuple[str, str]]:
         elif key == "commit":
             yield prefix + key, value[:10]
         else:
-            yield prefix + key, value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+            yield prefix + key, value if isinstance(value, str) else compact(value)
 
 
 def _sentence(text: str) -> str:

@@ -7,7 +7,7 @@ from dflash_operator.api.model import Json
 from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.api.values import parse_duration
 from dflash_operator.engines.base import InferenceEngine, Launch
-from dflash_operator.engines.registry import DEFAULT_ENGINE, ENGINES
+from dflash_operator.engines.registry import ENGINES
 from dflash_operator.kube.manifests import pods
 from dflash_operator.kube.manifests.merging import merged
 from dflash_operator.kube.manifests.metadata import NODE_ANNOTATION, PORT_NAME, labels, metadata, revision_name
@@ -82,7 +82,7 @@ def launch_of(record: Record) -> Launch:
 
 
 def _engine_container(resource: Resource, record: Record, volumes: pods.Volumes) -> Json:
-    settings, name = record.setup.engine, record.setup.engine.name or DEFAULT_ENGINE
+    settings, name = record.setup.engine, record.setup.engine_name
     engine = ENGINES[name]
     mounts = [
         volumes.store(resource, record, writable=False),

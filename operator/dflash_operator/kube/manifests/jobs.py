@@ -5,7 +5,6 @@ import json
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import ExitStatus
-from dflash_operator.engines.registry import DEFAULT_ENGINE
 from dflash_operator.kube.manifests import pods
 from dflash_operator.kube.manifests.merging import merged
 from dflash_operator.kube.manifests.metadata import (
@@ -65,7 +64,7 @@ def _check_pod(world: World, request: CheckJob) -> Json:
     values = {
         "spec": json.dumps(setup.replace(pod_template=None).to_json()),
         **{f"{role}-commit": commit for role, commit in request.commits.items()},
-        "engine-image": site.engine_images[setup.engine.name or DEFAULT_ENGINE],
+        "engine-image": site.engine_images[setup.engine_name],
         "gpu-product": site.gpu_product,
         "gpu-count": site.gpu_count,
         "claims-dir": names.CLAIMS_MOUNT,
@@ -118,7 +117,7 @@ def _trial_pod(world: World, request: TrialJob) -> Json:
     revision, volumes = request.revision, pods.Volumes()
     prompts, mounts = _prompts(world, volumes)
     values = {
-        "engine": revision.record.setup.engine.name or DEFAULT_ENGINE,
+        "engine": revision.record.setup.engine_name,
         "min-acceptance-length": request.min_length,
         "min-acceptance-rate": request.min_rate,
     }
