@@ -104,7 +104,7 @@ def _flatten(fields: Json, prefix: str = "") -> Iterator[tuple[str, str]]:
     for key, value in fields.items():
         if isinstance(value, dict):
             yield from _flatten(value, f"{prefix}{key}.")
-        elif key == "commit":
+        elif prefix + key in ("target.commit", "drafter.commit"):
             yield prefix + key, value[:10]
         else:
             yield prefix + key, value if isinstance(value, str) else compact(value)

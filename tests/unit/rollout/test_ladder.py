@@ -227,3 +227,10 @@ def test_a_later_restart_is_no_new_rollback(drafter):
     sim.pods.clear()
     sim.settle(lambda: phases.add(sim.status.phase))
     assert (len(phases), len(sim.events)) == (1, events)
+
+
+def test_a_users_key_named_commit_does_not_keep_a_verdict_from_being_written():
+    guessed = spec("guessed")
+    sim = serving(spec("good"), guessed.replace(drafter=guessed.drafter.replace(config_overrides={"commit": 7})))
+    assert sim.serving == ["good"]
+    assert "drafter.configOverrides.commit is 7" in sim.message
