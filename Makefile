@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+WITH_PYTORCH := .venv/.with-pytorch
 
 .PHONY: help demo test e2e lint format generate
 
@@ -15,10 +16,10 @@ demo: ## Play the founding incident on real vLLM; KEEP=1 leaves the cluster up
 test: $(INSTALLED) ## Unit tests, and the operator on a real control plane
 	$(BIN)/pytest tests/unit tests/integration --numprocesses 3 --dist loadfile $(ARGS)
 
-e2e: $(INSTALLED) ## Tests on real vLLM, the real hub and a real Prometheus
+e2e: $(WITH_PYTORCH) ## Tests on real vLLM, the real hub and a real Prometheus
 	$(BIN)/pytest tests/e2e $(ARGS)
 
-lint: $(INSTALLED) ## ruff, mypy and import-linter
+lint: $(WITH_PYTORCH) ## ruff, mypy and import-linter
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -36,4 +37,9 @@ $(INSTALLED): pyproject.toml
 	@echo "Installing the project into .venv"
 	@$(PYTHON) -m venv .venv
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@
+
+$(WITH_PYTORCH): $(INSTALLED)
+	@echo "Installing PyTorch and transformers into .venv"
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check torch==2.13.0 --editable '.[recover]'
 	@touch $@

@@ -128,6 +128,16 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                     description: JSON merge patch over the drafter's config.json; stands in for a missing one. Checked like
                       any config.
+                  followInterval:
+                    maxLength: 64
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a duration with its unit, such as 90s, 30m or 1h30m
+                      rule: string(self).matches(r'^(([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+)$')
+                    - message: write 1s or more, such as 15m
+                      rule: duration(self) >= duration('1s')
+                    description: Look for new content in the branch or folder this often, and try it as a candidate. That
+                      never stops a serving pod unless rollout.strategy is Replace. Unset by default.
                 type: object
                 x-kubernetes-validations:
                 - message: 'remove revision: the uri already names one, or is a pvc:// folder, which has none'

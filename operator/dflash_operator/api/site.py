@@ -8,7 +8,7 @@ from dflash_operator.api.model import Json, Model, Rule, UserModel
 from dflash_operator.api.names import GPU_RESOURCE
 from dflash_operator.api.values import Duration, parse_duration
 
-_ENGINE_IMAGES: dict[str, str] = {"vllm": "vllm/vllm-openai:v0.35.0"}
+_ENGINE_IMAGES: dict[str, str] = {"vllm": "vllm/vllm-openai:v0.35.0", "sglang": "lmsysorg/sglang:v1.0.1"}
 _NOT_ZERO = Rule("write a duration above zero, such as 5s", "", parse_duration)
 
 

@@ -23,6 +23,7 @@ from dflash_operator.api.values import (
     StorageSize,
     at_least,
     matching,
+    parse_duration,
 )
 
 Method = Literal["dflash", "mtp", "ngram", "none"]
@@ -42,6 +43,14 @@ _Argument = Annotated[str, Field(max_length=4096), *OWNED_ARGUMENT_RULES]
 _Positive = Annotated[int, at_least(1, "write 1 or more, or leave the field out")]
 _TokenCount = Annotated[int, at_least(1, "write 1 or more; to turn speculation off, write method: none")]
 _AboveZero = Annotated[float, Rule("write a number above 0, or leave the field out", "self > 0.0", lambda n: n > 0)]
+_Interval = Annotated[
+    Duration,
+    Rule(
+        "write 1s or more, such as 15m",
+        "duration(self) >= duration('1s')",
+        lambda text: parse_duration(text).total_seconds() >= 1,
+    ),
+]
 _Fraction = Annotated[
     float, Rule("write a fraction from 0 to 1: 10 % is 0.1", "self >= 0.0 && self <= 1.0", lambda n: 0 <= n <= 1)
 ]
@@ -85,6 +94,9 @@ class ModelSource(UserModel):
 class Drafter(ModelSource):
     config_overrides: _FreeObject | None = None
     """JSON merge patch over the drafter's config.json; stands in for a missing one. Checked like any config."""
+    follow_interval: _Interval | None = None
+    """Look for new content in the branch or folder this often, and try it as a candidate. That never stops a serving
+    pod unless rollout.strategy is Replace. Unset by default."""
 
 
 class Fallback(UserModel):

@@ -11,6 +11,11 @@ SUBCOMMANDS = {
     "fetch": "Download whole model repos into a store",
     "trial": "Send prompts to a running engine and judge its acceptance",
     "replay": "Show when the guard would have found a breach in a history from Prometheus",
+    "status": "Show what a resource serves, why, and what to do next",
+    "history": "List a resource's revisions, with their figures and verdicts",
+    "retry": "Try a resource's rejected spec again",
+    "recover": "Rebuild a drafter's lost config.json from its weights, by measurement",
+    "tune": "Find the fastest number of speculative tokens, by measurement",
     "operator": "Run the operator, in a pod or against a kubeconfig",
 }
 EXIT_STATUSES = "exit status: 0 fine, 1 a negative verdict, 2 wrong usage or unreadable input, 3 could not find out"
