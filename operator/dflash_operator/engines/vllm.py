@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from dflash_operator.engines.base import CounterNames, Launch
 from dflash_operator.engines.profile import Ability, EngineProfile, Flags, Settings
+from dflash_operator.engines.queries import Queries, Series
 
 # vLLM's own defaults on an A6000.
 _BATCHED_TOKENS = 2048
@@ -129,4 +130,18 @@ PROFILE = EngineProfile(
     },
     fakes_acceptance=re.compile(r"synthetic[-_]acceptance|rejection[-_]sample[-_]method\W+synthetic"),
     settings=_settings,
+)
+
+QUERIES = Queries(
+    drafts=Series("vllm:spec_decode_num_drafts_total"),
+    accepted_tokens=Series("vllm:spec_decode_num_accepted_tokens_total"),
+    accepted_includes_bonus=False,
+    draft_tokens=Series("vllm:spec_decode_num_draft_tokens_total"),
+    accepted_by_position=Series("vllm:spec_decode_num_accepted_tokens_per_pos_total"),
+    generated_tokens=Series("vllm:generation_tokens_total"),
+    running_requests=Series("vllm:num_requests_running"),
+    waiting_requests=Series("vllm:num_requests_waiting"),
+    kv_cache_share=Series("vllm:kv_cache_usage_perc"),
+    time_to_first_token=Series("vllm:time_to_first_token_seconds_bucket"),
+    time_per_output_token=Series("vllm:request_time_per_output_token_seconds_bucket"),
 )
