@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from dflash_operator.engines.base import Launch
-from dflash_operator.engines.vllm import Vllm
+from dflash_operator.engines.vllm import QUERIES, Vllm
 from tests.real_engine.install import CPU_ARGUMENTS, MAX_MODEL_LEN, MAX_NUM_SEQS, ensure_vllm
 from tests.real_engine.models import ensure_models
 from tests.real_engine.running import REPLY_SECONDS, running_engine
@@ -184,6 +184,10 @@ def test_counters_have_the_names_and_labels_that_the_operator_reads(engine):
     assert own | {"finished_reason": "stop"} in labels[COUNTERS.requests]
     assert own | {"finished_reason": "length"} in labels[COUNTERS.requests]
     assert labels["process_start_time_seconds"] == [{}]
+
+
+def test_it_has_every_series_that_the_dashboards_read(engine):
+    assert {series.name for series in QUERIES.series} <= {sample.name for sample in engine.samples()}
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -29,3 +29,7 @@ class Queries:
     """A histogram's buckets, in seconds."""
     time_per_output_token: Series
     """The same, by request: a time by step would rise under speculation."""
+
+    @property
+    def series(self) -> list[Series]:
+        return [each for each in vars(self).values() if isinstance(each, Series)]

@@ -15,6 +15,9 @@ class Metrics:
 
         Gauge("process_start_time_seconds", "When it started.", registry=self._registry).set_to_current_time()
         self.running = self._series(Gauge, "num_requests_running")
+        self._series(Gauge, "num_requests_waiting")
+        self._series(Gauge, "kv_cache_usage_perc")
+        self.time_to_first_token = self._series(Histogram, "time_to_first_token_seconds")
         self.prompt_tokens = self._series(Counter, "prompt_tokens")
         self.generated_tokens = self._series(Counter, "generation_tokens")
         self.time_per_token = self._series(Histogram, "request_time_per_output_token_seconds")

@@ -60,6 +60,8 @@ class Server(socketserver.ThreadingTCPServer):
             if before:  # The first token comes from reading the prompt, with no draft.
                 accepted = next(steps)
                 self.metrics.count_draft(accepted)
+            else:
+                self.metrics.time_to_first_token.observe(time.monotonic() - started)
             text = completion.extend(accepted + 1)
             self.metrics.generated_tokens.inc(completion.generated - before)
             if completion.is_finished:
