@@ -19,6 +19,7 @@ class Launch:
     max_model_len: int | None = None
     max_num_seqs: int | None = None
     extra_args: tuple[str, ...] = ()
+    host: str = "0.0.0.0"
 
 
 @dataclass(frozen=True)

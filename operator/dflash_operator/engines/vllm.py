@@ -38,7 +38,7 @@ class Vllm:
             "--shutdown-timeout": launch.shutdown_seconds,
         }
         owned = {
-            "--host": "0.0.0.0",
+            "--host": launch.host,
             "--port": launch.port,
             "--tensor-parallel-size": launch.tensor_parallel_size,
             "--max-model-len": launch.max_model_len,

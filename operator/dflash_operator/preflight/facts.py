@@ -53,7 +53,7 @@ class Facts:
         self.context = setup.max_model_len or self.target.body.context
         self.profile = PROFILES[setup.engine]
         self.engine = f"{self.profile.title} {spell(setup.release)}" if setup.release else self.profile.title
-        self.settings = self.profile.settings(self._launch())
+        self.settings = self.profile.settings(self.launch())
 
     def repos(self) -> Iterator[tuple[str, Repo]]:
         yield "target", self.target.repo
@@ -75,7 +75,8 @@ class Facts:
             return self.settings.dtype
         return "float16" if self.target.dtype == "float16" else "bfloat16"
 
-    def _launch(self) -> Launch:
+    def launch(self) -> Launch:
+        """With stand-ins for the paths, the names and the port, which only whoever starts the engine knows."""
         return Launch(
             target_path="target",
             served_model_names=(),
