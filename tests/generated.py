@@ -1,14 +1,18 @@
 """The files that are generated from the code. `make generate` writes them, and a test fails when one is stale."""
 
+import json
+import re
 from pathlib import Path
 
 from dflash_operator.api.crd import build_crd, render_crd, schema_of
+from dflash_operator.api.model import VALIDATIONS
 from dflash_operator.api.names import GROUP, PLURAL
 from dflash_operator.api.site import Site
 from dflash_operator.kube.metrics import COUNTERS, GAUGES
 from dflash_operator.preflight import manual
 
 ROOT = Path(__file__).parents[1]
+CHART = ROOT / "charts" / "dflash-operator"
 
 REFERENCE = """\
 # Reference
@@ -28,7 +32,8 @@ has whole manifests. Its name is also its Service's. `kubectl explain dfd.spec` 
 
 ## Site settings
 
-The YAML file of `dflashctl operator --settings`.
+The chart's values under `site`, and the YAML file of `dflashctl operator --settings`. The chart sets `jobImage` from
+its `image`, and `priorityClassName` from its `priorityClass`.
 
 {site}
 
@@ -46,9 +51,43 @@ resource. There are also `dflash_reconcile_duration_seconds` and the usual `proc
 def files():
     return {
         ROOT / "crds" / f"{PLURAL}.{GROUP}.yaml": render_crd(),
+        CHART / "files" / "crd.yaml": render_crd(),
+        CHART / "values.schema.json": values_schema(),
         ROOT / "docs" / "reference.md": reference(),
         ROOT / "docs" / "findings.md": manual.page(),
     }
+
+
+def values_schema():
+    """The chart's schema as it is written, with the part under `site` made anew."""
+    schema = json.loads((CHART / "values.schema.json").read_text())
+    site = Site.model_json_schema()
+    site = plain_schema(site, site.pop("$defs", {}))
+    # The chart fills these two in from `image` and `priorityClass`.
+    del site["required"], site["properties"]["priorityClassName"]
+    schema["properties"]["site"] = site
+    return json.dumps(schema, indent=2) + "\n"
+
+
+def plain_schema(node, definitions):
+    """What pydantic says of a model, in the JSON Schema that Helm 3 and 4 both read."""
+    node = dict(node)
+    if options := node.pop("anyOf", None):
+        node = options[0] | node
+    if reference := node.pop("$ref", None):
+        node = definitions[reference.rpartition("/")[2]] | node
+    if node.get("x-kubernetes-int-or-string"):
+        node["type"] = "string"
+    for rule in node.get(VALIDATIONS, ()):
+        if pattern := re.fullmatch(r"(?:self|string\(self\))\.matches\(r'(.*)'\)", rule["rule"]):
+            node["pattern"] = pattern[1]
+    if "description" in node:
+        node["description"] = " ".join(node["description"].split())
+    if "properties" in node:
+        node["properties"] = {name: plain_schema(field, definitions) for name, field in node["properties"].items()}
+    if "items" in node:
+        node["items"] = plain_schema(node["items"], definitions)
+    return {key: value for key, value in node.items() if not key.startswith(("x-", "title", "default", "examples"))}
 
 
 def reference():

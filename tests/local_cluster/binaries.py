@@ -1,4 +1,4 @@
-"""Installs etcd and Kubernetes from conda-forge, once."""
+"""Installs etcd, Kubernetes and Helm from conda-forge, once."""
 
 import asyncio
 import platform
@@ -8,6 +8,7 @@ from tests.cache import cache_entry
 
 KUBERNETES_VERSION = "1.34.3"
 ETCD_VERSION = "3.4.16"
+HELM_VERSIONS = {3: "3.19.0", 4: "4.2.0"}
 
 
 def unsupported_reason():
@@ -21,25 +22,47 @@ def unsupported_reason():
 
 def install_binaries(say):
     """Return the folder that holds the programs."""
-    with cache_entry(f"kubernetes-{KUBERNETES_VERSION}-etcd-{ETCD_VERSION}") as (prefix, is_complete):
-        if not is_complete:
-            say(f"Installing Kubernetes {KUBERNETES_VERSION} and etcd {ETCD_VERSION} from conda-forge (115 MB, once)")
-            shutil.rmtree(prefix, ignore_errors=True)
-            asyncio.run(_install(prefix))
-    return prefix / "bin"
-
-
-async def _install(prefix):
-    import rattler  # Slow to import, and needed only on first use.
-
-    downloads = prefix / "downloads"
-    records = await rattler.solve(
-        ["conda-forge"],
+    return install_from_conda_forge(
+        f"kubernetes-{KUBERNETES_VERSION}-etcd-{ETCD_VERSION}",
         [
             f"kubernetes-server=={KUBERNETES_VERSION}",
             f"kubernetes-client=={KUBERNETES_VERSION}",
             f"etcd=={ETCD_VERSION}",
         ],
+        lambda: say(
+            f"Installing Kubernetes {KUBERNETES_VERSION} and etcd {ETCD_VERSION} from conda-forge (115 MB, once)"
+        ),
+    )
+
+
+def install_helm(major, say=lambda message: None):
+    """Return the program."""
+    version = HELM_VERSIONS[major]
+    folder = install_from_conda_forge(
+        f"helm-{version}",
+        [f"kubernetes-helm=={version}"],
+        lambda: say(f"Installing Helm {version} from conda-forge (15 MB, once)"),
+    )
+    return folder / "helm"
+
+
+def install_from_conda_forge(entry, packages, announce):
+    """Return the folder that holds the packages' programs. `announce` is called if they are not there yet."""
+    with cache_entry(entry) as (prefix, is_complete):
+        if not is_complete:
+            announce()
+            shutil.rmtree(prefix, ignore_errors=True)
+            asyncio.run(_install(prefix, packages))
+    return prefix / "bin"
+
+
+async def _install(prefix, packages):
+    import rattler  # Slow to import, and needed only on first use.
+
+    downloads = prefix / "downloads"
+    records = await rattler.solve(
+        ["conda-forge"],
+        packages,
         gateway=rattler.Gateway(cache_dir=downloads),
         virtual_packages=rattler.VirtualPackage.detect(),
     )

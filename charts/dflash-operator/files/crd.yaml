@@ -1,0 +1,1044 @@
+# Generated from operator/dflash_operator/api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: dflashdeployments.serving.dflash.dev
+spec:
+  group: serving.dflash.dev
+  scope: Namespaced
+  names:
+    kind: DFlashDeployment
+    plural: dflashdeployments
+    singular: dflashdeployment
+    shortNames:
+    - dfd
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+      priority: 0
+    - name: Ready
+      type: integer
+      jsonPath: .status.readyReplicas
+      priority: 0
+    - name: Method
+      type: string
+      jsonPath: .status.method
+      priority: 0
+    - name: Rate
+      type: number
+      jsonPath: .status.acceptance.rate
+      priority: 0
+    - name: Length
+      type: number
+      jsonPath: .status.acceptance.length
+      priority: 0
+    - name: Revision
+      type: string
+      jsonPath: .status.servingRevision
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    - name: Tokens/s
+      type: number
+      jsonPath: .status.tokensPerSecond
+      priority: 1
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      priority: 1
+    subresources:
+      status: {}
+      scale:
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+        labelSelectorPath: .status.selector
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: 'A model served with speculative decoding: checked, tried, guarded and rolled back by itself.'
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              target:
+                properties:
+                  uri:
+                    description: Required. hf://org/repo or pvc://claim/path. Also org/repo or a huggingface.co page URL,
+                      and @rev or :rev at the end.
+                    maxLength: 1024
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'remove ''..'' from the path: write the folder''s own path'
+                      rule: '!self.matches(r''(^|/)[.][.](/|$)'')'
+                    - message: write hf://org/repo, optionally with @revision, or pvc://claim/path
+                      rule: self.matches(r'^((?:hf://([A-Za-z0-9_][-A-Za-z0-9_.]*(?:/[A-Za-z0-9_][-A-Za-z0-9_.]*)?)|([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*))/?(?:[@:]([A-Za-z0-9_][-A-Za-z0-9_./+]*))?|https://(?:www[.])?(?:huggingface[.]co|hf[.]co)/([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*)(?:[@:]([A-Za-z0-9_][-A-Za-z0-9_./+]*)|/(?:tree|commit)/([A-Za-z0-9_][-A-Za-z0-9_.+%]*))?/?(?:[?#].*)?|pvc://([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)(/.*)?)$')
+                  revision:
+                    maxLength: 255
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'remove ''..'' from the path: write the folder''s own path'
+                      rule: '!self.matches(r''(^|/)[.][.](/|$)'')'
+                    - message: write a branch, a tag or a commit
+                      rule: self.matches(r'^([A-Za-z0-9_][-A-Za-z0-9_./+]*)$')
+                    description: 'Branch, tag or commit; main by default. Resolved once: an edit elsewhere in the spec keeps
+                      the commit.'
+                type: object
+                x-kubernetes-validations:
+                - message: 'remove revision: the uri already names one, or is a pvc:// folder, which has none'
+                  rule: '!has(self.revision) || !has(self.uri) || self.uri.matches(r''^((?:hf://([A-Za-z0-9_][-A-Za-z0-9_.]*(?:/[A-Za-z0-9_][-A-Za-z0-9_.]*)?)|([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*))/?|https://(?:www[.])?(?:huggingface[.]co|hf[.]co)/([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*)/?(?:[?#].*)?)$'')'
+                - rule: has(self.uri)
+                  message: 'uri is missing: write uri: hf://org/repo'
+                description: Required. The model that answers.
+              drafter:
+                properties:
+                  uri:
+                    description: Required. hf://org/repo or pvc://claim/path. Also org/repo or a huggingface.co page URL,
+                      and @rev or :rev at the end.
+                    maxLength: 1024
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'remove ''..'' from the path: write the folder''s own path'
+                      rule: '!self.matches(r''(^|/)[.][.](/|$)'')'
+                    - message: write hf://org/repo, optionally with @revision, or pvc://claim/path
+                      rule: self.matches(r'^((?:hf://([A-Za-z0-9_][-A-Za-z0-9_.]*(?:/[A-Za-z0-9_][-A-Za-z0-9_.]*)?)|([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*))/?(?:[@:]([A-Za-z0-9_][-A-Za-z0-9_./+]*))?|https://(?:www[.])?(?:huggingface[.]co|hf[.]co)/([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*)(?:[@:]([A-Za-z0-9_][-A-Za-z0-9_./+]*)|/(?:tree|commit)/([A-Za-z0-9_][-A-Za-z0-9_.+%]*))?/?(?:[?#].*)?|pvc://([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)(/.*)?)$')
+                  revision:
+                    maxLength: 255
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'remove ''..'' from the path: write the folder''s own path'
+                      rule: '!self.matches(r''(^|/)[.][.](/|$)'')'
+                    - message: write a branch, a tag or a commit
+                      rule: self.matches(r'^([A-Za-z0-9_][-A-Za-z0-9_./+]*)$')
+                    description: 'Branch, tag or commit; main by default. Resolved once: an edit elsewhere in the spec keeps
+                      the commit.'
+                  configOverrides:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: JSON merge patch over the drafter's config.json; stands in for a missing one. Checked like
+                      any config.
+                  followInterval:
+                    maxLength: 64
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a duration with its unit, such as 90s, 30m or 1h30m
+                      rule: string(self).matches(r'^(([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+)$')
+                    - message: write 1s or more, such as 15m
+                      rule: duration(self) >= duration('1s')
+                    description: Look for new content in the branch or folder this often, and try it as a candidate. That
+                      never stops a serving pod unless rollout.strategy is Replace. Unset by default.
+                type: object
+                x-kubernetes-validations:
+                - message: 'remove revision: the uri already names one, or is a pvc:// folder, which has none'
+                  rule: '!has(self.revision) || !has(self.uri) || self.uri.matches(r''^((?:hf://([A-Za-z0-9_][-A-Za-z0-9_.]*(?:/[A-Za-z0-9_][-A-Za-z0-9_.]*)?)|([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*))/?|https://(?:www[.])?(?:huggingface[.]co|hf[.]co)/([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*)/?(?:[?#].*)?)$'')'
+                - rule: has(self.uri)
+                  message: 'uri is missing: write uri: hf://org/repo'
+                description: The DFlash drafter that proposes tokens for the target.
+              hfTokenSecretRef:
+                properties:
+                  name:
+                    description: Required. Name of the object, in the resource's namespace.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'write the object''s name: lower-case letters, digits, ''-'' and ''.'''
+                      rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                  key:
+                    description: Required. The key in its data.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'write a key of the object''s data: letters, digits, ''-'', ''_'' and ''.'''
+                      rule: self.matches(r'^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$')
+                type: object
+                description: The Secret with a Hugging Face token, for gated and private repos. The engine never gets it.
+                x-kubernetes-validations:
+                - rule: has(self.name)
+                  message: 'name is missing: write name: my-object'
+                - rule: has(self.key)
+                  message: 'key is missing: write key: my-key'
+              servedModelNames:
+                items:
+                  maxLength: 255
+                  type: string
+                  x-kubernetes-validations:
+                  - message: write a name that does not start with '-' or a space
+                    rule: self.matches(r'^([^-\s][^\n]*)$')
+                maxItems: 16
+                type: array
+                description: The model names that clients use; the target's repo id by default.
+              replicas:
+                default: 1
+                description: Engine pods. 0 frees the GPUs, but still checks and fetches the models.
+                type: integer
+                x-kubernetes-validations:
+                - message: write 0 or more
+                  rule: self >= 0
+              speculation:
+                properties:
+                  method:
+                    enum:
+                    - dflash
+                    - mtp
+                    - ngram
+                    - none
+                    type: string
+                    description: dflash, mtp, ngram or none. By default dflash with a drafter, and none without.
+                  numSpeculativeTokens:
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: 'write 1 or more; to turn speculation off, write method: none'
+                      rule: self >= 1
+                    description: Tokens proposed at each step. By default the drafter's block size less one, 3 for mtp and
+                      4 for ngram.
+                  fallbacks:
+                    items:
+                      properties:
+                        method:
+                          description: Required. mtp, ngram or none.
+                          enum:
+                          - mtp
+                          - ngram
+                          - none
+                          type: string
+                        numSpeculativeTokens:
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: 'write 1 or more; to turn speculation off, write method: none'
+                            rule: self >= 1
+                          description: Tokens proposed at each step. By default 3 for mtp and 4 for ngram.
+                      type: object
+                      x-kubernetes-validations:
+                      - rule: has(self.method)
+                        message: 'method is missing: write method: none'
+                    maxItems: 8
+                    type: array
+                    description: What to serve, in order, when no drafter is good. One that preflight refuses is skipped,
+                      and the last is never stopped. By default mtp, then none.
+                type: object
+                description: How to speculate.
+              engine:
+                properties:
+                  name:
+                    type: string
+                    description: The inference engine; vllm by default.
+                    enum:
+                    - vllm
+                  image:
+                    maxLength: 512
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write an image such as repo/name:tag
+                      rule: self.matches(r'^(\S+)$')
+                    description: The engine's image; the site's by default.
+                  version:
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a version such as "0.35.0"
+                      rule: self.matches(r'^(v?[0-9]+([.][0-9]+)+\S*)$')
+                    description: The engine's version, for an image whose tag does not tell it.
+                  apiKeySecretRef:
+                    properties:
+                      name:
+                        description: Required. Name of the object, in the resource's namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'write the object''s name: lower-case letters, digits, ''-'' and ''.'''
+                          rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                      key:
+                        description: Required. The key in its data.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'write a key of the object''s data: letters, digits, ''-'', ''_'' and ''.'''
+                          rule: self.matches(r'^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$')
+                    type: object
+                    description: The Secret with the key that clients must send.
+                    x-kubernetes-validations:
+                    - rule: has(self.name)
+                      message: 'name is missing: write name: my-object'
+                    - rule: has(self.key)
+                      message: 'key is missing: write key: my-key'
+                  maxModelLen:
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: write 1 or more, or leave the field out
+                      rule: self >= 1
+                    description: The longest request, prompt and reply together, in tokens. By default the target's own limit.
+                  maxNumSeqs:
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: write 1 or more, or leave the field out
+                      rule: self >= 1
+                    description: The most requests in one batch. By default as many as fit in the engine's token budget.
+                  tensorParallelSize:
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: write 1 or more, or leave the field out
+                      rule: self >= 1
+                    description: The number of GPUs that the model is split over; gpu.count by default.
+                  extraArgs:
+                    items:
+                      maxLength: 4096
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'the operator owns --model: use target.uri'
+                        rule: '!self.matches(r''^(--model)($|[=. ])'')'
+                      - message: 'the operator owns --served-model-name: use servedModelNames'
+                        rule: '!self.matches(r''^(--served[-_]model[-_]name)($|[=. ])'')'
+                      - message: 'the operator owns --speculative-config, -sc, --spec-method, --spec-model, --spec-tokens:
+                          use drafter and speculation'
+                        rule: '!self.matches(r''^(--speculative[-_]config|-sc|--spec[-_]method|--spec[-_]model|--spec[-_]tokens)($|[=.
+                          ])'')'
+                      - message: 'the operator owns --tensor-parallel-size, -tp: use engine.tensorParallelSize'
+                        rule: '!self.matches(r''^(--tensor[-_]parallel[-_]size|-tp)($|[=. ])'')'
+                      - message: 'the operator owns --max-model-len: use engine.maxModelLen'
+                        rule: '!self.matches(r''^(--max[-_]model[-_]len)($|[=. ])'')'
+                      - message: 'the operator owns --max-num-seqs: use engine.maxNumSeqs'
+                        rule: '!self.matches(r''^(--max[-_]num[-_]seqs)($|[=. ])'')'
+                      - message: 'the operator owns --api-key: use engine.apiKeySecretRef'
+                        rule: '!self.matches(r''^(--api[-_]key)($|[=. ])'')'
+                      - message: 'the operator owns --hf-token: use hfTokenSecretRef'
+                        rule: '!self.matches(r''^(--hf[-_]token)($|[=. ])'')'
+                      - message: 'the operator owns --host, --port, --uds: remove it, the Service and the probes depend on
+                          the engine''s address'
+                        rule: '!self.matches(r''^(--host|--port|--uds)($|[=. ])'')'
+                      - message: 'the operator owns --disable-log-stats: remove it, the guard reads the engine''s statistics'
+                        rule: '!self.matches(r''^(--disable[-_]log[-_]stats)($|[=. ])'')'
+                      - message: 'the operator owns --config: write the file''s settings as arguments'
+                        rule: '!self.matches(r''^(--config)($|[=. ])'')'
+                    maxItems: 64
+                    type: array
+                    description: More arguments for the engine, taken literally. Those that the operator owns are refused.
+                  env:
+                    items:
+                      properties:
+                        name:
+                          description: Required. The variable's name.
+                          maxLength: 255
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a name such as NCCL_P2P_DISABLE
+                            rule: self.matches(r'^([-._a-zA-Z][-._a-zA-Z0-9]*)$')
+                        value:
+                          type: string
+                          description: 'Its value, taken literally: $(NAME) is not expanded.'
+                        valueFrom:
+                          properties:
+                            secretKeyRef:
+                              properties:
+                                name:
+                                  description: Required. Name of the object, in the resource's namespace.
+                                  maxLength: 253
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: 'write the object''s name: lower-case letters, digits, ''-'' and ''.'''
+                                    rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                                key:
+                                  description: Required. The key in its data.
+                                  maxLength: 253
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: 'write a key of the object''s data: letters, digits, ''-'', ''_'' and ''.'''
+                                    rule: self.matches(r'^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$')
+                              type: object
+                              description: A key of a Secret.
+                              x-kubernetes-validations:
+                              - rule: has(self.name)
+                                message: 'name is missing: write name: my-object'
+                              - rule: has(self.key)
+                                message: 'key is missing: write key: my-key'
+                            configMapKeyRef:
+                              properties:
+                                name:
+                                  description: Required. Name of the object, in the resource's namespace.
+                                  maxLength: 253
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: 'write the object''s name: lower-case letters, digits, ''-'' and ''.'''
+                                    rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                                key:
+                                  description: Required. The key in its data.
+                                  maxLength: 253
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: 'write a key of the object''s data: letters, digits, ''-'', ''_'' and ''.'''
+                                    rule: self.matches(r'^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$')
+                              type: object
+                              description: A key of a ConfigMap.
+                              x-kubernetes-validations:
+                              - rule: has(self.name)
+                                message: 'name is missing: write name: my-object'
+                              - rule: has(self.key)
+                                message: 'key is missing: write key: my-key'
+                          type: object
+                          x-kubernetes-validations:
+                          - message: write either secretKeyRef or configMapKeyRef
+                            rule: has(self.secretKeyRef) != has(self.configMapKeyRef)
+                          description: Where to read its value.
+                      type: object
+                      x-kubernetes-validations:
+                      - message: write either value or valueFrom
+                        rule: '!(has(self.value) && has(self.valueFrom))'
+                      - rule: has(self.name)
+                        message: 'name is missing: write name: NCCL_P2P_DISABLE'
+                    maxItems: 128
+                    type: array
+                    description: More environment variables for the engine.
+                  resources:
+                    properties:
+                      requests:
+                        additionalProperties:
+                          maxLength: 64
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: write a quantity, such as 8, 500m or 64Gi
+                            rule: string(self).matches(r'^([0-9]+([.][0-9]+)?(m|k|[MGTP]|[KMGTP]i)?)$')
+                        maxProperties: 16
+                        type: object
+                        x-kubernetes-validations:
+                        - message: remove nvidia.com/gpu and write the number of GPUs in gpu.count
+                          rule: '!(''nvidia.com/gpu'' in self)'
+                        description: What the scheduler reserves for the engine.
+                      limits:
+                        additionalProperties:
+                          maxLength: 64
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: write a quantity, such as 8, 500m or 64Gi
+                            rule: string(self).matches(r'^([0-9]+([.][0-9]+)?(m|k|[MGTP]|[KMGTP]i)?)$')
+                        maxProperties: 16
+                        type: object
+                        x-kubernetes-validations:
+                        - message: remove nvidia.com/gpu and write the number of GPUs in gpu.count
+                          rule: '!(''nvidia.com/gpu'' in self)'
+                        description: The most that the engine may use.
+                    type: object
+                    description: CPU and memory of the engine's container. GPUs are set under gpu.
+                type: object
+                description: The inference server.
+              gpu:
+                properties:
+                  product:
+                    maxLength: 63
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write the node's nvidia.com/gpu.product label, such as NVIDIA-RTX-A6000
+                      rule: self.matches(r'^(([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?)$')
+                    description: 'The node''s nvidia.com/gpu.product label; empty for any GPU. By default the site''s: NVIDIA-RTX-A6000.'
+                  count:
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: write the GPUs for each pod, or 0 for the CPU
+                      rule: self >= 0
+                    description: 'GPUs for each pod; 0 runs on the CPU. By default the site''s: 2.'
+                type: object
+                description: The GPUs of each engine pod.
+              storage:
+                properties:
+                  size:
+                    maxLength: 64
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a size with its unit, such as 200Gi
+                      rule: string(self).matches(r'^([1-9][0-9]*([.][0-9]+)?[MGT]i?)$')
+                    description: Size of the claim that the operator makes. By default it has room for two versions of the
+                      models.
+                  storageClassName:
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'write the object''s name: lower-case letters, digits, ''-'' and ''.'''
+                      rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                    description: Class of that claim; the cluster's default if unset. Read only when the claim is made.
+                  accessMode:
+                    enum:
+                    - ReadWriteOnce
+                    - ReadWriteMany
+                    type: string
+                    description: ReadWriteOnce, the default, keeps every pod on one node. Read only when the claim is made.
+                  retainPolicy:
+                    enum:
+                    - Retain
+                    - Delete
+                    type: string
+                    description: Whether that claim outlives the resource; Retain by default.
+                  claimName:
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'write the object''s name: lower-case letters, digits, ''-'' and ''.'''
+                      rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                    description: An existing claim to use instead, for this resource alone.
+                  hostPath:
+                    maxLength: 1024
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'remove ''..'' from the path: write the folder''s own path'
+                      rule: '!self.matches(r''(^|/)[.][.](/|$)'')'
+                    - message: write a folder's absolute path, such as /var/lib/models
+                      rule: self.matches(r'^(/+[^/].*)$')
+                    description: A folder on the node to use instead, if the site allows it. Each node fills its own, so pods
+                      go anywhere.
+                type: object
+                x-kubernetes-validations:
+                - message: 'keep one kind of storage: claimName, or hostPath, or a claim that the operator makes (size, storageClassName,
+                    accessMode, retainPolicy)'
+                  rule: '[has(self.claimName), has(self.hostPath), has(self.size) || has(self.storageClassName) || has(self.accessMode)
+                    || has(self.retainPolicy)].filter(chosen, chosen).size() <= 1'
+                description: Where the fetched models are kept; by default in a claim that the operator makes and sizes.
+              guard:
+                properties:
+                  minAcceptanceRate:
+                    type: number
+                    x-kubernetes-validations:
+                    - message: 'write a fraction from 0 to 1: 10 % is 0.1'
+                      rule: self >= 0.0 && self <= 1.0
+                    description: Floor on accepted over drafted tokens, from 0 to 1. Unset by default.
+                  minAcceptanceLength:
+                    default: 1.5
+                    description: Floor on 1 + accepted tokens per draft, which is comparable across block sizes. Each floor
+                      holds on its own.
+                    type: number
+                    x-kubernetes-validations:
+                    - message: 'write 1 or more, such as 1.5: a length is 1 + accepted tokens per draft. For a fraction, use
+                        minAcceptanceRate'
+                      rule: self >= 1.0
+                  probation:
+                    default: 1h
+                    description: For this long after its promotion, a breach blames the revision at once. Later it is given
+                      the trial again.
+                    maxLength: 64
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a duration with its unit, such as 90s, 30m or 1h30m
+                      rule: string(self).matches(r'^(([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+)$')
+                  patience:
+                    default: 10m
+                    description: How long a breach may last, when the trial prompts still pass, before a fallback takes over.
+                    maxLength: 64
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a duration with its unit, such as 90s, 30m or 1h30m
+                      rule: string(self).matches(r'^(([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+)$')
+                  mode:
+                    default: Enforce
+                    description: Observe reports a breach in live traffic but never acts on it. Trials are still enforced.
+                    enum:
+                    - Enforce
+                    - Observe
+                    type: string
+                type: object
+                description: The acceptance that a drafter must reach, in its trial and for as long as it serves.
+              trial:
+                properties:
+                  promptsConfigMapRef:
+                    properties:
+                      name:
+                        description: Required. Name of the object, in the resource's namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'write the object''s name: lower-case letters, digits, ''-'' and ''.'''
+                          rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                      key:
+                        description: Required. The key in its data.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'write a key of the object''s data: letters, digits, ''-'', ''_'' and ''.'''
+                          rule: self.matches(r'^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$')
+                    type: object
+                    description: A ConfigMap key with one prompt a line. By default, built-in chat, code and maths prompts.
+                    x-kubernetes-validations:
+                    - rule: has(self.name)
+                      message: 'name is missing: write name: my-object'
+                    - rule: has(self.key)
+                      message: 'key is missing: write key: my-key'
+                  maxRelativeDrop:
+                    default: 0.25
+                    description: How far the length may fall below the best seen for the same target, prompts, method and
+                      token count.
+                    type: number
+                    x-kubernetes-validations:
+                    - message: 'write a fraction from 0 to 1: 10 % is 0.1'
+                      rule: self >= 0.0 && self <= 1.0
+                  minTokensPerSecond:
+                    type: number
+                    x-kubernetes-validations:
+                    - message: write a number above 0, or leave the field out
+                      rule: self > 0.0
+                    description: Floor on the speed of a single stream. Unset by default.
+                  minSpeedup:
+                    type: number
+                    x-kubernetes-validations:
+                    - message: write a number above 0, or leave the field out
+                      rule: self > 0.0
+                    description: 'Floor on the speed over that of the serving revision''s own trial: 1 asks for no slowdown.
+                      Unset by default.'
+                type: object
+                description: How a new revision is tried before it gets traffic.
+              rollout:
+                properties:
+                  strategy:
+                    default: Auto
+                    description: What to do when no GPUs are spare. Replace stops an old pod at once, Auto after surgeTimeout,
+                      and Surge waits for GPUs (but a rollback does as Auto).
+                    enum:
+                    - Auto
+                    - Surge
+                    - Replace
+                    type: string
+                  startTimeout:
+                    default: 30m
+                    description: How long a started engine may take to become ready before it is rejected.
+                    maxLength: 64
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a duration with its unit, such as 90s, 30m or 1h30m
+                      rule: string(self).matches(r'^(([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+)$')
+                  surgeTimeout:
+                    default: 2m
+                    description: How long Auto waits for spare GPUs, since a node may be coming.
+                    maxLength: 64
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a duration with its unit, such as 90s, 30m or 1h30m
+                      rule: string(self).matches(r'^(([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+)$')
+                  revisionHistoryLimit:
+                    default: 5
+                    description: Old revisions to keep, with their models, beside those in use and the one to roll back to.
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: write 0 or more
+                      rule: self >= 0
+                type: object
+                description: How one revision takes over from another.
+              suspend:
+                default: false
+                description: Serving and metrics go on, but the operator changes nothing.
+                type: boolean
+              podTemplate:
+                properties:
+                  metadata:
+                    properties:
+                      labels:
+                        additionalProperties:
+                          maxLength: 63
+                          type: string
+                        maxProperties: 64
+                        type: object
+                        x-kubernetes-validations:
+                        - message: 'remove app.kubernetes.io/managed-by, app.kubernetes.io/component and serving.dflash.dev/*:
+                            the operator sets these labels'
+                          rule: self.all(key, !key.startsWith('serving.dflash.dev/') && !(key in ['app.kubernetes.io/managed-by',
+                            'app.kubernetes.io/component']))
+                        description: More labels.
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        type: object
+                        description: Annotations.
+                    type: object
+                    description: Labels and annotations of the engine pods.
+                  spec:
+                    properties:
+                      containers:
+                        items:
+                          properties:
+                            name:
+                              description: Required. engine for the engine's own container; any other name adds a container.
+                              maxLength: 63
+                              type: string
+                              x-kubernetes-validations:
+                              - message: 'names that start with dflash- are the operator''s: write another'
+                                rule: '!self.startsWith(''dflash-'')'
+                            image:
+                              type: string
+                              description: The image of an added container.
+                            command:
+                              items:
+                                type: string
+                              type: array
+                              description: The command of an added container.
+                            args:
+                              items:
+                                type: string
+                              type: array
+                              description: The arguments of an added container.
+                            volumeMounts:
+                              items:
+                                properties:
+                                  name:
+                                    description: Required. The volume's name.
+                                    maxLength: 63
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: 'names that start with dflash- are the operator''s: write another'
+                                      rule: '!self.startsWith(''dflash-'')'
+                                  mountPath:
+                                    description: Required. Where the container sees it.
+                                    maxLength: 512
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: 'mount it elsewhere: the models are under /store and /claims'
+                                      rule: '[''/store'', ''/claims''].all(own, !(self + ''/'').startsWith(own + ''/''))'
+                                type: object
+                                x-kubernetes-validations:
+                                - rule: has(self.name)
+                                  message: 'name is missing: write name: my-volume'
+                                - rule: has(self.mountPath)
+                                  message: 'mountPath is missing: write mountPath: /data'
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 32
+                              type: array
+                              description: More mounts.
+                          type: object
+                          x-kubernetes-validations:
+                          - message: 'the operator sets the engine''s image, command and args: use engine.image and engine.extraArgs'
+                            rule: '!has(self.name) || self.name != ''engine'' || !(has(self.image) || has(self.command) ||
+                              has(self.args))'
+                          - rule: has(self.name)
+                            message: 'name is missing: write name: engine'
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 16
+                        type: array
+                        description: Containers, merged by name.
+                      initContainers:
+                        items:
+                          properties:
+                            name:
+                              description: Required. engine for the engine's own container; any other name adds a container.
+                              maxLength: 63
+                              type: string
+                              x-kubernetes-validations:
+                              - message: 'names that start with dflash- are the operator''s: write another'
+                                rule: '!self.startsWith(''dflash-'')'
+                            image:
+                              type: string
+                              description: The image of an added container.
+                            command:
+                              items:
+                                type: string
+                              type: array
+                              description: The command of an added container.
+                            args:
+                              items:
+                                type: string
+                              type: array
+                              description: The arguments of an added container.
+                            volumeMounts:
+                              items:
+                                properties:
+                                  name:
+                                    description: Required. The volume's name.
+                                    maxLength: 63
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: 'names that start with dflash- are the operator''s: write another'
+                                      rule: '!self.startsWith(''dflash-'')'
+                                  mountPath:
+                                    description: Required. Where the container sees it.
+                                    maxLength: 512
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: 'mount it elsewhere: the models are under /store and /claims'
+                                      rule: '[''/store'', ''/claims''].all(own, !(self + ''/'').startsWith(own + ''/''))'
+                                type: object
+                                x-kubernetes-validations:
+                                - rule: has(self.name)
+                                  message: 'name is missing: write name: my-volume'
+                                - rule: has(self.mountPath)
+                                  message: 'mountPath is missing: write mountPath: /data'
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 32
+                              type: array
+                              description: More mounts.
+                          type: object
+                          x-kubernetes-validations:
+                          - message: 'the operator sets the engine''s image, command and args: use engine.image and engine.extraArgs'
+                            rule: '!has(self.name) || self.name != ''engine'' || !(has(self.image) || has(self.command) ||
+                              has(self.args))'
+                          - rule: has(self.name)
+                            message: 'name is missing: write name: engine'
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 16
+                        type: array
+                        description: More init containers.
+                      volumes:
+                        items:
+                          properties:
+                            name:
+                              description: Required. The volume's name. A hostPath volume needs the site's permission.
+                              maxLength: 63
+                              type: string
+                              x-kubernetes-validations:
+                              - message: 'names that start with dflash- are the operator''s: write another'
+                                rule: '!self.startsWith(''dflash-'')'
+                          type: object
+                          x-kubernetes-validations:
+                          - rule: has(self.name)
+                            message: 'name is missing: write name: my-volume'
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 32
+                        type: array
+                        description: More volumes.
+                      nodeName:
+                        type: string
+                        description: Refused, since it bypasses the scheduler.
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'nodeName bypasses the scheduler: write nodeSelector: {kubernetes.io/hostname: NODE}'
+                      rule: '!has(self.nodeName)'
+                    description: Any fields of a pod's spec. Lists of named things merge by name, and other lists are added
+                      to.
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+                description: Merged over the engine pod. It cannot set the operator's labels, the command or the store's mounts.
+            type: object
+            x-kubernetes-validations:
+            - message: 'method dflash needs a drafter: write drafter: {uri: hf://org/repo}, or speculation.method: none'
+              rule: has(self.drafter) || !has(self.speculation) || !has(self.speculation.method) || self.speculation.method
+                != 'dflash'
+            - rule: has(self.target)
+              message: 'target is missing: write target: {uri: hf://org/repo}'
+            description: What to serve. The operator never writes it.
+          status:
+            properties:
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this status describes.
+                type: integer
+              phase:
+                type: string
+                description: Checking, Fetching, Starting, Trying, Promoting, Serving or ScaledToZero on the way up; Refused,
+                  RollingBack, RolledBack or Failed after a rejection; or Suspended.
+              conditions:
+                description: 'Ready: what the spec asks for is serving and has passed. Available: something answers requests.
+                  Validated: preflight passed. Guarded: scrapes succeed. Degraded: live traffic is under a floor. Reconciling:
+                  work is under way. Stalled: it needs you.'
+                items:
+                  properties:
+                    type:
+                      description: Ready, Available, Validated, Guarded, Degraded, Reconciling or Stalled.
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, in one word that scripts can match.
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                    lastTransitionTime:
+                      description: When the condition's status last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this describes.
+                      type: integer
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  - observedGeneration
+                  type: object
+                type: array
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+              url:
+                type: string
+                description: The Service's address inside the cluster.
+              replicas:
+                type: integer
+                description: Engine pods that are behind the Service, ready or not.
+              readyReplicas:
+                type: integer
+                description: Engine pods that get traffic.
+              selector:
+                type: string
+                description: Selects the pods behind the Service, for autoscalers.
+              servingRevision:
+                type: string
+                description: The revision that gets traffic.
+              candidateRevision:
+                type: string
+                description: The revision that is on its way in.
+              method:
+                type: string
+                description: The serving revision's method of speculation.
+              targetCommit:
+                type: string
+                description: The serving revision's target.
+              drafterCommit:
+                type: string
+                description: The serving revision's drafter.
+              acceptance:
+                properties:
+                  rate:
+                    description: Accepted over drafted tokens, from 0 to 1.
+                    type: number
+                  length:
+                    description: 1 + accepted tokens per draft.
+                    type: number
+                  perPosition:
+                    description: The share of drafts whose token was accepted, at each position of the draft.
+                    items:
+                      type: number
+                    type: array
+                  source:
+                    description: Traffic for recent requests; Trial until the guard has seen one.
+                    enum:
+                    - Trial
+                    - Traffic
+                    type: string
+                required:
+                - rate
+                - length
+                - source
+                type: object
+                description: The serving revision's acceptance. Refreshed at most once a minute.
+              tokensPerSecond:
+                type: number
+                description: The serving revision's speed in its trial, on a single stream.
+              fetch:
+                properties:
+                  fetchedBytes:
+                    description: Bytes that are in the store.
+                    type: integer
+                  totalBytes:
+                    description: Bytes of all the files.
+                    type: integer
+                required:
+                - fetchedBytes
+                - totalBytes
+                type: object
+                description: How far the running fetch is. Refreshed at most once a minute.
+              findings:
+                description: What preflight found for the spec. The Job's log has any that did not fit here.
+                items:
+                  properties:
+                    code:
+                      description: The rule's stable name.
+                      type: string
+                    severity:
+                      description: An error refuses the revision; a warning or an info does not.
+                      enum:
+                      - error
+                      - warning
+                      - info
+                      type: string
+                    message:
+                      description: What was found.
+                      type: string
+                    fix:
+                      description: What to do about it.
+                      type: string
+                  required:
+                  - code
+                  - severity
+                  - message
+                  - fix
+                  type: object
+                type: array
+              history:
+                description: The retained revisions, newest first.
+                items:
+                  properties:
+                    revision:
+                      description: The revision's id.
+                      type: string
+                    outcome:
+                      description: Serving; Good, which can be rolled back to; Untried; or Rejected.
+                      enum:
+                      - Serving
+                      - Good
+                      - Untried
+                      - Rejected
+                      type: string
+                    method:
+                      description: Its method of speculation.
+                      type: string
+                    createdAt:
+                      description: When it was checked.
+                      format: date-time
+                      type: string
+                    promotedAt:
+                      format: date-time
+                      type: string
+                      description: When it last passed its trial.
+                    targetCommit:
+                      description: The target's commit.
+                      type: string
+                    drafterCommit:
+                      type: string
+                      description: The drafter's commit.
+                    acceptance:
+                      properties:
+                        rate:
+                          description: Accepted over drafted tokens, from 0 to 1.
+                          type: number
+                        length:
+                          description: 1 + accepted tokens per draft.
+                          type: number
+                        perPosition:
+                          description: The share of drafts whose token was accepted, at each position of the draft.
+                          items:
+                            type: number
+                          type: array
+                      required:
+                      - rate
+                      - length
+                      type: object
+                      description: The figures that it was rejected on, or else those of its trial.
+                    tokensPerSecond:
+                      type: number
+                      description: Its speed in the trial, on a single stream.
+                    reason:
+                      type: string
+                      description: Why it was rejected, in one word.
+                    message:
+                      type: string
+                      description: Why it was rejected, with the evidence.
+                  required:
+                  - revision
+                  - outcome
+                  - method
+                  - createdAt
+                  - targetCommit
+                  type: object
+                type: array
+              lastHandledRetry:
+                type: string
+                description: The value of the serving.dflash.dev/retry annotation, once it has been acted on.
+            type: object
+            description: What is serving, and why.
+            default:
+              observedGeneration: -1
+        x-kubernetes-validations:
+        - rule: has(self.spec)
+          message: 'spec is missing: write spec: {target: {uri: hf://org/repo}}'
+        - rule: size(self.metadata.name) <= 63 && self.metadata.name.matches(r'^[a-z][-a-z0-9]*$')
+          message: 'the name is also the Service''s: write at most 63 lower-case letters, digits and ''-'', starting with
+            a letter'

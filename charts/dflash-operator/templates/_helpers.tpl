@@ -1,0 +1,51 @@
+{{/* The name of the release's objects. It leaves room for a suffix within 63 characters. */}}
+{{- define "dflash-operator.fullname" -}}
+{{- $name := contains .Chart.Name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) -}}
+{{- .Values.fullnameOverride | default $name | trunc 53 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "dflash-operator.selectorLabels" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "dflash-operator.labels" -}}
+{{ include "dflash-operator.selectorLabels" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{/* The metadata of an object that has the release's name and lies in its namespace. */}}
+{{- define "dflash-operator.metadata" -}}
+name: {{ include "dflash-operator.fullname" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels: {{- include "dflash-operator.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "dflash-operator.image" -}}
+{{- with .Values.image -}}
+{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ with .digest }}@{{ . }}{{ end }}
+{{- end -}}
+{{- end }}
+
+{{/* The file of `dflashctl operator --settings`. */}}
+{{- define "dflash-operator.settings" -}}
+{{- $settings := dict "jobImage" (include "dflash-operator.image" .) -}}
+{{- with .Values.priorityClass.name }}{{ $_ := set $settings "priorityClassName" . }}{{ end -}}
+{{- range $key, $value := .Values.site }}{{ $_ := set $settings $key $value }}{{ end -}}
+{{- toYaml $settings -}}
+{{- end }}
+
+{{/* The rest of a binding of the operator's account. Takes (list $ KIND NAME) of the role. */}}
+{{- define "dflash-operator.binding" -}}
+{{- $root := index . 0 -}}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ index . 1 }}
+  name: {{ index . 2 }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "dflash-operator.fullname" $root }}
+    namespace: {{ $root.Release.Namespace | quote }}
+{{- end }}

@@ -1,0 +1,83 @@
+# The operator's image, which its Jobs run too. None is published: build one with `make images`, push it to your
+# registry and name it here. The default is the name that the build gives it, which no registry has.
+image:
+  repository: dflash-operator
+  # Empty: the chart's appVersion.
+  tag: ""
+  # sha256:... Set it to pin the image.
+  digest: ""
+  pullPolicy: IfNotPresent
+# Secrets in the release's namespace, as [{name: NAME}]. Jobs and engines use site.imagePullSecrets.
+imagePullSecrets: []
+
+# The namespaces to serve, which must exist. Empty: all.
+namespaces: []
+
+# Settings that reach Jobs and engines alike. docs/reference.md lists them all, with their defaults.
+site: {}
+  # gpuProduct: NVIDIA-RTX-A6000
+  # gpuCount: 2
+  # runtimeClassName: nvidia
+  # engineImages: {vllm: registry.example.com/vllm-openai:v0.35.0}
+  # imagePullSecrets: [registry]
+  # hubEndpoint: https://hub.example.com
+  # proxy: {url: "http://proxy.example.com:3128", noProxy: [.example.com]}
+  # caBundle: {name: site-ca, key: ca.crt}
+  # allowHostPath: false
+
+# The class of engines and Jobs. GPUs that an old engine frees then go to the incoming one, and not to another waiting
+# pod. It evicts nobody. `helm uninstall` leaves it, since no engine pod could be replaced without it.
+priorityClass:
+  # False: use an existing class of this name, or none if the name is empty.
+  create: true
+  name: dflash-engine
+  # Above that of the pods that compete for the same GPUs. Kubernetes lets it change only together with the name.
+  value: 1000
+
+crds:
+  # False if something else applies crds/. `helm uninstall` leaves the CRD either way.
+  install: true
+
+rbac:
+  # Let the built-in view role read DFlashDeployments, and edit and admin write them.
+  aggregate: true
+
+serviceAccount:
+  annotations: {}
+
+# Lets the operator's pod reach only the API server and its own pods, and be reached only for its metrics.
+networkPolicy:
+  enabled: false
+  # Who may read the metrics, as NetworkPolicy peers. Empty: anyone.
+  metricsFrom: []
+  # The API server's addresses behind the kubernetes Service, as CIDRs. Empty: any address, on the ports below.
+  apiServerCidrs: []
+  apiServerPorts: [443, 6443]
+
+# The rest is about the operator's own pods.
+
+# One holds the Lease and works. A second waits to take over.
+replicas: 1
+# Also log each action.
+verbose: false
+# Serves /metrics, /healthz and /readyz. On an IPv6-only cluster, set the host to "::".
+metrics:
+  host: 0.0.0.0
+  port: 8080
+resources:
+  requests: {cpu: 100m, memory: 192Mi}
+  limits: {memory: 384Mi}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+podLabels: {}
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+# Empty: replicas prefer different nodes.
+affinity: {}
+# In place of the name that is made from the release's.
+fullnameOverride: ""
