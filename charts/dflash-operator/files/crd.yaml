@@ -829,11 +829,12 @@ spec:
               conditions:
                 description: 'Ready: what the spec asks for is serving and has passed. Available: something answers requests.
                   Validated: preflight passed. Guarded: scrapes succeed. Degraded: live traffic is under a floor. Reconciling:
-                  work is under way. Stalled: it needs you.'
+                  work is under way. Stalled: it needs you. Following, only with drafter.followInterval: new checkpoints can
+                  come in.'
                 items:
                   properties:
                     type:
-                      description: Ready, Available, Validated, Guarded, Degraded, Reconciling or Stalled.
+                      description: Ready, Available, Validated, Guarded, Degraded, Reconciling, Stalled or Following.
                       type: string
                     status:
                       description: Whether the condition holds.
@@ -894,6 +895,21 @@ spec:
               drafterCommit:
                 type: string
                 description: The serving revision's drafter.
+              lastLook:
+                properties:
+                  commit:
+                    description: The commit that the branch was at, or the folder's fingerprint.
+                    type: string
+                  at:
+                    description: When.
+                    format: date-time
+                    type: string
+                required:
+                - commit
+                - at
+                type: object
+                description: With drafter.followInterval, what was last seen at the drafter's source. Refreshed at most once
+                  a minute.
               acceptance:
                 properties:
                   rate:
@@ -988,6 +1004,13 @@ spec:
                       format: date-time
                       type: string
                       description: When it last passed its trial.
+                    rejectedAt:
+                      format: date-time
+                      type: string
+                      description: When it was rejected.
+                    followed:
+                      type: boolean
+                      description: True for a checkpoint that drafter.followInterval brought in.
                     targetCommit:
                       description: The target's commit.
                       type: string

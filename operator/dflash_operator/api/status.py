@@ -31,11 +31,12 @@ class ConditionType(StrEnum):
     DEGRADED = "Degraded"
     RECONCILING = "Reconciling"
     STALLED = "Stalled"
+    FOLLOWING = "Following"
 
 
 class Condition(Model):
     type: str
-    """Ready, Available, Validated, Guarded, Degraded, Reconciling or Stalled."""
+    """Ready, Available, Validated, Guarded, Degraded, Reconciling, Stalled or Following."""
     status: Literal["True", "False", "Unknown"]
     """Whether the condition holds."""
     reason: str
@@ -64,6 +65,10 @@ class HistoryEntry(Model):
     """When it was checked."""
     promoted_at: datetime | None = None
     """When it last passed its trial."""
+    rejected_at: datetime | None = None
+    """When it was rejected."""
+    followed: bool | None = None
+    """True for a checkpoint that drafter.followInterval brought in."""
     target_commit: str
     """The target's commit."""
     drafter_commit: str | None = None
@@ -78,6 +83,13 @@ class HistoryEntry(Model):
     """Why it was rejected, with the evidence."""
 
 
+class LastLook(Model):
+    commit: str
+    """The commit that the branch was at, or the folder's fingerprint."""
+    at: datetime
+    """When."""
+
+
 class Status(Model):
     observed_generation: int = -1
     """The generation of the spec that this status describes."""
@@ -87,7 +99,7 @@ class Status(Model):
     conditions: list[Condition] = []
     """Ready: what the spec asks for is serving and has passed. Available: something answers requests. Validated:
     preflight passed. Guarded: scrapes succeed. Degraded: live traffic is under a floor. Reconciling: work is under
-    way. Stalled: it needs you."""
+    way. Stalled: it needs you. Following, only with drafter.followInterval: new checkpoints can come in."""
     url: str | None = None
     """The Service's address inside the cluster."""
     replicas: int | None = None
@@ -106,6 +118,8 @@ class Status(Model):
     """The serving revision's target."""
     drafter_commit: str | None = None
     """The serving revision's drafter."""
+    last_look: LastLook | None = None
+    """With drafter.followInterval, what was last seen at the drafter's source. Refreshed at most once a minute."""
     acceptance: MeasuredAcceptance | None = None
     """The serving revision's acceptance. Refreshed at most once a minute."""
     tokens_per_second: float | None = None
@@ -128,4 +142,8 @@ class Status(Model):
 
     def without_figures(self) -> "Status":
         """What is left changes only on a transition."""
-        return self.replace(acceptance=self.acceptance and self.acceptance.source, fetch=self.fetch is not None)
+        return self.replace(
+            acceptance=self.acceptance and self.acceptance.source,
+            fetch=self.fetch is not None,
+            last_look=self.last_look and self.last_look.commit,
+        )

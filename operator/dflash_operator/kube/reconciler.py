@@ -157,6 +157,8 @@ class Reconciler:
         memory, previous, status = self._memories[key], world.resource.status, decided.status
         poll = _STALLED_POLL_SECONDS if status.holds(ConditionType.STALLED) else _POLL_SECONDS
         pause: float = _RESYNC_SECONDS if decided.settled and not decided.actions else poll
+        if decided.wake_at:
+            pause = min(pause, (decided.wake_at - world.now).total_seconds())
         if status == previous:
             return pause
         wait = memory.status_written + FIGURES_SECONDS - time.monotonic()

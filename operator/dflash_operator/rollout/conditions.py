@@ -32,7 +32,8 @@ def conditions_of(
         ConditionType.DEGRADED: _degraded(guarding),
     }
     resource = world.resource
-    return [_condition(kind, answers[kind], resource.status, resource.generation, world.now) for kind in ConditionType]
+    kinds = (kind for kind in ConditionType if kind in answers)
+    return [_condition(kind, answers[kind], resource.status, resource.generation, world.now) for kind in kinds]
 
 
 def stalled_by(status: Status, previous: Status, reason: str, message: str, now: datetime) -> Status:

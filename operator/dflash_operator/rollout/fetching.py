@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from dflash_operator.api.status import Phase
 from dflash_operator.api.values import parse_size
+from dflash_operator.models.limits import GIB, in_units
 from dflash_operator.rollout.actions import CreateClaim, UpdateClaim, UpdateRevision
 from dflash_operator.rollout.checking import forget
 from dflash_operator.rollout.jobs import FetchJob, job_name
@@ -13,7 +14,6 @@ from dflash_operator.rollout.revision import Revision, Stored
 from dflash_operator.rollout.step import Progress, Step, do, message_of, run_job, waiting
 from dflash_operator.rollout.world import Obstacle, World
 
-_GIB = 2**30
 _HEADROOM = 1.1
 _MOST_NODES = 100
 
@@ -65,8 +65,7 @@ def maintain_claim(world: World, incoming: Revision | None) -> Step:
 
 
 def _fetching(revision: Revision) -> Progress:
-    size = sum(revision.record.sizes.values())
-    amount = f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{math.ceil(size / 1e6)} MB"
+    amount = in_units(sum(revision.record.sizes.values()))
     return Progress(Phase.FETCHING, "Fetching", f"Fetching the models of revision {revision.id} ({amount} in all).")
 
 
@@ -82,7 +81,7 @@ def _initial_size(world: World, revision: Revision) -> int:
 
 
 def _with_headroom(size: int) -> int:
-    return max(1, math.ceil(size * _HEADROOM / _GIB)) * _GIB
+    return max(1, math.ceil(size * _HEADROOM / GIB)) * GIB
 
 
 def _folders_to_keep(world: World) -> list[str]:

@@ -1,6 +1,7 @@
 """The one place that chooses what happens next."""
 
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 from dflash_operator.api.status import Status
 from dflash_operator.api.values import parse_duration
@@ -28,6 +29,8 @@ class Plan:
     watches: tuple[WatchOrder, ...]
     settled: bool
     """False while it waits for the clock, or for something that is not watched."""
+    wake_at: datetime | None = None
+    """When to plan again at the latest, even if it is settled and nothing happens."""
 
     @property
     def writes_ledger(self) -> bool:

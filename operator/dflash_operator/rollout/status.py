@@ -93,6 +93,7 @@ def _entry(revision: Revision, serving: Revision | None) -> HistoryEntry:
         method=revision.method,
         created_at=revision.created_at,
         promoted_at=state.promoted_at,
+        rejected_at=rejection.at if rejection else None,
         target_commit=target_commit,
         drafter_commit=drafter_commit,
         acceptance=(rejection.acceptance if rejection else None) or (trial.acceptance if trial else None),

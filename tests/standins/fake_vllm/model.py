@@ -22,12 +22,14 @@ class Model:
         self.max_length = max_length or config.get("text_config", config).get("max_position_embeddings", 4096)
         self.speculative_tokens = speculation["num_speculative_tokens"] if speculation else 0
         self.drafter_is_sound = True
+        self.chances = {"sound": SOUND, "collapsed": COLLAPSED}
         if speculation and speculation.get("method") in METHODS_WITH_A_DRAFTER:
             self.drafter_is_sound = is_configured_as_trained(Path(speculation["model"]))
+            self.chances |= chances_of(Path(speculation["model"]))
 
     def steps(self, prompt):
         """Yield, for each pass of the target after the first, how many drafted tokens it accepts."""
-        chance = SOUND if self.drafter_is_sound and "unfamiliar" not in prompt else COLLAPSED
+        chance = self.chances["sound" if self.drafter_is_sound and "unfamiliar" not in prompt else "collapsed"]
         # An evenly spread sequence, not independent draws, so that even a short reply is close to the mean.
         draw = random.Random(prompt).random()
         while True:
@@ -48,6 +50,12 @@ def is_configured_as_trained(drafter):
         raise RuntimeError(f"Cannot find any model weights in '{drafter}'")
     trained_as = drafter / "trained_as.json"
     return not trained_as.exists() or wiring(config) == wiring(json.loads(trained_as.read_text()))
+
+
+def chances_of(drafter):
+    """A checkpoint may say how well it was trained."""
+    trained_as = drafter / "trained_as.json"
+    return json.loads(trained_as.read_text()).get("chances", {}) if trained_as.exists() else {}
 
 
 def wiring(config):
