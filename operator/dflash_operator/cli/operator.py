@@ -2,17 +2,22 @@
 
 import argparse
 import asyncio
+import contextlib
 import logging
+import re
 import sys
 from pathlib import Path
 
 import yaml
-from prometheus_client import start_http_server
 from pydantic import ValidationError
 
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import ExitStatus
 from dflash_operator.api.site import Site
+from dflash_operator.api.values import parse_duration
+
+_NAME = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+_NO_CRD = "the cluster has no DFlashDeployment CRD: install the chart, or run kubectl apply -f crds/"
 
 
 class _WrongUsage(Exception):
@@ -24,6 +29,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--job-image", metavar="IMAGE", help="an image with dflashctl, if the settings name none")
     parser.add_argument("--kubeconfig", metavar="FILE", help="by default $KUBECONFIG, the pod's account or ~/.kube")
     parser.add_argument("--context", help="the kubeconfig's context to use")
+    parser.add_argument(
+        "--namespace", type=_namespace, action="append", default=[], help="watch only this one; may be repeated"
+    )
+    parser.add_argument("--lease", type=_lease, metavar="NAMESPACE/NAME", help="act only while holding this Lease")
+    parser.add_argument(
+        "--resync",
+        type=_seconds,
+        default="1m",
+        metavar="DURATION",
+        help="how often to look for what the watches have missed; default: %(default)s",
+    )
     parser.add_argument("--metrics-host", default="127.0.0.1", metavar="HOST", help="default: %(default)s")
     parser.add_argument("--metrics-port", type=int, default=8080, metavar="PORT", help="default: %(default)s")
     parser.add_argument("-v", "--verbose", action="store_true", help="also log each action")
@@ -32,27 +48,55 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     # These take seconds to import, which --help should not wait for.
     from dflash_operator.kube.client import ApiError, Client, NoCredentials
+    from dflash_operator.kube.endpoints import CannotListen
+    from dflash_operator.kube.lease import LeaseLost
     from dflash_operator.kube.metrics import Metrics
-    from dflash_operator.kube.operator import run_operator
+    from dflash_operator.kube.operator import Options, run_operator
+    from dflash_operator.kube.snapshot import Key
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("dflash_operator").setLevel(logging.DEBUG if options.verbose else logging.INFO)
-    metrics = Metrics()
+    _allow_a_socket_for_each_pod()
+    client = Client(options.kubeconfig, options.context, options.namespace)
+    lease = Key(*options.lease) if options.lease else None
+    running = Options(lease, (options.metrics_host, options.metrics_port), options.resync)
     try:
         site = _read_site(options)
-        try:
-            start_http_server(options.metrics_port, options.metrics_host, registry=metrics.registry)
-        except (OSError, OverflowError) as error:
-            raise _WrongUsage(f"cannot serve metrics ({error}): choose another --metrics-port") from error
-        asyncio.run(run_operator(Client(options.kubeconfig, options.context), site, metrics))
-    except (_WrongUsage, NoCredentials) as error:
+        asyncio.run(run_operator(client, site, Metrics(), running))
+    except (_WrongUsage, NoCredentials, CannotListen) as error:
         print(f"error: {error}", file=sys.stderr)
         return ExitStatus.WRONG_USAGE
-    except ApiError as error:
-        cause = "the cluster has no DFlashDeployment CRD: run kubectl apply -f crds/" if error.status == 404 else error
-        print(f"error: {cause}", file=sys.stderr)
+    except (ApiError, LeaseLost) as error:
+        print(f"error: {_NO_CRD if isinstance(error, ApiError) and error.status == 404 else error}", file=sys.stderr)
         return ExitStatus.COULD_NOT_FIND_OUT
     return ExitStatus.FINE
+
+
+def _allow_a_socket_for_each_pod() -> None:
+    """Some container runtimes start processes with a soft limit of 1,024 files."""
+    import resource  # Windows has none, and needs none for --help.
+
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def _namespace(text: str) -> str:
+    if not re.fullmatch(_NAME, text):
+        raise argparse.ArgumentTypeError(f"{text!r} is no namespace's name; give the option once for each namespace")
+    return text
+
+
+def _lease(text: str) -> list[str]:
+    if not re.fullmatch(rf"{_NAME}/{_NAME}(\.{_NAME})*", text):
+        raise argparse.ArgumentTypeError(f"{text!r} must be NAMESPACE/NAME, such as dflash-system/dflash-operator")
+    return text.split("/")
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch("([0-9]{1,6}[hms])+", text) or not parse_duration(text):
+        raise argparse.ArgumentTypeError(f"{text!r} must be a duration above zero, such as 90s or 5m")
+    return parse_duration(text).total_seconds()
 
 
 def _read_site(options: argparse.Namespace) -> Site:

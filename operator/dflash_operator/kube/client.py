@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
 import aiohttp
@@ -11,10 +12,13 @@ from kubernetes.aio.client import ApiClient, Configuration
 
 from dflash_operator.api.model import Json
 from dflash_operator.api.names import OPERATOR
-from dflash_operator.kube.kinds import Kind
+from dflash_operator.kube.kinds import NODE, Kind
+
+PAGE_SIZE = 250
 
 _TIMEOUT_SECONDS = 30.0
 _MOST_MESSAGE_CHARACTERS = 600
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
 class ApiError(Exception):
@@ -28,9 +32,18 @@ class NoCredentials(Exception):
 
 
 class Client:
-    def __init__(self, kubeconfig: str | None, context: str | None) -> None:
+    def __init__(self, kubeconfig: str | None, context: str | None, namespaces: Sequence[str] = ()) -> None:
         self._kubeconfig, self._context = kubeconfig, context
+        self.namespaces = sorted(set(namespaces))
+        """Those that are ours to watch; none for all."""
         self.configuration = Configuration()
+        self.may_write: Callable[[], bool] = lambda: True
+
+    def sibling(self) -> "Client":
+        return Client(self._kubeconfig, self._context, self.namespaces)
+
+    def namespaces_of(self, kind: Kind) -> Sequence[str | None]:
+        return self.namespaces if self.namespaces and kind is not NODE else [None]
 
     async def __aenter__(self) -> "Client":
         await self.log_in()
@@ -67,6 +80,21 @@ class Client:
         items: list[Json] = (await self._json("GET", kind.path(namespace), query=query))["items"]
         return items
 
+    async def scan(self, kind: Kind, *, metadata_only: bool = False, **query: str) -> AsyncIterator[Json]:
+        """Everything in our namespaces, a page at a time."""
+        accept = _METADATA_ONLY if metadata_only else "application/json"
+        for namespace in self.namespaces_of(kind):
+            position: dict[str, str] = {}
+            while True:
+                page = await self._json(
+                    "GET", kind.path(namespace), query=query | position | {"limit": PAGE_SIZE}, accept=accept
+                )
+                for item in page["items"] or ():
+                    yield item if metadata_only else {"apiVersion": kind.api_version, "kind": kind.name} | item
+                if not page["metadata"].get("continue"):
+                    break
+                position = {"continue": page["metadata"]["continue"]}
+
     async def create(self, kind: Kind, body: Json) -> Json:
         # Sent as YAML, which the server turns into its own spelling of JSON. It keeps a ControllerRevision's data
         # byte for byte, and would take any other spelling for a forbidden change at the first patch.
@@ -77,6 +105,9 @@ class Client:
 
     async def patch(self, kind: Kind, namespace: str, name: str, changes: Json) -> Json:
         return await self._json("PATCH", kind.path(namespace, name), body=changes)
+
+    async def replace(self, kind: Kind, body: Json) -> Json:
+        return await self._json("PUT", kind.path(body["metadata"]["namespace"], body["metadata"]["name"]), body=body)
 
     async def replace_status(self, kind: Kind, body: Json) -> Json:
         metadata = body["metadata"]
@@ -90,19 +121,30 @@ class Client:
             if error.status != 404:
                 raise
 
-    async def call(self, method: str, path: str, *, body: Json | str | None = None, query: Json | None = None) -> bytes:
+    async def call(
+        self,
+        method: str,
+        path: str,
+        *,
+        body: Json | str | None = None,
+        query: Json | None = None,
+        accept: str = "*/*",
+        timeout: float = _TIMEOUT_SECONDS,
+    ) -> bytes:
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         content_type = "application/yaml" if isinstance(body, str) else content_type
         request = await self._api.param_serialize(
             method,
             path,
             query_params=list((query or {}).items()),
-            header_params={"Content-Type": content_type},
+            header_params={"Content-Type": content_type, "Accept": accept},
             body=body,
             auth_settings=["BearerToken"],
         )
+        if method != "GET" and not self.may_write():
+            raise ApiError(0, "NotLeader", "this replica no longer holds the Lease")
         try:
-            response = await self._api.call_api(*request, _request_timeout=_TIMEOUT_SECONDS)
+            response = await self._api.call_api(*request, _request_timeout=timeout)
             content: bytes = await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ApiError(0, "Unreachable", f"cannot reach {self.configuration.host}: {error!s}") from error
@@ -113,7 +155,11 @@ class Client:
         return content
 
     async def _json(self, method: str, path: str, **request: Any) -> Json:
-        reply: Json = json.loads(await self.call(method, path, **request))
+        content = await self.call(method, path, **request)
+        try:
+            reply: Json = json.loads(content)
+        except ValueError as error:
+            raise ApiError(0, "Unreachable", f"what answers at {self.configuration.host} is no API server") from error
         return reply
 
 

@@ -27,6 +27,8 @@ SERVICE = Kind("Service", "v1", "services")
 BUDGET = Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets")
 NODE = Kind("Node", "v1", "nodes")
 EVENT = Kind("Event", "v1", "events")
+LEASE = Kind("Lease", "coordination.k8s.io/v1", "leases")
 
 CHILDREN = (REVISION, REPLICA_SET, JOB, POD, CLAIM, SERVICE, BUDGET)
+WATCHED = (NODE, RESOURCE, *CHILDREN)
 OURS = f"{names.MANAGED_BY_LABEL}={names.OPERATOR}"

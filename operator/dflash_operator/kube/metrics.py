@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from dflash_operator.api.reports import Acceptance
@@ -74,6 +74,7 @@ class Metrics:
         self.registry = CollectorRegistry()
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
+        self.leader = Gauge("dflash_leader", "1 on the replica that reconciles.", registry=self.registry)
         self.reconcile_seconds = Histogram(
             "dflash_reconcile_duration_seconds", "How long one reconciliation takes.", registry=self.registry
         )

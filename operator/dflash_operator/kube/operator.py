@@ -1,45 +1,121 @@
 """Puts the operator together."""
 
 import asyncio
+import contextlib
 import logging
+import signal
+from collections.abc import Coroutine
+from dataclasses import dataclass
 
 import aiohttp
 
 from dflash_operator.api.site import Site
 from dflash_operator.api.values import parse_duration
-from dflash_operator.kube import kinds
+from dflash_operator.kube import kinds, resync
 from dflash_operator.kube.cache import Cache
 from dflash_operator.kube.client import Client
+from dflash_operator.kube.endpoints import serving
+from dflash_operator.kube.lease import Lease
 from dflash_operator.kube.metrics import Metrics
 from dflash_operator.kube.reconciler import Reconciler
 from dflash_operator.kube.scrapers import Scrapers
+from dflash_operator.kube.snapshot import Key
 from dflash_operator.kube.watching import watch
 from dflash_operator.kube.work_queue import WorkQueue
 
-_WORKERS = 8
+# Most of a slow pass is waiting, as for the log of a pod on a dead node.
+_WORKERS = 32
+# One change brings a burst of events, such as a pod's and then its Job's. One pass serves them all.
+_BURST_SECONDS = 0.1
 
 log = logging.getLogger(__name__)
 
 
-async def run_operator(client: Client, site: Site, metrics: Metrics) -> None:
-    cache, queue = Cache(), WorkQueue()
+@dataclass(frozen=True)
+class Options:
+    lease: Key | None = None
+    address: tuple[str, int] | None = None
+    """Where to serve metrics and probes."""
+    resync_seconds: float = 60
+
+
+async def run_operator(client: Client, site: Site, metrics: Metrics, options: Options | None = None) -> None:
+    """Run until SIGINT or SIGTERM. Raises LeaseLost, since a leader that lost must forget all that it knew."""
+    options = options or Options()
+    async with contextlib.AsyncExitStack() as stack:
+        ready = asyncio.Event()
+        if options.address:
+            ready = await stack.enter_async_context(serving(*options.address, metrics.registry))
+        await stack.enter_async_context(client)
+        await _check_access(client)
+        ready.set()
+        if options.lease is None:
+            await _lead(client, site, metrics, options)
+            return
+        # With connections of its own, so that a renewal never queues behind other calls.
+        lease = Lease(await stack.enter_async_context(client.sibling()), options.lease)
+        stack.push_async_callback(lease.release)
+        await _first_of(lease.acquire(), _signalled())
+        if lease.is_held():
+            client.may_write = lease.is_held
+            await _first_of(lease.keep(), _lead(client, site, metrics, options))
+
+
+async def _check_access(client: Client) -> None:
+    """Fail now, and plainly, if the CRD or a permission is missing."""
+    for kind in kinds.WATCHED:
+        for namespace in client.namespaces_of(kind):
+            await client.list(kind, namespace, limit="1")
+
+
+async def _lead(client: Client, site: Site, metrics: Metrics, options: Options) -> None:
+    queue = WorkQueue()
+    cache = Cache(lambda key: queue.add_after(key, _BURST_SECONDS))
+    # Whole before the first pass: half of it would look like lost nodes and deleted children.
+    for kind in kinds.WATCHED:
+        await resync.fill(client, cache, kind)
     # A pod that hangs must not hold a connection that another one waits for.
-    async with client, aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
-        # Fail now, and plainly, if the CRD or a permission is missing.
-        for kind in (kinds.RESOURCE, *kinds.CHILDREN):
-            await client.list(kind, limit="1")
-        # A half-filled list of nodes would look like lost nodes.
-        for node in await client.list(kinds.NODE):
-            cache.update(kinds.NODE, node)
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
         scrapers = Scrapers(session, parse_duration(site.scrape_interval).total_seconds(), queue, metrics)
         reconciler = Reconciler(client, session, cache, scrapers, metrics, site)
-        workers = [asyncio.create_task(queue.work(reconciler.reconcile)) for _ in range(_WORKERS)]
+        tasks = [asyncio.create_task(queue.work(reconciler.reconcile)) for _ in range(_WORKERS)]
+        tasks.append(asyncio.create_task(resync.keep_in_step(client, cache, options.resync_seconds)))
+        metrics.leader.set(1)
         log.info("Watching DFlashDeployments at %s", client.configuration.host)
 
         async def stop() -> None:
-            for worker in workers:
-                worker.cancel()
-            await asyncio.wait(workers)
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
             scrapers.stop()
 
-        await watch(client, cache, queue, stop)
+        try:
+            await watch(client, cache, stop)
+        finally:
+            await stop()
+
+
+async def _signalled() -> None:
+    """kopf listens for these itself, once it runs."""
+    loop, received = asyncio.get_running_loop(), asyncio.Event()
+    signals = (signal.SIGINT, signal.SIGTERM)
+    for number in signals:
+        loop.add_signal_handler(number, received.set)
+    try:
+        await received.wait()
+    finally:
+        for number in signals:
+            loop.remove_signal_handler(number)
+
+
+async def _first_of(*coroutines: Coroutine[object, object, None]) -> None:
+    """End as the first of them ends, and cancel the others."""
+    tasks = [asyncio.create_task(each) for each in coroutines]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+    for task in done:
+        task.result()

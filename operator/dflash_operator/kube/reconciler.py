@@ -64,7 +64,7 @@ class Reconciler:
 
     async def reconcile(self, key: Key) -> float | None:
         """Return the seconds after which to look again."""
-        snapshot = self._cache.snapshots.get(key, Snapshot())
+        snapshot = self._cache.snapshot(key)
         body = snapshot.living_resource
         if key in self._memories and (body is None or body["metadata"]["uid"] != self._memories[key].uid):
             self._forget(key)
@@ -111,8 +111,7 @@ class Reconciler:
         body = snapshot.living_resource
         if body is None:
             return None
-        if cached := self._cache.snapshots.get(key):
-            cached.users_claims = snapshot.users_claims
+        self._cache.users_claims[key] = snapshot.users_claims
         world = self._world(key, body, snapshot, await live.read_details(self._client, self._session, key, snapshot))
         if placing or live.needs_usage(world):
             world = replace(world, observed=replace(world.observed, nodes=await live.read_usage(self._client, world)))
@@ -178,6 +177,7 @@ class Reconciler:
     def _forget(self, key: Key) -> None:
         self._scrapers.follow(key, ())
         self._metrics.forget(key)
+        self._cache.users_claims.pop(key, None)
         del self._memories[key]
 
 

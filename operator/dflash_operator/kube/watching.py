@@ -4,21 +4,21 @@ Its create and update handlers are edge-triggered, and its timers and daemons wo
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import itertools
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 import kopf
 
 from dflash_operator.kube import kinds
 from dflash_operator.kube.cache import Cache
-from dflash_operator.kube.client import Client
-from dflash_operator.kube.work_queue import WorkQueue
+from dflash_operator.kube.client import PAGE_SIZE, Client
 
-# One change brings a burst of events, such as a pod's and then its Job's. One pass serves them all.
-_BURST_SECONDS = 0.1
+_FIRST_RETRIES_SECONDS = (0.5, 1, 1, 2, 2, 3)
+_LATER_RETRIES_SECONDS = 5
 
 
-async def watch(client: Client, cache: Cache, queue: WorkQueue, stop: Callable[[], Awaitable[None]]) -> None:
+async def watch(client: Client, cache: Cache, stop: Callable[[], Awaitable[None]]) -> None:
     """Run until SIGINT or SIGTERM, and then `stop`: kopf would wait for our tasks."""
     asyncio.get_running_loop().set_exception_handler(_unless_closing_a_watch)
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
@@ -27,6 +27,10 @@ async def watch(client: Client, cache: Cache, queue: WorkQueue, stop: Callable[[
     settings.watching.server_timeout = 600
     settings.watching.client_timeout = 660
     settings.watching.connect_timeout = 30
+    settings.watching.chunk_size = PAGE_SIZE
+    # kopf keeps a task for each object until it has been quiet for this long, which adds up in a first listing.
+    settings.queueing.idle_timeout = 0.01
+    settings.networking.error_backoffs = _Retries()
 
     @kopf.on.login(registry=registry)
     async def log_in(**_: Any) -> kopf.ConnectionInfo:
@@ -37,11 +41,24 @@ async def watch(client: Client, cache: Cache, queue: WorkQueue, stop: Callable[[
     async def clean_up(**_: Any) -> None:
         await stop()
 
-    for kind in (kinds.RESOURCE, kinds.NODE, *kinds.CHILDREN):
-        _forward(kind, registry, cache, queue)
+    for kind in kinds.WATCHED:
+        _forward(kind, registry, cache)
     for kind in kinds.CHILDREN:
         settings.watching.label_selectors[kind.api_version, kind.plural] = kinds.OURS
-    await kopf.operator(registry=registry, settings=settings, clusterwide=True, standalone=True)
+    await kopf.operator(
+        registry=registry,
+        settings=settings,
+        clusterwide=not client.namespaces,
+        namespaces=client.namespaces,
+        standalone=True,
+    )
+
+
+class _Retries:
+    """Without end: kopf would give up on an API server that is away for long, and stop watching."""
+
+    def __iter__(self) -> Iterator[float]:
+        return itertools.chain(_FIRST_RETRIES_SECONDS, itertools.repeat(_LATER_RETRIES_SECONDS))
 
 
 def _unless_closing_a_watch(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
@@ -50,11 +67,10 @@ def _unless_closing_a_watch(loop: asyncio.AbstractEventLoop, context: dict[str, 
         loop.default_exception_handler(context)
 
 
-def _forward(kind: kinds.Kind, registry: kopf.OperatorRegistry, cache: Cache, queue: WorkQueue) -> None:
+def _forward(kind: kinds.Kind, registry: kopf.OperatorRegistry, cache: Cache) -> None:
     @kopf.on.event(kind.api_version, kind.plural, id=kind.plural, registry=registry)
     async def forward(event: kopf.RawEvent, **_: Any) -> None:
-        for key in cache.update(kind, dict(event["object"]), deleted=event["type"] == "DELETED"):
-            queue.add_after(key, _BURST_SECONDS)
+        cache.watched(kind, dict(event["object"]), deleted=event["type"] == "DELETED")
 
 
 async def _connection_info(client: Client) -> kopf.ConnectionInfo:
