@@ -7,7 +7,7 @@ import json
 
 from dflash_operator.api import names
 from tests.harness.deployment import Deployment
-from tests.harness.platform import DEFAULT_ENGINE_IMAGE, STAND_IN_ENGINE, platform
+from tests.harness.platform import DEFAULT_ENGINE_IMAGE, SGLANG_IMAGE, STAND_IN_ENGINE, STAND_IN_SGLANG, platform
 from tests.local_cluster import Image
 from tests.local_cluster.polling import eventually
 from tests.standins.hub import Hub
@@ -44,7 +44,7 @@ def stand_in_platform(folder, **settings):
         hub.publish("acme/second-drafter", write_drafter(folder / "second", intermediate_size=48))
         (write_drafter(folder / "bare") / "config.json").unlink()
         hub.publish("acme/bare-weights", folder / "bare")
-        images = {DEFAULT_ENGINE_IMAGE: Image({"vllm": STAND_IN_ENGINE})}
+        images = {DEFAULT_ENGINE_IMAGE: Image({"vllm": STAND_IN_ENGINE}), SGLANG_IMAGE: STAND_IN_SGLANG}
         with platform(
             hub, images, **{"scrapeInterval": "200ms", "drainDelay": "1s", "stallAfter": "3s"} | settings
         ) as (cluster, operator):

@@ -16,6 +16,11 @@ DFLASHCTL = Path(sys.executable).with_name("dflashctl")
 JOB_IMAGE = "dflash-operator:local"
 DEFAULT_ENGINE_IMAGE = "vllm/vllm-openai:v0.35.0"
 STAND_IN_ENGINE = [sys.executable, "-m", "tests.standins.engine"]
+SGLANG_IMAGE = "lmsysorg/sglang:v1.0.1"
+STAND_IN_SGLANG = Image(
+    {"sglang": [sys.executable, "-m", "sglang.cli.main"], "python3": [sys.executable]},
+    env={"PYTHONPATH": str(ROOT / "tests" / "standins" / "fake_sglang" / "site")},
+)
 
 
 class Operator:

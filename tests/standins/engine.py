@@ -44,7 +44,10 @@ def chosen_fault(speculating):
 
 
 def main():
-    arguments = parse_arguments()
+    serve(parse_arguments(), Server, os.environ.get("VLLM_API_KEY"))
+
+
+def serve(arguments, server_class, api_key):
     fault = chosen_fault(speculating=bool(arguments.speculative_config))
 
     print(f"INFO Loading {arguments.model}", flush=True)
@@ -55,11 +58,11 @@ def main():
     if fault == "never-ready":
         signal.pause()
 
-    server = Server(
+    server = server_class(
         (arguments.host, arguments.port),
         model,
         names=arguments.served_model_name or [arguments.model],
-        api_key=os.environ.get("VLLM_API_KEY"),
+        api_key=api_key,
         step_seconds=float(os.environ.get("STANDIN_STEP_SECONDS", "0.001")),
         dies_on_request=fault == "die-on-request",
     )

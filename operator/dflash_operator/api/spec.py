@@ -28,7 +28,7 @@ from dflash_operator.api.values import (
 
 Method = Literal["dflash", "mtp", "ngram", "none"]
 FallbackMethod = Literal["mtp", "ngram", "none"]
-EngineName = Literal["vllm"]
+EngineName = Literal["vllm", "sglang"]
 Strategy = Literal["Auto", "Surge", "Replace"]
 
 _Uri = Annotated[str, Field(max_length=1024), NO_PARENT_FOLDER, matching(URI, URI_HELP)]
@@ -159,7 +159,7 @@ class Resources(UserModel):
 
 class Engine(UserModel):
     name: EngineName | None = None
-    """The inference engine; vllm by default."""
+    """vllm or sglang; vllm by default."""
     image: Annotated[str, Field(max_length=512), matching(r"\S+", "write an image such as repo/name:tag")] | None = None
     """The engine's image; the site's by default."""
     version: (

@@ -1,7 +1,11 @@
 """What the operator needs to know of any engine."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
+
+from dflash_operator.api.model import Json
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,8 @@ class Launch:
     max_model_len: int | None = None
     max_num_seqs: int | None = None
     extra_args: tuple[str, ...] = ()
+    extra_options: Json = field(default_factory=dict)
+    """The user's speculative options."""
     host: str = "0.0.0.0"
 
 
@@ -27,17 +33,47 @@ class CounterNames:
     drafts: str
     draft_tokens: str
     accepted_tokens: str
-    accepted_by_position: str
+    accepted_by_position: str | None
     requests: str
+    counts_passes: bool = False
+    """The engine counts whole passes of the target, each of which adds one token of its own to the draft. Then
+    accepted_tokens includes those, and draft_tokens is a gauge of the tokens in one pass."""
+    accepted_where: tuple[tuple[str, str], ...] = ()
+    """The labels of the series of accepted_tokens that count."""
+    shown_from_the_start: str | None = None
+    """Marks the page of an engine whose counters appear only on first use."""
+
+    @property
+    def all(self) -> tuple[str, ...]:
+        names = (self.drafts, self.draft_tokens, self.accepted_tokens, self.accepted_by_position, self.requests)
+        return tuple(filter(None, (*names, self.shown_from_the_start)))
+
+    def takes(self, name: str, labels: Mapping[str, str]) -> bool:
+        return name != self.accepted_tokens or all(labels.get(label) == value for label, value in self.accepted_where)
 
 
 class InferenceEngine(Protocol):
     health_path: str
+    ready_path: str
     api_key_variable: str
     counters: CounterNames
 
-    def command(self) -> list[str]: ...
+    def command(self, *, with_api_key: bool = False) -> list[str]: ...
 
     def arguments(self, launch: Launch) -> list[str]: ...
 
     def environment(self) -> dict[str, str]: ...
+
+
+def around(extra: Sequence[str], defaults: Mapping[str, object], owned: Mapping[str, object]) -> list[str]:
+    """Of two values an engine takes the later: the user's arguments beat our defaults, but not what we own."""
+    chosen = {flag_of(argument) for argument in extra}
+    return [
+        *(f"{flag}={value}" for flag, value in defaults.items() if flag not in chosen),
+        *extra,
+        *(f"{flag}={value}" for flag, value in owned.items() if value is not None),
+    ]
+
+
+def flag_of(argument: str) -> str:
+    return re.split("[=.]", argument)[0].replace("_", "-")

@@ -4,9 +4,8 @@ from dflash_operator.engines import sglang, vllm
 from dflash_operator.engines.base import InferenceEngine
 from dflash_operator.engines.profile import EngineProfile
 from dflash_operator.engines.queries import Queries
-from dflash_operator.engines.vllm import Vllm
 
 DEFAULT_ENGINE = "vllm"
-ENGINES: dict[str, InferenceEngine] = {"vllm": Vllm()}
+ENGINES: dict[str, InferenceEngine] = {"vllm": vllm.Vllm(), "sglang": sglang.Sglang()}
 PROFILES: dict[str, EngineProfile] = {"vllm": vllm.PROFILE, "sglang": sglang.PROFILE}
 QUERIES: dict[str, Queries] = {"vllm": vllm.QUERIES, "sglang": sglang.QUERIES}

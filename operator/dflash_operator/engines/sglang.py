@@ -1,14 +1,93 @@
-"""SGLang, as far as checking goes: the operator does not run it."""
+"""SGLang."""
 
+import json
 import re
 
-from dflash_operator.engines.base import Launch
+from dflash_operator.engines.base import CounterNames, Launch, around
 from dflash_operator.engines.profile import Ability, EngineProfile, Flags, Settings
 from dflash_operator.engines.queries import Queries, Series
 
+_ALGORITHMS = {"dflash": "DFLASH", "eagle3": "EAGLE3", "mtp": "NEXTN", "ngram": "NGRAM"}
+_OWNED_OPTIONS = frozenset(
+    {"algorithm", "draft_model", "draft_model_path", "num_draft_tokens", "num_steps", "eagle_topk", "dflash_block_size"}
+)
+
+_KEY_VARIABLE = "SGLANG_API_KEY"
+# SGLang takes its key only as an argument. Added inside the process, it is in no pod spec and no list of processes.
+_SERVE_WITH_KEY = (
+    "import os, sys; from sglang.cli.main import main;"
+    f" sys.argv.append('--api-key=' + os.environ['{_KEY_VARIABLE}']); main()"
+)
+
+
+class Sglang:
+    """On SIGTERM it finishes its requests unasked, for as long as the pod's grace period allows."""
+
+    health_path = "/health"
+    ready_path = "/ready"
+    api_key_variable = _KEY_VARIABLE
+    # Its spec_accept_length and spec_accept_rate are gauges of the last few passes, which stay when traffic ends.
+    counters = CounterNames(
+        drafts="sglang:realtime_spec_verify_calls_total",
+        draft_tokens="sglang:spec_num_draft_tokens",
+        accepted_tokens="sglang:realtime_tokens_total",
+        accepted_by_position=None,
+        requests="sglang:num_requests_total",
+        counts_passes=True,
+        accepted_where=(("mode", "decode"),),
+        shown_from_the_start="sglang:max_total_num_tokens",
+    )
+
+    def command(self, *, with_api_key: bool = False) -> list[str]:
+        return ["python3", "-c", _SERVE_WITH_KEY, "serve"] if with_api_key else ["sglang", "serve"]
+
+    def arguments(self, launch: Launch) -> list[str]:
+        owned = {
+            "--host": "0.0.0.0",
+            "--port": launch.port,
+            "--tp-size": launch.tensor_parallel_size,
+            "--context-length": launch.max_model_len,
+            "--max-running-requests": launch.max_num_seqs,
+            # It lists one name, and answers to any.
+            "--served-model-name": next(iter(launch.served_model_names), None),
+        }
+        return [
+            f"--model-path={launch.target_path}",
+            *around(launch.extra_args, {"--dtype": "bfloat16"}, owned),
+            "--enable-metrics",
+            *_speculative_arguments(launch),
+        ]
+
+    def environment(self) -> dict[str, str]:
+        # Or each probe of /health would generate, and show in the counters that the guard reads.
+        return {"HF_HUB_OFFLINE": "1", "SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION": "0"}
+
+
+def _speculative_arguments(launch: Launch) -> list[str]:
+    """Each method drafts a chain of k tokens, as on vLLM. SGLang's own count includes the target's token."""
+    if launch.method == "none":
+        return []
+    tokens = launch.num_speculative_tokens
+    defaults = {"ngram_max_bfs_breadth": 1} if launch.method == "ngram" else {}
+    chosen = {key.replace("-", "_"): value for key, value in launch.extra_options.items()}
+    options = {
+        **defaults,
+        **{key: value for key, value in chosen.items() if key not in _OWNED_OPTIONS},
+        "algorithm": _ALGORITHMS[launch.method],
+        "draft_model_path": launch.drafter_path,
+        **({"num_steps": tokens, "eagle_topk": 1} if launch.method in ("mtp", "eagle3") else {}),
+        "num_draft_tokens": tokens + 1,
+    }
+    return [_as_argument(key, value) for key, value in options.items() if value is not None and value is not False]
+
+
+def _as_argument(option: str, value: object) -> str:
+    flag = f"--speculative-{option.replace('_', '-')}"
+    return flag if value is True else f"{flag}={value if isinstance(value, str) else json.dumps(value)}"
+
 
 def _settings(launch: Launch) -> Settings:
-    flags = Flags(launch.extra_args)
+    flags = Flags(Sglang().arguments(launch))
     return Settings(
         dtype=flags.dtype(),
         kv_dtype=flags.text("--kv-cache-dtype", "auto"),

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from dflash_operator.engines.base import CounterNames, Launch
+from dflash_operator.engines.base import CounterNames, Launch, around, flag_of
 from dflash_operator.engines.profile import Ability, EngineProfile, Flags, Settings
 from dflash_operator.engines.queries import Queries, Series
 
@@ -13,10 +13,11 @@ _BATCHED_TOKENS = 2048
 _SEQUENCES = 256
 
 _NEEDS_SPECULATION = "--per-request-spec-decode-metrics"
+_OWNED_OPTIONS = frozenset({"method", "model", "num_speculative_tokens"})
 
 
 class Vllm:
-    health_path = "/health"
+    health_path = ready_path = "/health"
     api_key_variable = "VLLM_API_KEY"
     counters = CounterNames(
         drafts="vllm:spec_decode_num_drafts_total",
@@ -26,11 +27,10 @@ class Vllm:
         requests="vllm:request_success_total",
     )
 
-    def command(self) -> list[str]:
+    def command(self, *, with_api_key: bool = False) -> list[str]:
         return ["vllm", "serve"]
 
     def arguments(self, launch: Launch) -> list[str]:
-        """Of two values vLLM takes the later: the user's arguments beat our defaults, but not what we own."""
         sequences, batched_tokens = _batch_limits(launch)
         defaults = {
             "--dtype": "bfloat16",
@@ -46,15 +46,7 @@ class Vllm:
             "--speculative-config": _speculative_config(launch),
         }
         extra = launch.extra_args if launch.method != "none" else _without(_NEEDS_SPECULATION, launch.extra_args)
-        chosen = {_flag_of(argument) for argument in extra}
-        return [
-            launch.target_path,
-            *(f"{flag}={value}" for flag, value in defaults.items() if flag not in chosen),
-            *extra,
-            *(f"{flag}={value}" for flag, value in owned.items() if value is not None),
-            "--served-model-name",
-            *launch.served_model_names,
-        ]
+        return [launch.target_path, *around(extra, defaults, owned), "--served-model-name", *launch.served_model_names]
 
     def environment(self) -> dict[str, str]:
         return {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1"}
@@ -74,20 +66,16 @@ def _speculative_config(launch: Launch) -> str | None:
     model = {"model": launch.drafter_path} if launch.drafter_path else {}
     # Left to itself, ngram drafts only after five tokens have repeated, which in a short reply is never.
     lookup = {"prompt_lookup_min": 2, "prompt_lookup_max": 4} if launch.method == "ngram" else {}
-    return json.dumps(
-        {"method": launch.method, **model, **lookup, "num_speculative_tokens": launch.num_speculative_tokens}
-    )
-
-
-def _flag_of(argument: str) -> str:
-    return re.split("[=.]", argument)[0].replace("_", "-")
+    options = {key: value for key, value in launch.extra_options.items() if key not in _OWNED_OPTIONS}
+    tokens = {"num_speculative_tokens": launch.num_speculative_tokens}
+    return json.dumps({"method": launch.method, **model, **lookup, **options, **tokens})
 
 
 def _without(flag: str, arguments: Sequence[str]) -> list[str]:
     kept, dropping = [], False
     for argument in arguments:
         if argument.startswith("-"):
-            dropping = _flag_of(argument) == flag
+            dropping = flag_of(argument) == flag
         if not dropping:
             kept.append(argument)
     return kept

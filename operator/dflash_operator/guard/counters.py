@@ -1,6 +1,6 @@
 """An engine's running totals, and what their differences say."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from dflash_operator.api.reports import Acceptance
@@ -67,10 +67,23 @@ class Sample:
     counters: Counters
     speculating: bool = True
     process_started: float | None = None
+    draft_size: float | None = None
+    """Tokens in each draft now, for an engine that keeps no total of them; 0 until it tells."""
 
     def since(self, earlier: "Sample") -> Counters | None:
         # A restarted engine can pass its old totals between two scrapes.
-        return self.counters.since(earlier.counters) if self.process_started == earlier.process_started else None
+        if self.process_started != earlier.process_started:
+            return None
+        if self.draft_size is None:
+            return self.counters.since(earlier.counters)
+        now, then = (replace(c, draft_tokens=c.drafts * self.draft_size) for c in (self.counters, earlier.counters))
+        return now.since(then)
+
+    @classmethod
+    def of_passes(cls, requests: float, passes: float, tokens: float, pass_size: float) -> "Sample":
+        """Each pass gives the accepted part of a draft and one token more. Before the first, any engine may draft."""
+        accepted = max(0, tokens - passes) if passes else 0
+        return cls(Counters(requests, passes, 0, accepted), bool(passes) or not tokens, None, max(0, pass_size - 1))
 
 
 @dataclass(frozen=True)

@@ -87,11 +87,18 @@ def _read_stream(body: bytes, seconds: float) -> Reply:
                 raise EngineFailed(f"the engine failed in the middle of a reply: {_error_text(chunk)}")
             case {"choices": [{"delta": {"role": str(), "content": "" | None}}]}:
                 pass
+            case {"choices": [{"delta": dict(delta), "finish_reason": str()}]} if _is_blank(delta):
+                pass
             case {"choices": [_]}:
                 steps += 1
             case {"usage": {"completion_tokens": int(tokens)}}:
                 return Reply(tokens, steps, seconds)
     raise EngineFailed("the engine's reply ended without a count of its tokens")
+
+
+def _is_blank(delta: Json) -> bool:
+    """Not even an empty text, as a last pass may give: the chunk only tells why the reply ended."""
+    return all(value is None for value in delta.values())
 
 
 def _check_key(status: int) -> None:

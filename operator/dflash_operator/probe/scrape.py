@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from dataclasses import astuple
 
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
@@ -30,18 +29,23 @@ def parse_metrics(page: bytes, names: CounterNames) -> Sample:
     totals: dict[str, float] = {}
     by_position: Counter[int] = Counter()
     try:
-        for name, labels, value in _series(page, (*astuple(names), _PROCESS_STARTED)):
+        for name, labels, value in _series(page, (*names.all, _PROCESS_STARTED)):
             if not 0 <= value < COUNT_LIMIT:
                 raise ValueError(f"{name} is {value}")
-            totals[name] = totals.get(name, 0) + value
+            if names.counts_passes and name == names.draft_tokens:
+                totals[name] = max(totals.get(name, 0), value)
+            elif names.takes(name, labels):
+                totals[name] = totals.get(name, 0) + value
             if name == names.accepted_by_position:
                 by_position[int(labels["position"])] += int(value)
     except (ValueError, KeyError, IndexError, OverflowError) as error:
         raise Unreadable(f"its metrics page is malformed ({str(error)[:80]})") from error
-    if names.requests not in totals:
+    if names.requests not in totals and names.shown_from_the_start not in totals:
         raise Unreadable(f"its metrics page has no {names.requests}")
     speculation = (names.drafts, names.draft_tokens, names.accepted_tokens)
     drafts, draft_tokens, accepted = (totals.get(name, 0) for name in speculation)
+    if names.counts_passes:
+        return Sample.of_passes(totals.get(names.requests, 0), drafts, accepted, draft_tokens)
     positions = tuple(by_position[position] for position in range(min(len(by_position), _MOST_POSITIONS)))
     return Sample(
         Counters(totals[names.requests], drafts, draft_tokens, accepted, positions),

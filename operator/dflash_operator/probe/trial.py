@@ -21,6 +21,7 @@ REPLY_TOKENS = 128
 LONG_PROMPT_CHARACTERS = 4000
 
 _SCRAPE_TIMEOUT = 15
+_MOST_WARM_UPS = 100
 _SETTLE_POLLS = 20
 _SETTLE_PAUSE = 0.1
 
@@ -59,9 +60,7 @@ class Trial:
         engine = Completions(self.session, self.url, self.reply_timeout)
         try:
             await engine.find_model()
-            idle = await self._sample()
-            await engine.warm_up()
-            await self._sample(idle.counters.requests + 1)
+            warm = await self._warm_up(engine)
             short = await self._send(engine, [each for each in prompts if len(each) < LONG_PROMPT_CHARACTERS], "short")
             long = await self._send(engine, [each for each in prompts if len(each) >= LONG_PROMPT_CHARACTERS], "long")
         except EngineFailed as failure:
@@ -74,7 +73,7 @@ class Trial:
         if not replies:
             cause = short.refusal or long.refusal
             raise NoVerdict("PromptsRefused", f"the engine refused every prompt, so write shorter ones: {cause}")
-        if idle.speculating if self.expect_speculation is None else self.expect_speculation:
+        if warm.speculating if self.expect_speculation is None else self.expect_speculation:
             report = self._judge(short, long)
         else:
             report = TrialReport(passed=True, reason="Answered", message="it answered every prompt")
@@ -83,6 +82,17 @@ class Trial:
             tokens_per_second=round(sum(each.tokens for each in replies) / sum(each.seconds for each in replies), 1),
             prompts_digest=hashlib.sha256(json.dumps(short.answered + long.answered).encode()).hexdigest()[:10],
         )
+
+    async def _warm_up(self, engine: Completions) -> Sample:
+        """An engine may tell the size of its drafts only after some dozens of them."""
+        sample = await self._sample()
+        for _ in range(_MOST_WARM_UPS):
+            await engine.warm_up()
+            sample = await self._sample(sample.counters.requests + 1)
+            if sample.draft_size != 0 or not sample.counters.drafts:
+                return sample
+        advice = "have it log its statistics more often, as it does by default"
+        raise NoVerdict("DraftSizeUnknown", f"the engine drafts, but {self.counters.draft_tokens} stays 0: {advice}")
 
     def _judge(self, short: _Round, long: _Round) -> TrialReport:
         overall = (short.gained + long.gained).acceptance

@@ -18,6 +18,7 @@ class Refusal(Exception):
 class Completion:
     def __init__(self, request, is_chat, model_name, max_length):
         self.is_chat = is_chat
+        self.streams = bool(request.get("stream"))
         self.prompt = " ".join(str(turn["content"]) for turn in request["messages"]) if is_chat else request["prompt"]
         self.prompt_tokens = len(self.prompt.split())
         self.generated = 0

@@ -18,6 +18,7 @@ class Server(socketserver.ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
     request_queue_size = 128
+    metrics_class = Metrics
 
     def __init__(self, address, model, names, api_key, step_seconds, dies_on_request):
         super().__init__(address, Handler)
@@ -26,7 +27,7 @@ class Server(socketserver.ThreadingTCPServer):
         self.api_key = api_key
         self.step_seconds = step_seconds
         self.dies_on_request = dies_on_request
-        self.metrics = Metrics(names[0], model.speculative_tokens)
+        self.metrics = self.metrics_class(names[0], model.speculative_tokens)
         self.stopping = threading.Event()
         self._in_flight = 0
         self._in_flight_changed = threading.Condition()
@@ -111,11 +112,14 @@ class Handler(BaseHTTPRequestHandler):
         key = self.server.api_key
         return key and self.path.startswith("/v1") and self.headers.get("Authorization") != f"Bearer {key}"
 
+    def knows(self, name):
+        return name in self.server.names
+
     def parse(self, body):
         names = self.server.names
         try:
             request = json.loads(body)
-            if (name := request.get("model") or names[0]) not in names:
+            if not self.knows(name := request.get("model") or names[0]):
                 raise Refusal(404, "NotFoundError", f"The model `{name}` does not exist.", "model")
             return request, Completion(request, "chat" in self.path, names[0], self.server.model.max_length)
         except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -93,20 +93,25 @@ def _engine_container(resource: Resource, record: Record, volumes: pods.Volumes)
     ]
     image = settings.image or record.defaults.engine_images[name]
     arguments = engine.arguments(launch_of(record))
-    built = pods.container(names.ENGINE_CONTAINER, image, engine.command(), arguments, _env(record, engine), mounts)
-    probe = {
-        "httpGet": {"path": engine.health_path, "port": PORT_NAME},
-        "periodSeconds": _PROBE_SECONDS,
-        "timeoutSeconds": _PROBE_SECONDS,
-    }
+    command = engine.command(with_api_key=settings.api_key_secret_ref is not None)
+    built = pods.container(names.ENGINE_CONTAINER, image, command, arguments, _env(record, engine), mounts)
     delay = _seconds(record.defaults.drain_delay)
     return built | {
         "ports": [{"name": PORT_NAME, "containerPort": record.defaults.engine_port}],
         "resources": _resources(record),
-        "startupProbe": probe | {"failureThreshold": _LONGEST_START_SECONDS // _PROBE_SECONDS},
-        "readinessProbe": probe | {"failureThreshold": 3},
-        "livenessProbe": probe | {"failureThreshold": 24},
+        "startupProbe": _probe(engine.ready_path, failures=_LONGEST_START_SECONDS // _PROBE_SECONDS),
+        "readinessProbe": _probe(engine.ready_path, failures=3),
+        "livenessProbe": _probe(engine.health_path, failures=24),
         **({"lifecycle": {"preStop": {"sleep": {"seconds": delay}}}} if delay else {}),
+    }
+
+
+def _probe(path: str, failures: int) -> Json:
+    return {
+        "httpGet": {"path": path, "port": PORT_NAME},
+        "periodSeconds": _PROBE_SECONDS,
+        "timeoutSeconds": _PROBE_SECONDS,
+        "failureThreshold": failures,
     }
 
 
