@@ -231,10 +231,11 @@ spec:
               engine:
                 properties:
                   name:
-                    type: string
-                    description: The inference engine; vllm by default.
                     enum:
                     - vllm
+                    - sglang
+                    type: string
+                    description: vllm or sglang; vllm by default.
                   image:
                     maxLength: 512
                     type: string

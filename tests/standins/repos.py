@@ -99,6 +99,8 @@ def target_shapes(config):
     shapes = {"model.embed_tokens.weight": (vocabulary, width), "model.norm.weight": (width,)}
     for layer in range(config["num_hidden_layers"]):
         shapes |= layer_shapes(f"model.layers.{layer}", config)
+    for layer in range(config.get("mtp_num_hidden_layers", 0)):
+        shapes |= {"mtp.fc.weight": (width, 2 * width)} | layer_shapes(f"mtp.layers.{layer}", config)
     return shapes if config.get("tie_word_embeddings") else shapes | {"lm_head.weight": (vocabulary, width)}
 
 

@@ -43,7 +43,7 @@ class Sglang:
 
     def arguments(self, launch: Launch) -> list[str]:
         owned = {
-            "--host": "0.0.0.0",
+            "--host": launch.host,
             "--port": launch.port,
             "--tp-size": launch.tensor_parallel_size,
             "--context-length": launch.max_model_len,
