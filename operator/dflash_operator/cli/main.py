@@ -2,9 +2,11 @@
 
 import argparse
 import importlib
+import os
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 SUBCOMMANDS = {
     "check": "Check a target and a drafter against each other, without downloading weights",
@@ -19,6 +21,8 @@ SUBCOMMANDS = {
     "operator": "Run the operator, in a pod or against a kubeconfig",
 }
 EXIT_STATUSES = "exit status: 0 fine, 1 a negative verdict, 2 wrong usage or unreadable input, 3 could not find out"
+_FLAGS_WITH_VALUES = ("-n", "--namespace", "--context", "--kubeconfig", "-o", "--output", "--timeout")
+_ENDED_BY_SIGPIPE = 141
 
 
 class _Version(argparse.Action):
@@ -31,8 +35,9 @@ class _Version(argparse.Action):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Each subcommand's module has `add_arguments(parser)` and `run(options) -> int`."""
-    arguments = sys.argv[1:] if arguments is None else arguments
-    parser = argparse.ArgumentParser(prog="dflashctl", epilog=EXIT_STATUSES)
+    arguments = _subcommand_first(sys.argv[1:] if arguments is None else arguments)
+    program = "kubectl dflash" if Path(sys.argv[0]).stem == "kubectl-dflash" else "dflashctl"
+    parser = argparse.ArgumentParser(prog=program, epilog=EXIT_STATUSES)
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in SUBCOMMANDS.items():
@@ -46,3 +51,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return int(options.run(options))
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # The reader has seen enough, as head does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _ENDED_BY_SIGPIPE
+
+
+def _subcommand_first(arguments: Sequence[str]) -> Sequence[str]:
+    """Flags may come before the subcommand, as with kubectl."""
+    index = 0
+    while index < len(arguments) and arguments[index].startswith("-"):
+        index += 2 if arguments[index] in _FLAGS_WITH_VALUES else 1
+    if index >= len(arguments) or arguments[index] not in SUBCOMMANDS:
+        return arguments
+    return [arguments[index], *arguments[:index], *arguments[index + 1 :]]

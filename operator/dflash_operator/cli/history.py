@@ -1,0 +1,15 @@
+"""dflashctl history"""
+
+import argparse
+
+from dflash_operator.cli.plugin.arguments import add_resource_arguments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_resource_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    from dflash_operator.cli.plugin import commands
+
+    return commands.on_the_cluster(options, commands.history)

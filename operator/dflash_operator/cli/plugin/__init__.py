@@ -1,0 +1,1 @@
+"""What status, history and retry share. Only `arguments` is imported before a command runs, so --help is quick."""

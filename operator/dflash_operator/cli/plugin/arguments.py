@@ -1,0 +1,65 @@
+"""kubectl's usual options, and the resource's name as kubectl takes it."""
+
+import argparse
+import re
+import shlex
+
+from dflash_operator.api import names
+
+_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+_DURATION = r"([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+|0"
+_KINDS = {
+    f"{kind}{suffix}"
+    for kind in (names.SHORT_NAME, names.KIND.lower(), names.PLURAL)
+    for suffix in ("", f".{names.GROUP}", f".{names.VERSION}.{names.GROUP}")
+}
+
+
+def add_resource_arguments(parser: argparse.ArgumentParser, *, without_name: str | None = None) -> None:
+    parser.add_argument(
+        "name",
+        nargs="?" if without_name else None,
+        type=_resource_name,
+        metavar="NAME",
+        help=f"such as qwen or {names.SHORT_NAME}/qwen" + (f"; without it, {without_name}" if without_name else ""),
+    )
+    parser.add_argument("-n", "--namespace", type=_namespace, help="by default the context's")
+    parser.add_argument("--context", help="the kubeconfig's context to use")
+    parser.add_argument("--kubeconfig", metavar="FILE", help="by default $KUBECONFIG, ~/.kube or the pod's account")
+    parser.add_argument("-o", "--output", choices=("text", "json"), default="text", help="how to print the report")
+
+
+def add_watch_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-w", "--watch", action="store_true", help="follow the rollout to its end; exit 1 on a rollback or a refusal"
+    )
+    parser.add_argument(
+        "--timeout", type=_duration, metavar="DURATION", help="give up watching after this long, such as 45m"
+    )
+
+
+def kubectl_flags(options: argparse.Namespace, namespace: str) -> str:
+    """What a suggested command needs, so that it reaches the same cluster when it is pasted."""
+    flags = [f"--{flag}={value}" for flag in ("kubeconfig", "context") if (value := getattr(options, flag))]
+    return shlex.join(["-n", namespace, *flags])
+
+
+def _resource_name(text: str) -> str:
+    kind, slash, name = text.rpartition("/")
+    if slash and kind.lower() not in _KINDS:
+        raise argparse.ArgumentTypeError(f"write NAME or {names.SHORT_NAME}/NAME, and give a namespace with -n")
+    if not re.fullmatch(_LABEL, name):
+        raise argparse.ArgumentTypeError(f"{name!r} is no resource's name: write lower-case letters, digits and '-'")
+    return name
+
+
+def _namespace(text: str) -> str:
+    if text and not re.fullmatch(_LABEL, text):
+        raise argparse.ArgumentTypeError(f"{text!r} is no namespace: write lower-case letters, digits and '-'")
+    return text
+
+
+def _duration(text: str) -> str:
+    if not re.fullmatch(_DURATION, text):
+        raise argparse.ArgumentTypeError("write a duration with its unit, such as 90s, 45m or 1h30m")
+    return text

@@ -1,0 +1,54 @@
+"""A resource's revisions, for people: their figures side by side, and what happened in order."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from dflash_operator.api.status import HistoryEntry
+from dflash_operator.cli.plugin.status_text import acceptance_cells
+from dflash_operator.cli.plugin.terminal import age, figure, moment, paragraph, short, table
+
+_COLUMNS = ("REVISION", "OUTCOME", "METHOD", "TARGET", "DRAFTER", "RATE", "LENGTH", "TOKENS/S", "AGE")
+
+
+def recount(history: Sequence[HistoryEntry]) -> list[str]:
+    oldest_first = history[::-1]
+    # A revision that was gone back to has moved up the list.
+    entries = sorted(oldest_first, key=lambda entry: entry.created_at)
+    lines = [*table([_COLUMNS, *map(_row, entries)]), ""]
+    events = [
+        event for entry, earlier in zip(entries, [None, *entries], strict=False) for event in _events(entry, earlier)
+    ]
+    for time, summary, details in sorted(events, key=lambda event: event[0]):
+        lines += [f"{moment(time)}  {summary}", *paragraph(details, indent="    ")]
+    return lines
+
+
+def _row(entry: HistoryEntry) -> tuple[str, ...]:
+    return (
+        entry.revision,
+        entry.outcome,
+        entry.method,
+        short(entry.target_commit),
+        short(entry.drafter_commit),
+        *acceptance_cells(entry.acceptance),
+        figure(entry.tokens_per_second, ".1f"),
+        age(entry.created_at),
+    )
+
+
+def _events(entry: HistoryEntry, earlier: HistoryEntry | None) -> Iterator[tuple[datetime, str, str]]:
+    yield entry.created_at, f"{entry.revision} was made, with {_news(entry, earlier)}.", ""
+    if entry.promoted_at:
+        yield entry.promoted_at, f"{entry.revision} passed its trial and went into service.", ""
+    if entry.message:
+        yield entry.promoted_at or entry.created_at, f"{entry.revision} was rejected ({entry.reason}).", entry.message
+
+
+def _news(entry: HistoryEntry, earlier: HistoryEntry | None) -> str:
+    before = _makeup(earlier) if earlier else []
+    return ", ".join(part for part in _makeup(entry) if part not in before) or "other settings"
+
+
+def _makeup(entry: HistoryEntry) -> list[str]:
+    drafter = [f"drafter {short(entry.drafter_commit)}"] if entry.drafter_commit else []
+    return [f"method {entry.method}", f"target {short(entry.target_commit)}", *drafter]

@@ -1,0 +1,96 @@
+"""One DFlashDeployment, as a client may read it: its status can be older than its spec."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from pydantic import ValidationError
+
+from dflash_operator.api import names
+from dflash_operator.api.model import Json
+from dflash_operator.api.status import Condition, ConditionType, HistoryEntry, Phase, Status
+from dflash_operator.cli.plugin.failure import Failure
+
+_AFTER_REJECTION = (Phase.REFUSED, Phase.ROLLING_BACK, Phase.ROLLED_BACK, Phase.FAILED)
+
+
+class Outcome(StrEnum):
+    PENDING = "Pending"
+    """The operator has yet to answer the latest edit or retry."""
+    PROGRESSING = "Progressing"
+    READY = "Ready"
+    REJECTED = "Rejected"
+    STALLED = "Stalled"
+    """By a fault of the site, which says nothing about the revision."""
+    SUSPENDED = "Suspended"
+
+
+@dataclass(frozen=True)
+class Resource:
+    namespace: str
+    name: str
+    uid: str
+    generation: int
+    retry: str | None
+    is_being_deleted: bool
+    spec: Json
+    status: Status
+    written_status: Json
+    """With any keys that a later release of the operator adds."""
+
+    @classmethod
+    def of(cls, body: Json) -> "Resource":
+        metadata, written = body["metadata"], body.get("status", {})
+        try:
+            status = Status.model_validate(written)
+        except ValidationError as error:
+            field = ".".join(map(str, error.errors()[0]["loc"]))
+            message = f"cannot read status.{field} of {metadata['name']}: use the operator's version of this command"
+            raise Failure("UnreadableStatus", message) from error
+        return cls(
+            namespace=metadata["namespace"],
+            name=metadata["name"],
+            uid=metadata["uid"],
+            generation=metadata["generation"],
+            retry=metadata.get("annotations", {}).get(names.RETRY_ANNOTATION),
+            is_being_deleted="deletionTimestamp" in metadata,
+            spec=body.get("spec", {}),
+            status=status,
+            written_status=written,
+        )
+
+    @property
+    def edit_is_pending(self) -> bool:
+        return self.status.observed_generation < self.generation
+
+    @property
+    def retry_is_pending(self) -> bool:
+        """An annotation leaves the generation as it was, so only its echo shows that the status is newer."""
+        return self.retry is not None and self.retry != self.status.last_handled_retry
+
+    @property
+    def outcome(self) -> Outcome:
+        status = self.status
+        if self.edit_is_pending:
+            return Outcome.PENDING
+        if self.retry_is_pending:
+            return Outcome.SUSPENDED if status.phase == Phase.SUSPENDED else Outcome.PENDING
+        if status.holds(ConditionType.READY):
+            return Outcome.READY
+        if status.holds(ConditionType.STALLED):
+            return Outcome.REJECTED if status.phase in _AFTER_REJECTION or self.rejected else Outcome.STALLED
+        return Outcome.SUSPENDED if status.phase == Phase.SUSPENDED else Outcome.PROGRESSING
+
+    @property
+    def headline(self) -> Condition | None:
+        return self.status.condition(ConditionType.READY)
+
+    @property
+    def rejected(self) -> HistoryEntry | None:
+        """The revision whose rejection the headline tells of."""
+        told = self.headline.message if self.headline else ""
+        entries = [entry for entry in self.status.history if entry.message and entry.message in told]
+        return min(entries, key=lambda entry: told.index(entry.message or ""), default=None)
+
+    @property
+    def replicas(self) -> int:
+        return int(self.spec.get("replicas", 1))

@@ -1,0 +1,147 @@
+"""A resource's status, and a list of resources, for people."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+
+from dflash_operator.api.reports import Acceptance, Finding
+from dflash_operator.api.status import ConditionType, Status
+from dflash_operator.cli.plugin.advice import Advice
+from dflash_operator.cli.plugin.resource import Outcome, Resource
+from dflash_operator.cli.plugin.terminal import age, figure, paragraph, short, table
+from dflash_operator.models.limits import in_units
+
+_BAR_WIDTH = 30
+# The operator ends a verdict with advice for those who have only kubectl. The next steps say it better.
+_OWN_ADVICE = re.compile(r" [^.…]{1,80}, or try again with: kubectl .*$")
+
+
+def describe(resource: Resource, steps: Sequence[Advice]) -> list[str]:
+    status = resource.status
+    sections = (
+        _headline(resource),
+        table(list(_facts(resource))),
+        _positions(resource),
+        *_troubles(status),
+        *map(_finding, status.findings),
+        ["Next", *itertools.chain.from_iterable(map(_step, steps))],
+    )
+    return [line for section in sections if section for line in ("", *section)][1:]
+
+
+def overview(resources: Sequence[Resource], *, with_namespaces: bool) -> list[str]:
+    rows = [["NAMESPACE", "NAME", "PHASE", "READY", "METHOD", "RATE", "LENGTH", "TOKENS/S", "REVISION", "ATTENTION"]]
+    for resource in resources:
+        status = resource.status
+        rows.append(
+            [
+                resource.namespace,
+                resource.name,
+                status.phase or "-",
+                f"{status.ready_replicas or 0}/{resource.replicas}",
+                status.method or "-",
+                *acceptance_cells(status.acceptance),
+                figure(status.tokens_per_second, ".1f"),
+                status.serving_revision or "-",
+                _attention(resource),
+            ]
+        )
+    return table(rows if with_namespaces else [row[1:] for row in rows])
+
+
+def acceptance_cells(acceptance: Acceptance | None) -> tuple[str, str]:
+    return (f"{acceptance.rate:.1%}", f"{acceptance.length:.2f}") if acceptance else ("-", "-")
+
+
+def progress_of(resource: Resource) -> str:
+    """One line, which changes when there is news."""
+    if waiting := _awaited(resource):
+        return waiting
+    fetch = resource.status.fetch
+    fetched = f" {in_units(fetch.fetched_bytes)} of {in_units(fetch.total_bytes)}." if fetch else ""
+    return f"{resource.status.phase}: {_message(resource)}{fetched}"
+
+
+def _awaited(resource: Resource) -> str | None:
+    if resource.edit_is_pending:
+        return f"Waiting for the operator to see generation {resource.generation} of the spec."
+    return "Waiting for preflight to answer the retry." if resource.retry_is_pending else None
+
+
+def _message(resource: Resource) -> str:
+    return _OWN_ADVICE.sub("", resource.headline.message) if resource.headline else ""
+
+
+def _headline(resource: Resource) -> list[str]:
+    title, ready = f"{resource.namespace}/{resource.name}: ", resource.headline
+    if ready is None:
+        return [f"{title}no status yet", *paragraph(_awaited(resource) or "")]
+    reason = f" ({ready.reason})" if ready.reason != resource.status.phase else ""
+    caveat = f"{waiting} What follows may be older." if (waiting := _awaited(resource)) else ""
+    return [f"{title}{resource.status.phase}{reason}", *paragraph(caveat), *paragraph(_message(resource))]
+
+
+def _facts(resource: Resource) -> Iterator[tuple[str, str]]:
+    status = resource.status
+    if status.serving_revision:
+        pods = f"{status.ready_replicas or 0} of {resource.replicas} pods ready"
+        yield "Serving", f"revision {status.serving_revision}, method {status.method}, {pods}"
+        yield "URL", status.url or "-"
+        yield "Commits", f"target {short(status.target_commit)}, drafter {short(status.drafter_commit)}"
+    elif available := status.condition(ConditionType.AVAILABLE):
+        yield "Serving", f"nothing, for {age(available.last_transition_time)}"
+    if acceptance := status.acceptance:
+        source = "live traffic" if acceptance.source == "Traffic" else "its trial"
+        yield "Acceptance", f"length {acceptance.length:.2f}, rate {acceptance.rate:.1%}, in {source}"
+    if status.tokens_per_second:
+        yield "Speed", f"{status.tokens_per_second:.1f} tokens/s on a single stream, in its trial"
+    if status.candidate_revision:
+        yield "Incoming", f"revision {status.candidate_revision}"
+    if fetch := status.fetch:
+        yield "Fetched", f"{in_units(fetch.fetched_bytes)} of {in_units(fetch.total_bytes)}"
+
+
+def _positions(resource: Resource) -> list[str]:
+    """A rejected revision is drawn beside the serving one, since the difference in shape is the evidence."""
+    status, rejected = resource.status, resource.rejected
+    drawn = {}
+    if status.acceptance and status.acceptance.per_position:
+        drawn[f"{status.serving_revision}, serving"] = status.acceptance.per_position
+    if rejected and rejected.acceptance and rejected.acceptance.per_position:
+        drawn[f"{rejected.revision}, rejected"] = rejected.acceptance.per_position
+    rows = [
+        [f"{position:4}", *("" if share is None else _bar(share) for share in shares)]
+        for position, shares in enumerate(itertools.zip_longest(*drawn.values()), 1)
+    ]
+    return ["Accepted by position", *table([["", *drawn], *rows])] if rows else []
+
+
+def _bar(share: float) -> str:
+    return f"{share:4.0%} {'#' * round(min(share, 1) * _BAR_WIDTH)}"
+
+
+def _troubles(status: Status) -> Iterator[list[str]]:
+    for kind, trouble, title in (
+        (ConditionType.DEGRADED, "True", "Degraded"),
+        (ConditionType.GUARDED, "False", "Not guarded"),
+    ):
+        if (condition := status.condition(kind)) and condition.status == trouble:
+            since = age(condition.last_transition_time)
+            yield [f"{title} for {since} ({condition.reason})", *paragraph(condition.message)]
+
+
+def _finding(finding: Finding) -> list[str]:
+    fix = "" if finding.severity == "info" else f"Fix: {finding.fix}"
+    return [f"{finding.severity} {finding.code}", *paragraph(finding.message), *paragraph(fix)]
+
+
+def _attention(resource: Resource) -> str:
+    if resource.outcome in (Outcome.PENDING, Outcome.SUSPENDED):
+        return resource.outcome
+    troubles = ((ConditionType.STALLED, "True"), (ConditionType.DEGRADED, "True"), (ConditionType.GUARDED, "False"))
+    conditions = ((resource.status.condition(kind), trouble) for kind, trouble in troubles)
+    return next((each.reason for each, trouble in conditions if each and each.status == trouble), "-")
+
+
+def _step(step: Advice) -> list[str]:
+    return [*paragraph(step.action), *([f"    {step.command}"] if step.command else [])]

@@ -1,0 +1,17 @@
+"""dflashctl status"""
+
+import argparse
+
+from dflash_operator.cli.plugin.arguments import add_resource_arguments, add_watch_arguments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_resource_arguments(parser, without_name="list them")
+    parser.add_argument("-A", "--all-namespaces", action="store_true", help="list those of every namespace")
+    add_watch_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    from dflash_operator.cli.plugin import commands
+
+    return commands.on_the_cluster(options, commands.status)

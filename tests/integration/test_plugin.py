@@ -1,0 +1,54 @@
+"""kubectl dflash, run by the real kubectl against the real API server."""
+
+import json
+import os
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from dflash_operator.api import names
+from tests.harness.bench import GUESSED, spec
+
+
+@pytest.fixture
+def dflash(bench, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+
+    def dflash(line):
+        done = bench.cluster.kubectl("dflash", "-n", bench.namespace, *shlex.split(line), check=False)
+        print(f"$ kubectl dflash {line}\n{done.stdout}{done.stderr}")
+        return done
+
+    return dflash
+
+
+def test_a_pipeline_learns_of_a_rollback_and_of_a_retry_that_fails_again(bench, qwen, dflash):
+    bench.add_node("gpu-2")
+    qwen.apply(spec(storage={"accessMode": "ReadWriteMany"}))
+    served = dflash("status dfd/qwen --watch --timeout 3m")
+    assert (served.returncode, "Trying: " in served.stdout, "Accepted by position" in served.stdout) == (0, True, True)
+
+    qwen.apply(spec(storage={"accessMode": "ReadWriteMany"}, drafter=GUESSED))
+    rejected = dflash("status qwen --watch --timeout 3m")
+    bad, good = qwen.status["history"]
+    assert rejected.returncode == 1
+    assert f"{good['revision']}, serving" in rejected.stdout
+    assert f"{bad['revision']}, rejected" in rejected.stdout
+
+    retried = dflash("retry qwen --watch --timeout 3m -o json")
+    token = bench.cluster.api.get(qwen.path)["metadata"]["annotations"][names.RETRY_ANNOTATION]
+    assert (retried.returncode, json.loads(retried.stdout)["status"]["lastHandledRetry"]) == (1, token)
+    assert "Trying: " in retried.stderr
+
+    assert good["drafterCommit"][:10] in dflash("history qwen").stdout
+    assert dflash("status").stdout.splitlines()[1].split()[:2] == ["qwen", "RolledBack"]
+
+
+def test_a_missing_resource_and_a_missing_permission_are_told_apart(bench, dflash):
+    missing = dflash("status qwen")
+    assert (missing.returncode, "has no DFlashDeployment qwen" in missing.stderr) == (2, True)
+    nobody = bench.cluster.kubeconfig_for(bench.namespace, "default")
+    refused = dflash(f"retry qwen --kubeconfig {nobody}")
+    assert (refused.returncode, 'cannot patch resource "dflashdeployments"' in refused.stderr) == (3, True)
