@@ -1,6 +1,6 @@
 """The operator's own metrics. A resource's series go when it does."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -8,23 +8,13 @@ from prometheus_client import CollectorRegistry, Gauge, Histogram, ProcessCollec
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from dflash_operator.api.reports import Acceptance
-from dflash_operator.api.spec import Guard
-from dflash_operator.api.status import ConditionType, Status
+from dflash_operator.api.status import Status
+from dflash_operator.kube.gauges import GAUGES, Series, gauges_of, live_gauges, serving_labels
 from dflash_operator.kube.snapshot import Key
 from dflash_operator.rollout.actions import Action, CreateRevision, UpdateRevision
 from dflash_operator.rollout.revision import Stage, State
+from dflash_operator.rollout.world import World
 
-_SERVING = ("revision", "method")
-GAUGES = {
-    "dflash_phase": ("1 for the resource's phase.", ("phase",)),
-    "dflash_condition": ("1 if the condition is true, 0 if false; absent while unknown.", ("type",)),
-    "dflash_ready_replicas": ("Engine pods that get traffic.", ()),
-    "dflash_acceptance_rate": ("Accepted over drafted tokens, in recent live requests.", _SERVING),
-    "dflash_acceptance_length": ("1 + accepted tokens per draft, in recent live requests.", _SERVING),
-    "dflash_min_acceptance_rate": ("guard.minAcceptanceRate; absent if unset.", ()),
-    "dflash_min_acceptance_length": ("guard.minAcceptanceLength.", ()),
-    "dflash_trial_tokens_per_second": ("The serving revision's speed in its trial.", _SERVING),
-}
 COUNTERS = {
     "dflash_promotions_total": ("Revisions that passed their trial.", ()),
     "dflash_refusals_total": ("Revisions that preflight refused.", ()),
@@ -33,11 +23,8 @@ COUNTERS = {
     "dflash_reconcile_errors_total": ("Reconciliations that ended in an error.", ()),
 }
 
-_Series = tuple[str, ...]
-"""A metric's name, then the values of its own labels."""
 
-
-def _zeroes() -> Counter[_Series]:
+def _zeroes() -> Counter[Series]:
     """increase() misses the first step of a counter that was never seen at 0."""
     stages = [("dflash_rollbacks_total", stage.value) for stage in Stage if stage is not Stage.PREFLIGHT]
     plain = [(name,) for name, (_, labels) in COUNTERS.items() if not labels]
@@ -46,26 +33,16 @@ def _zeroes() -> Counter[_Series]:
 
 @dataclass
 class _Facts:
-    status: Status = field(default_factory=Status)
-    guard: Guard | None = None
-    live: dict[str, Acceptance | None] = field(default_factory=dict)
-    counts: Counter[_Series] = field(default_factory=_zeroes)
+    """Plain figures, worked out once a reconciliation and not on each scrape."""
 
-    def series(self) -> dict[_Series, float | None]:
-        status, serving = self.status, (self.status.serving_revision or "", self.status.method or "")
-        live = self.live.get(serving[0])
-        known = (kind for kind in ConditionType if (found := status.condition(kind)) and found.status != "Unknown")
-        return {
-            ("dflash_phase", status.phase or ""): 1 if status.phase else None,
-            **{("dflash_condition", kind.value): status.holds(kind) for kind in known},
-            ("dflash_ready_replicas",): status.ready_replicas,
-            ("dflash_acceptance_rate", *serving): live.rate if live else None,
-            ("dflash_acceptance_length", *serving): live.length if live else None,
-            ("dflash_min_acceptance_rate",): self.guard.min_acceptance_rate if self.guard else None,
-            ("dflash_min_acceptance_length",): self.guard.min_acceptance_length if self.guard else None,
-            ("dflash_trial_tokens_per_second", *serving): status.tokens_per_second,
-            **self.counts,
-        }
+    gauges: dict[Series, float] = field(default_factory=dict)
+    serving: tuple[str, str] = ("", "")
+    live: dict[str, Acceptance | None] = field(default_factory=dict)
+    counts: Counter[Series] = field(default_factory=_zeroes)
+
+    def series(self) -> dict[Series, float]:
+        live = self.live.get(self.serving[0])
+        return {**self.gauges, **(live_gauges(self.serving, live) if live else {}), **self.counts}
 
 
 class Metrics:
@@ -79,9 +56,9 @@ class Metrics:
             "dflash_reconcile_duration_seconds", "How long one reconciliation takes.", registry=self.registry
         )
 
-    def reconciled(self, key: Key, status: Status, guard: Guard | None) -> None:
+    def reconciled(self, key: Key, status: Status, world: World | None) -> None:
         facts = self._facts(key)
-        facts.status, facts.guard = status, guard
+        facts.gauges, facts.serving = gauges_of(status, world), serving_labels(status)
         facts.live = {revision: live for revision, live in facts.live.items() if revision == status.serving_revision}
 
     def applied(self, key: Key, action: Action) -> None:
@@ -107,16 +84,18 @@ class Metrics:
         self._resources.pop(key, None)
 
     def collect(self) -> Iterator[Metric]:
-        families: dict[str, GaugeMetricFamily | CounterMetricFamily] = {}
-        for family, table in ((GaugeMetricFamily, GAUGES), (CounterMetricFamily, COUNTERS)):
-            for name, (meaning, labels) in table.items():
-                families[name] = family(name, meaning, labels=[*Key._fields, *labels])
+        rows: defaultdict[str, list[tuple[Series, float]]] = defaultdict(list)
         # This runs in the server's thread, while resources come and go.
         for key, facts in list(self._resources.items()):
-            for (name, *values), value in facts.series().items():
-                if value is not None:
-                    families[name].add_metric([*key, *values], value)
-        yield from families.values()
+            for series, value in facts.series().items():
+                rows[series[0]].append((key + series[1:], value))
+        # One family at a time, since samples take far more memory than rows.
+        for kind, table in ((GaugeMetricFamily, GAUGES), (CounterMetricFamily, COUNTERS)):
+            for name, (meaning, labels) in table.items():
+                family = kind(name, meaning, labels=[*Key._fields, *labels])
+                for values, value in rows.pop(name, ()):
+                    family.add_metric(values, value)
+                yield family
 
     def _facts(self, key: Key) -> _Facts:
         if key not in self._resources:

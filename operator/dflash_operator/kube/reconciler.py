@@ -152,7 +152,7 @@ class Reconciler:
     async def _conclude(self, key: Key, body: Json, world: World, decided: Plan) -> float:
         """Write the status at once on a transition, and at most once a minute for figures."""
         self._scrapers.follow(key, decided.watches)
-        self._metrics.reconciled(key, decided.status, world.spec.guard)
+        self._metrics.reconciled(key, decided.status, world)
         memory, previous, status = self._memories[key], world.resource.status, decided.status
         poll = _STALLED_POLL_SECONDS if status.holds(ConditionType.STALLED) else _POLL_SECONDS
         pause: float = _RESYNC_SECONDS if decided.settled and not decided.actions else poll

@@ -1,0 +1,38 @@
+"""What needs a person's attention. The alerts and the dashboards share this one definition."""
+
+from enum import StrEnum
+
+from dflash_operator.api.status import ConditionType, Phase, Status
+
+
+class Problem(StrEnum):
+    """The most urgent first."""
+
+    UNAVAILABLE = "Unavailable"
+    LOW_ACCEPTANCE = "LowAcceptance"
+    GUARD_BLIND = "GuardBlind"
+    STALLED = "Stalled"
+    ROLLED_BACK = "RolledBack"
+    SERVING_FALLBACK = "ServingFallback"
+    NOT_FOLLOWING = "NotFollowing"
+
+
+def problems_of(status: Status, *, should_answer: bool, on_fallback: bool) -> dict[Problem, str]:
+    """Each with its reason, in one word."""
+
+    def reason(kind: ConditionType, value: str) -> str | None:
+        condition = status.condition(kind)
+        return condition.reason if condition and condition.status == value else None
+
+    not_ready, stalled = reason(ConditionType.READY, "False"), reason(ConditionType.STALLED, "True")
+    reasons = {
+        Problem.UNAVAILABLE: reason(ConditionType.AVAILABLE, "False") if should_answer else None,
+        Problem.LOW_ACCEPTANCE: reason(ConditionType.DEGRADED, "True"),
+        Problem.GUARD_BLIND: reason(ConditionType.GUARDED, "False"),
+        # Every finished rollback is Stalled too, and one alert is enough.
+        Problem.STALLED: stalled if status.phase != Phase.ROLLED_BACK else None,
+        Problem.ROLLED_BACK: not_ready if status.phase in (Phase.ROLLING_BACK, Phase.ROLLED_BACK) else None,
+        Problem.SERVING_FALLBACK: status.method if on_fallback else None,
+        Problem.NOT_FOLLOWING: reason(ConditionType.FOLLOWING, "False"),
+    }
+    return {problem: why for problem, why in reasons.items() if why}
