@@ -8,8 +8,10 @@ from dflash_operator.api.crd import build_crd, render_crd, schema_of
 from dflash_operator.api.model import VALIDATIONS
 from dflash_operator.api.names import GROUP, PLURAL
 from dflash_operator.api.site import Site
-from dflash_operator.kube.metrics import COUNTERS, GAUGES
+from dflash_operator.kube.gauges import GAUGES
+from dflash_operator.kube.metrics import COUNTERS
 from dflash_operator.preflight import manual
+from monitoring import dashboards
 
 ROOT = Path(__file__).parents[1]
 CHART = ROOT / "charts" / "dflash-operator"
@@ -55,6 +57,7 @@ def files():
         CHART / "values.schema.json": values_schema(),
         ROOT / "docs" / "reference.md": reference(),
         ROOT / "docs" / "findings.md": manual.page(),
+        **{CHART / "dashboards" / name: text for name, text in dashboards.files().items()},
     }
 
 

@@ -54,6 +54,39 @@ networkPolicy:
   apiServerCidrs: []
   apiServerPorts: [443, 6443]
 
+# docs/monitoring.md explains these. `auto` means: if the cluster has the Prometheus operator's CRD.
+monitoring:
+  # On the PodMonitors and the PrometheusRule, for your Prometheus to select them by. By default kube-prometheus-stack
+  # wants {release: NAME}, with the name of its own release.
+  labels: {}
+  podMonitors:
+    enabled: auto
+    interval: 30s
+  alerts:
+    enabled: auto
+    # On every alert, for routing.
+    labels: {}
+    # Where you keep docs/runbook.md. Each alert then gets a runbook_url.
+    runbookUrl: ""
+    # The `job` label of the operator's metrics. Empty: the one that its PodMonitor gives.
+    job: ""
+    rules:
+      DFlashUnavailable: {enabled: true, for: 10m, severity: critical}
+      DFlashOperatorDown: {enabled: true, for: 5m, severity: critical}
+      DFlashLowAcceptance: {enabled: true, for: 5m, severity: warning}
+      DFlashGuardBlind: {enabled: true, for: 5m, severity: warning}
+      DFlashStalled: {enabled: true, for: 10m, severity: warning}
+      DFlashRolledBack: {enabled: true, for: 0s, severity: warning}
+      DFlashServingFallback: {enabled: true, for: 15m, severity: warning}
+      DFlashNotFollowing: {enabled: true, for: 1h, severity: warning}
+  # ConfigMaps for Grafana's dashboard sidecar.
+  dashboards:
+    enabled: true
+    # Empty: the release's.
+    namespace: ""
+    labels: {grafana_dashboard: "1"}
+    annotations: {}
+
 # The rest is about the operator's own pods.
 
 # One holds the Lease and works. A second waits to take over.

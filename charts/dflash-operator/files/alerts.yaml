@@ -1,0 +1,35 @@
+# What each alert says. templates/monitoring/rules.yaml puts the problem's reason in place of REASON, and the resource
+# in place of RESOURCE. An alert with no `problem` is about the operator itself.
+DFlashUnavailable:
+  problem: Unavailable
+  summary: A model that was in service answers no requests.
+  description: No pod of RESOURCE is behind its Service.
+DFlashOperatorDown:
+  summary: No operator is at work.
+  description: >-
+    No replica of dflash-operator is seen to hold the Lease. Models keep serving, but nothing guards them or rolls them
+    back, and the other DFlash alerts are silent.
+DFlashLowAcceptance:
+  problem: LowAcceptance
+  summary: Live traffic is under an acceptance floor.
+  description: RESOURCE drafts badly (REASON) and is still in service.
+DFlashGuardBlind:
+  problem: GuardBlind
+  summary: The guard cannot read an engine's metrics.
+  description: A collapse of acceptance in RESOURCE would go unnoticed.
+DFlashStalled:
+  problem: Stalled
+  summary: A rollout cannot go on without you.
+  description: RESOURCE is stalled (REASON).
+DFlashRolledBack:
+  problem: RolledBack
+  summary: A revision was rejected, and another serves in its place.
+  description: RESOURCE was rolled back (REASON), so it does not serve what its spec asks for.
+DFlashServingFallback:
+  problem: ServingFallback
+  summary: A fallback is serving, probably more slowly.
+  description: RESOURCE has fallen back to the method REASON.
+DFlashNotFollowing:
+  problem: NotFollowing
+  summary: New checkpoints of a drafter are not being taken up.
+  description: RESOURCE cannot follow its drafter (REASON), and keeps the checkpoint that it has.

@@ -1,0 +1,1 @@
+"""The Grafana dashboards, as code. `make generate` writes them into the chart."""
