@@ -1,4 +1,5 @@
-# What the operator needs from a cluster. The tests run it under exactly this role.
+# What the operator needs from a cluster, to run it without the chart. With --lease it also needs get, create and update
+# on leases in the Lease's namespace.
 apiVersion: v1
 kind: Namespace
 metadata: {name: dflash-system}

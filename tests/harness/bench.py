@@ -45,9 +45,8 @@ def stand_in_platform(folder, **settings):
         (write_drafter(folder / "bare") / "config.json").unlink()
         hub.publish("acme/bare-weights", folder / "bare")
         images = {DEFAULT_ENGINE_IMAGE: Image({"vllm": STAND_IN_ENGINE}), SGLANG_IMAGE: STAND_IN_SGLANG}
-        with platform(
-            hub, images, **{"scrapeInterval": "200ms", "drainDelay": "1s", "stallAfter": "3s"} | settings
-        ) as (cluster, operator):
+        quick = {"warm": True, "scrapeInterval": "200ms", "drainDelay": "1s", "stallAfter": "3s"}
+        with platform(hub, images, **quick | settings) as (cluster, operator):
             yield functools.partial(Bench, cluster, operator, hub)
 
 

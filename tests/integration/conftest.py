@@ -14,7 +14,7 @@ def benches(tmp_path_factory):
 
 @pytest.fixture
 def bench(benches):
-    """A namespace of its own in the running cluster, which has no node yet."""
+    """A namespace of its own in the running cluster, which has no node for an engine yet."""
     with benches() as bench:
         logged = len(bench.operator.log())
         yield bench

@@ -14,7 +14,7 @@ from .node_object import node_object
 from .probes import port_number
 from .provisioner import Provisioner
 from .status import HOST_ADDRESS
-from .volumes import Volumes
+from .volumes import TOKEN_SECONDS, Volumes
 from .workspace import Workspace
 
 
@@ -53,13 +53,16 @@ class LocalCluster:
     def kubeconfig_for(self, namespace, service_account):
         """Return a kubeconfig with only the rights of an existing service account."""
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{service_account}/token"
-        token = self.api.post(path, {"spec": {"expirationSeconds": 7 * 24 * 3600}})["status"]["token"]
+        token = self.api.post(path, {"spec": {"expirationSeconds": TOKEN_SECONDS}})["status"]["token"]
         kubeconfig = self.folder / f"kubeconfig.{namespace}.{service_account}"
         return self._control_plane.credentials.write_kubeconfig(kubeconfig, self.api.url, token)
 
     def install_crds(self, path):
         """Apply a file or folder of CRDs, and return when their resources can be made."""
         self.kubectl("apply", "--server-side", "-f", path)
+        self.wait_for_crds(path)
+
+    def wait_for_crds(self, path):
         self.kubectl("wait", "--for=condition=Established", "--timeout=120s", "-f", path)
         # The garbage collector looks for new kinds when it starts, and then only every 30 s.
         self._control_plane.restart_controllers()
@@ -95,6 +98,10 @@ class LocalCluster:
         source = found.container(container)
         files = [source.log_file(run + 1) for run in range(source.runs)]
         return "".join(file.read_text(errors="replace") for file in files if file.exists())
+
+    def exit_status(self, namespace, pod):
+        """Return how a pod's first container ended, also after the pod is gone."""
+        return self._node.find_pod(namespace, pod).container().status()["state"]["terminated"]["exitCode"]
 
     def endpoints(self, namespace, service):
         """Return the URLs behind a Service's first port. EndpointSlices cannot: they refuse loopback addresses."""
@@ -143,7 +150,7 @@ class LocalCluster:
         self.kubectl_path = self._wrap_kubectl(binaries / "kubectl")
         self._control_plane.start()
 
-        self._volumes = Volumes(self.api, self.folder)
+        self._volumes = Volumes(self.api, self.folder, self._control_plane.credentials.authority)
         provisioner = Provisioner(self.api, self._volumes)
         provisioner.start()
         self._cleanup.callback(provisioner.close)

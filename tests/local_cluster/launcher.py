@@ -2,10 +2,13 @@
 
 import os
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from .environment import expand, resolve_environment
 from .errors import Blocked, ImageMissing
 from .translation import translate_paths, translate_wildcard
+
+ACCOUNT_MOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
 class Launcher:
@@ -50,6 +53,7 @@ class Launcher:
             # Without these two, programs would fall back on the user's home and the machine's /tmp.
             "HOME": self._home,
             "TMPDIR": self._paths.get("/tmp", self._home),
+            **self._way_to_the_api_server(),
             **self._image.env,
             **{name: self._on_host(value) for name, value in self._variables.items()},
         }
@@ -61,6 +65,16 @@ class Launcher:
 
     def as_in_container(self, text):
         return translate_paths(text, {host: inside for inside, host in self._paths.items()})
+
+    def _way_to_the_api_server(self):
+        if ACCOUNT_MOUNT not in self._paths:
+            return {}
+        server = urlsplit(self._pod.node.api.url)
+        return {
+            "KUBERNETES_SERVICE_HOST": server.hostname,
+            "KUBERNETES_SERVICE_PORT": str(server.port),
+            "SERVICE_ACCOUNT_FOLDER": self._paths[ACCOUNT_MOUNT],  # For in_cluster.py.
+        }
 
     def _link_into_parent(self, mount_path, source):
         """A program may be told only the folder above its mounts."""

@@ -4,9 +4,12 @@ from .api import ApiError
 from .errors import Blocked
 from .sources import read_source
 
+TOKEN_SECONDS = 7 * 24 * 3600
+
 
 class Volumes:
-    def __init__(self, api, root):
+    def __init__(self, api, root, authority):
+        self._authority = authority
         self._api = api
         self._root = root
 
@@ -42,9 +45,19 @@ class Volumes:
                 return self.host_folder(pod["spec"]["nodeName"], source["path"])
             case {"persistentVolumeClaim": {"claimName": name}}:
                 return self.claim_folder(self._api.get(f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}"))
-            case {"projected": _, "name": name} if name.startswith("kube-api-access-"):
-                return _made(scratch)  # Admission adds it. Clients look for the token at a path we cannot translate.
+            case {"projected": _, "name": name} if name.startswith("kube-api-access-"):  # Admission adds it.
+                return self._write_account(pod, _made(scratch))
         raise Blocked("the local node does not support this kind of volume")
+
+    def _write_account(self, pod, folder):
+        """The token is bound to the pod, as a kubelet's is, but lasts so long that it needs no renewal."""
+        namespace, name, uid = (pod["metadata"][key] for key in ("namespace", "name", "uid"))
+        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{pod['spec']['serviceAccountName']}/token"
+        request = {"expirationSeconds": TOKEN_SECONDS, "boundObjectRef": {"kind": "Pod", "name": name, "uid": uid}}
+        (folder / "token").write_text(self._api.post(path, {"spec": request})["status"]["token"])
+        (folder / "namespace").write_text(namespace)
+        (folder / "ca.crt").write_bytes(self._authority.read_bytes())
+        return folder
 
     def _write_keys(self, namespace, kind, name, source, folder):
         data = read_source(self._api, namespace, kind, name, optional=source.get("optional"))

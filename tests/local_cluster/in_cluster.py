@@ -1,0 +1,17 @@
+"""Runs a Python script whose Kubernetes client logs in as its pod: `python -P in_cluster.py SCRIPT ARGUMENTS...`.
+
+The client looks for the token at a fixed path, which the local node cannot mount.
+"""
+
+import os
+import runpy
+import sys
+
+if __name__ == "__main__":
+    if folder := os.environ.get("SERVICE_ACCOUNT_FOLDER"):
+        from kubernetes.aio.config import incluster_config
+
+        incluster_config.SERVICE_TOKEN_FILENAME = f"{folder}/token"
+        incluster_config.SERVICE_CERT_FILENAME = f"{folder}/ca.crt"
+    del sys.argv[0]
+    runpy.run_path(sys.argv[0], run_name="__main__")
