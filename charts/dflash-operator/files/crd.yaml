@@ -805,7 +805,7 @@ spec:
                     - message: 'nodeName bypasses the scheduler: write nodeSelector: {kubernetes.io/hostname: NODE}'
                       rule: '!has(self.nodeName)'
                     description: Any fields of a pod's spec. Lists of named things merge by name, and other lists are added
-                      to.
+                      to. What reaches the node, such as a privileged container or a host namespace, needs the site's allowHostPath.
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
                 description: Merged over the engine pod. It cannot set the operator's labels, the command or the store's mounts.

@@ -1,3 +1,13 @@
+{{- /* Not left to the schema, whose message would quote the password. */}}
+{{- with .Values.site.proxy }}
+{{- if contains "@" (.url | default "") }}
+{{- fail "site.proxy.url holds a password: put the whole URL in a Secret, and name it in site.proxy.urlSecretRef" }}
+{{- else if eq (empty .url) (empty .urlSecretRef) }}
+{{- fail "site.proxy: write either url or urlSecretRef" }}
+{{- else if and .url (not (regexMatch "^https?://[^/\\s]+/?$" .url)) }}
+{{- fail "site.proxy.url: write the proxy as http://host:port" }}
+{{- end }}
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "dflash-operator.metadata" . | nindent 2 }}

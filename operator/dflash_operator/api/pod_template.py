@@ -108,4 +108,5 @@ class PodTemplate(UserModel):
     metadata: PodMetadata | None = None
     """Labels and annotations of the engine pods."""
     spec: PodSpec | None = None
-    """Any fields of a pod's spec. Lists of named things merge by name, and other lists are added to."""
+    """Any fields of a pod's spec. Lists of named things merge by name, and other lists are added to. What reaches the
+    node, such as a privileged container or a host namespace, needs the site's allowHostPath."""

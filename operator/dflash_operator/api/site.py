@@ -1,15 +1,38 @@
 """Settings of the cluster that the operator runs in, which reach Jobs and engines alike."""
 
+import re
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from dflash_operator.api.model import Json, Model, Rule, UserModel
 from dflash_operator.api.names import GPU_RESOURCE
-from dflash_operator.api.values import Duration, parse_duration
+from dflash_operator.api.spec import KeyRef
+from dflash_operator.api.values import Duration, matching, parse_duration
 
 _ENGINE_IMAGES: dict[str, str] = {"vllm": "vllm/vllm-openai:v0.35.0", "sglang": "lmsysorg/sglang:v1.0.1"}
 _NOT_ZERO = Rule("write a duration above zero, such as 5s", "", parse_duration)
+_ProxyUrl = Annotated[
+    str,
+    Rule(
+        "keep a password out of the settings: put the whole URL in a Secret, and name it in urlSecretRef",
+        "",
+        lambda url: "@" not in url,
+    ),
+    Rule("write the proxy as http://host:port", "", lambda url: re.fullmatch(r"https?://[^/\s]+/?", url)),
+]
+_DirectHost = Annotated[str, matching(r"[^, ]+", "write one host or .domain to an entry")]
+
+
+class Proxy(UserModel):
+    url: _ProxyUrl | None = None
+    """http://host:port, with no password."""
+    url_secret_ref: KeyRef | None = None
+    """In place of url: a Secret in each resource's namespace that holds the whole URL, password included."""
+    no_proxy: list[_DirectHost] = []
+    """Hosts and .domains to reach directly, besides the pod itself and the cluster's Services."""
+
+    rules = (Rule("write either url or urlSecretRef", "", lambda proxy: bool(proxy.url) != bool(proxy.url_secret_ref)),)
 
 
 class PodDefaults(Model):
@@ -19,6 +42,10 @@ class PodDefaults(Model):
     """An image with dflashctl on its PATH, for the preflight, fetch and trial Jobs."""
     hub_endpoint: str | None = None
     """A mirror of huggingface.co."""
+    proxy: Proxy | None = None
+    """The way out of the cluster, for HTTP and HTTPS. The operator and the trial never use it."""
+    ca_bundle: KeyRef | None = None
+    """A ConfigMap in each resource's namespace with the certificates to trust, as PEM, in place of the image's."""
     engine_images: Annotated[dict[str, str], AfterValidator(lambda own: _ENGINE_IMAGES | own)] = _ENGINE_IMAGES
     """The default image of each engine."""
     gpu_product: str = "NVIDIA-RTX-A6000"
@@ -43,7 +70,8 @@ class PodDefaults(Model):
 
 class Site(PodDefaults, UserModel):
     allow_host_path: bool = False
-    """Whether storage.hostPath may be used. It lets whoever can create a resource write to the node."""
+    """Whether storage.hostPath may be used, and a podTemplate that reaches the node, as a privileged container does. It
+    hands the nodes to whoever can create a resource."""
     scrape_interval: Annotated[Duration, _NOT_ZERO] = "5s"
     """How often the guard reads each serving pod's metrics."""
     stall_after: Duration = "1m"

@@ -1,5 +1,6 @@
 """From the spec to a revision: preflight, and what reopens a rejected one."""
 
+from dflash_operator.api.host_access import host_access
 from dflash_operator.api.reports import CheckReport
 from dflash_operator.api.status import ConditionType, Phase
 from dflash_operator.api.uri import HubRepo
@@ -8,7 +9,7 @@ from dflash_operator.rollout.jobs import CheckJob, job_name
 from dflash_operator.rollout.ladder import Course
 from dflash_operator.rollout.placement import claim_name_of
 from dflash_operator.rollout.revision import Record, Revision, State
-from dflash_operator.rollout.setup import source_name
+from dflash_operator.rollout.setup import Setup, source_name
 from dflash_operator.rollout.step import Progress, Step, do, message_of, run_job, waiting
 from dflash_operator.rollout.thresholds import have_changed
 from dflash_operator.rollout.verdicts import refusal, reopened
@@ -66,8 +67,11 @@ def _predates_a_fix(world: World, revision: Revision) -> bool:
 
 
 def _preflight(world: World) -> Step:
-    if _uses_host_path(world) and not world.site.allow_host_path:
-        message = "This cluster does not allow hostPath volumes: use a claim, or have allowHostPath set for the site."
+    if not world.site.allow_host_path and (fields := _ways_onto_the_node(world.setup)):
+        message = (
+            f"This cluster does not allow hostPath volumes, nor other ways onto a node. Remove {'; '.join(fields[:8])}."
+            " Or have allowHostPath set for the site."
+        )
         return waiting(_CHECKING.stall("HostPathNotAllowed", message))
     request = CheckJob(world.setup, _pinned_commits(world), world.resource.retry, _node_with_the_sources(world))
     if report := message_of(world, request).check:
@@ -86,10 +90,9 @@ def _node_with_the_sources(world: World) -> str | None:
     return None
 
 
-def _uses_host_path(world: World) -> bool:
-    template = world.setup.pod_template.to_json() if world.setup.pod_template else {}
-    volumes = template.get("spec", {}).get("volumes", ())
-    return bool(world.setup.storage.host_path) or any("hostPath" in volume for volume in volumes)
+def _ways_onto_the_node(setup: Setup) -> list[str]:
+    in_template = host_access(setup.pod_template) if setup.pod_template else []
+    return ["storage.hostPath", *in_template] if setup.storage.host_path else in_template
 
 
 def _pinned_commits(world: World) -> dict[str, str]:

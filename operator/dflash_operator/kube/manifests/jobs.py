@@ -125,7 +125,8 @@ def _trial_pod(world: World, request: TrialJob) -> Json:
     arguments = ["trial", request.url, expectation, *pods.flags(values), *prompts]
     arguments += ["--under-traffic"] if request.under_traffic else []
     trial = pods.dflashctl(request.kind, world.site, arguments, _api_key(revision), mounts)
-    return _like_the_engine(pods.pod_spec(world.site, volumes, containers=[trial]), revision.pod_template["spec"])
+    spec = pods.pod_spec(world.site, volumes, way_out=False, containers=[trial])
+    return _like_the_engine(spec, revision.pod_template["spec"])
 
 
 def _prompts(world: World, volumes: pods.Volumes) -> tuple[list[str], list[Json]]:

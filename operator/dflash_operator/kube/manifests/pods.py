@@ -3,10 +3,11 @@
 import copy
 import json
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
-from dflash_operator.api.site import PodDefaults
+from dflash_operator.api.site import PodDefaults, Proxy
 from dflash_operator.api.spec import KeyRef
 from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.kube.manifests.metadata import present
@@ -17,6 +18,13 @@ TERMINATION_LOG = "/dev/termination-log"
 
 _USER_ID = 65532
 _HOME = "/home/dflash"
+_CA_FOLDER, _CA_FILE = "/etc/dflash-ca", "ca.crt"
+# Libraries differ in the names that they read.
+_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
+_NO_PROXY_VARIABLES = ("NO_PROXY", "no_proxy")
+# An engine may call itself to warm up, at the address that it listens on.
+_NEVER_PROXIED = ("localhost", "127.0.0.1", "0.0.0.0", ".svc", ".cluster.local")
 _TOOL_RESOURCES = {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"cpu": "4", "memory": "2Gi"}}
 
 
@@ -58,8 +66,11 @@ class Volumes:
         return self.mount(f"claim-{len(self._sources)}", source, path, writable=False)
 
 
-def pod_spec(defaults: PodDefaults, volumes: Volumes, **fields: object) -> Json:
-    """Passes restricted Pod Security, hostPath aside."""
+def pod_spec(defaults: PodDefaults, volumes: Volumes, *, way_out: bool = True, **fields: Any) -> Json:
+    """Passes restricted Pod Security, hostPath aside. A pod that calls only other pods needs no `way_out`."""
+    if way_out:
+        for kind in {"containers", "initContainers"} & fields.keys():
+            fields[kind] = [_with_way_out(each, defaults, volumes) for each in fields[kind]]
     return present(
         {
             **fields,
@@ -164,6 +175,27 @@ def on_one_of(nodes: Sequence[str]) -> Json:
         "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": terms[0]}],
     }
     return {"affinity": {"nodeAffinity": affinity}}
+
+
+def _with_way_out(built: Json, defaults: PodDefaults, volumes: Volumes) -> Json:
+    """Add the site's proxy and certificates. A variable that the container already has stays."""
+    env = _proxy_environment(defaults.proxy) if defaults.proxy else []
+    mounts = built.get("volumeMounts", [])
+    if bundle := defaults.ca_bundle:
+        source = {"configMap": {"name": bundle.name, "items": [{"key": bundle.key, "path": _CA_FILE}]}}
+        mounts = [*mounts, volumes.mount("ca", source, _CA_FOLDER, writable=False)]
+        env += [plain(name, f"{_CA_FOLDER}/{_CA_FILE}") for name in _CA_VARIABLES]
+    # In either case, or our https_proxy would win over the user's HTTPS_PROXY.
+    taken = {variable["name"].upper() for variable in built["env"]}
+    env = [variable for variable in env if variable["name"].upper() not in taken]
+    return present(built | {"env": [*built["env"], *env], "volumeMounts": mounts})
+
+
+def _proxy_environment(proxy: Proxy) -> list[Json]:
+    env = [plain(name, ",".join([*_NEVER_PROXIED, *proxy.no_proxy])) for name in _NO_PROXY_VARIABLES]
+    for name in _PROXY_VARIABLES:
+        env += [plain(name, proxy.url)] if proxy.url else from_secret(name, proxy.url_secret_ref)
+    return env
 
 
 def _is_named(node: str) -> Json:
