@@ -42,7 +42,7 @@ def _run(options: argparse.Namespace) -> ExitStatus:
         return _check_several(options, requests)
     report = _check(options, requests[0])
     leave_message(options, JobMessage(check=report))
-    print(json.dumps(report.to_json(), indent=2) if options.output == "json" else _as_text(requests[0], report))
+    print(json.dumps(report.to_json(), indent=2) if options.output == "json" else as_text(requests[0], report))
     return _status(report)
 
 
@@ -56,13 +56,17 @@ def _requests(options: argparse.Namespace) -> list[Request]:
     raise InputError("WrongUsage", "give --target MODEL, with --drafter MODEL if there is one, or -f MANIFEST")
 
 
-def _check(options: argparse.Namespace, request: Request) -> CheckReport:
+def read_facts(options: argparse.Namespace, request: Request) -> Facts:
     target = read_repo(open_source(request.target, options.target_commit, options.claims_dir), with_tokenizer=True)
     drafter = None
     if request.drafter and request.setup.uses_drafter:
         source = open_source(request.drafter, options.drafter_commit, options.claims_dir)
         drafter = read_repo(source, with_tokenizer=False)
-    return judge(Facts(request.setup, target, drafter), target_in_place=isinstance(request.target, ClaimFolder))
+    return Facts(request.setup, target, drafter)
+
+
+def _check(options: argparse.Namespace, request: Request) -> CheckReport:
+    return judge(read_facts(options, request), target_in_place=isinstance(request.target, ClaimFolder))
 
 
 def _check_several(options: argparse.Namespace, requests: list[Request]) -> ExitStatus:
@@ -82,7 +86,7 @@ def _check_several(options: argparse.Namespace, requests: list[Request]) -> Exit
         status = max(status, _status(report))
         results.append({"name": request.name} | report.to_json())
         if options.output == "text":
-            print(_as_text(request, report), end="\n\n", flush=True)
+            print(as_text(request, report), end="\n\n", flush=True)
     if options.output == "json":
         findings = [f | {"resource": result["name"]} for result in results for f in result.get("findings", ())]
         print(json.dumps({"ok": status is ExitStatus.FINE, "findings": findings, "resources": results}, indent=2))
@@ -93,7 +97,7 @@ def _status(report: CheckReport) -> ExitStatus:
     return ExitStatus.FINE if report.ok else ExitStatus.NEGATIVE_VERDICT
 
 
-def _as_text(request: Request, report: CheckReport) -> str:
+def as_text(request: Request, report: CheckReport) -> str:
     lines = [f"resource {request.name}"] if request.name else []
     for role, address, model in (
         ("target", request.target, report.target),

@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    with _as_a_job():
+    with as_a_job():
         return run_to_an_end(options, _run)
 
 
@@ -81,7 +81,7 @@ def _report(options: argparse.Namespace, fetched: dict[str, Fetched]) -> None:
 
 
 @contextlib.contextmanager
-def _as_a_job() -> Iterator[None]:
+def as_a_job() -> Iterator[None]:
     """Log to stderr, and stop on SIGTERM, which a container's first process would otherwise ignore."""
     logger, handler = logging.getLogger("dflash_operator"), logging.StreamHandler(sys.stderr)
     logger.setLevel(logging.INFO)

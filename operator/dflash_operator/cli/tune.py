@@ -1,0 +1,150 @@
+"""dflashctl tune: the fastest number of speculative tokens, measured on an engine of its own."""
+
+import argparse
+import functools
+import json
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from dflash_operator.api.reports import CheckReport, ExitStatus
+from dflash_operator.api.spec import Guard
+from dflash_operator.cli import check, fetch_progress, tune_arguments, tune_table
+from dflash_operator.cli.check_manifests import Resource, read_manifests
+from dflash_operator.cli.check_requests import Request, from_flags, from_spec
+from dflash_operator.cli.fetch import as_a_job
+from dflash_operator.cli.model_arguments import run_to_an_end
+from dflash_operator.engines.registry import ENGINES
+from dflash_operator.guard.floors import floors_of
+from dflash_operator.models.faults import InputError
+from dflash_operator.models.fetching import Wanted
+from dflash_operator.models.progress import Progress
+from dflash_operator.models.store import Store
+from dflash_operator.preflight.facts import Facts, Setup
+from dflash_operator.preflight.verdict import judge
+from dflash_operator.probe.prompts import UnusablePrompts, built_in_prompts, read_prompts
+from dflash_operator.tune import setups
+from dflash_operator.tune.load import Load
+from dflash_operator.tune.local_engine import LocalEngine
+from dflash_operator.tune.model_files import ModelFiles
+from dflash_operator.tune.report import report_of
+from dflash_operator.tune.search import Search
+from dflash_operator.tune.tuning import Tuning, spell_count
+
+add_arguments = tune_arguments.add_arguments
+
+
+def run(options: argparse.Namespace) -> int:
+    with as_a_job():
+        return run_to_an_end(options, _run)
+
+
+def _run(options: argparse.Namespace) -> ExitStatus:
+    request, guard = _request(options)
+    load = _load(options)
+    facts = check.read_facts(options, request)
+    if facts.method == "none":
+        raise InputError("WrongUsage", "the method is none, so there is nothing to tune: give a drafter or a method")
+    checked = judge(facts)
+    if not checked.ok:
+        print(json.dumps(_verdict(checked), indent=2) if options.output == "json" else check.as_text(request, checked))
+        return ExitStatus.NEGATIVE_VERDICT
+    for finding in checked.findings:
+        if finding.severity == "warning":
+            _say(f"warning {finding.code}: {finding.message}")
+
+    report = report_of(
+        _search(options, request, facts, load),
+        method=facts.method,
+        current=facts.tokens,
+        concurrency=load.concurrency,
+        prompts=len(load.prompts),
+        floors=floors_of(guard.min_acceptance_length, guard.min_acceptance_rate),
+    )
+    if options.output == "json":
+        print(json.dumps(_verdict(checked) | report.to_json(), indent=2))
+    else:
+        print(tune_table.as_text(report, request.name))
+    return ExitStatus.FINE
+
+
+def _request(options: argparse.Namespace) -> tuple[Request, Guard]:
+    if not options.filename:
+        if not options.target or options.name:
+            raise InputError("WrongUsage", "give --target MODEL and --drafter MODEL, or -f MANIFEST and perhaps --name")
+        return from_flags(options), Guard()
+    resource = _chosen([found for file in options.filename for found in read_manifests(file)], options.name)
+    # This machine may need arguments that the cluster does not, so here they may come with a manifest.
+    request = from_spec(argparse.Namespace(**vars(options) | {"engine_arg": None}), resource.spec, resource.name)
+    setup = replace(request.setup, extra_args=(*request.setup.extra_args, *(options.engine_arg or ())))
+    return replace(request, setup=setup), resource.spec.guard
+
+
+def _chosen(resources: list[Resource], name: str | None) -> Resource:
+    chosen = [resource for resource in resources if name in (None, resource.name)]
+    if len(chosen) != 1:
+        names = ", ".join(resource.name for resource in resources)
+        raise InputError("WrongUsage", f"tune takes one resource, and the manifest has {names}: pick one with --name")
+    return chosen[0]
+
+
+def _load(options: argparse.Namespace) -> Load:
+    try:
+        prompts = read_prompts(options.prompts) if options.prompts else built_in_prompts()
+    except UnusablePrompts as error:
+        raise InputError("BadPrompts", str(error)) from None
+    return Load(prompts, options.concurrency, options.reply_tokens, options.rounds, options.reply_timeout, _say)
+
+
+def _search(options: argparse.Namespace, request: Request, facts: Facts, load: Load) -> Search:
+    asked = options.up_to or setups.highest_asked(facts)
+    if (most := setups.highest_passing(facts, asked)) < asked:
+        _say(f"searching up to {spell_count(most)}: preflight refuses more")
+    with tempfile.TemporaryDirectory(prefix="dflash-tune-") as scratch:
+        engine = _engine(options, facts.setup, options.log_dir or Path(scratch))
+        target, drafter = _model_folders(options, request, facts, Path(scratch))
+        tuning = Tuning(engine, functools.partial(setups.launch_at, facts, target, drafter), load, _say)
+        return tuning.run(most, sweep=options.sweep)
+
+
+def _engine(options: argparse.Namespace, setup: Setup, logs: Path) -> LocalEngine:
+    kind = ENGINES[setup.engine]
+    program, *arguments = options.engine_command or kind.command()
+    if not (found := shutil.which(os.path.expanduser(program))):  # noqa: PTH111  Path's own raises for an unknown user
+        example = shlex.quote(f"/opt/venv/bin/{shlex.join(kind.command())}")
+        advice = f"install the engine, or name it as in --engine-command {example}"
+        raise InputError("EngineNotFound", f"there is no command {program} on this machine: {advice}")
+    try:
+        logs.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=logs).close()
+    except OSError as error:
+        raise InputError("WrongUsage", f"cannot write to {logs}: {error.strerror}. Name another --log-dir") from None
+    for name, value in setup.environment.items():
+        if value is None and name not in os.environ:
+            _say(f"warning: the manifest gives no value for {name}; export it if the engine needs it")
+    environment = {name: value for name, value in setup.environment.items() if value is not None}
+    return LocalEngine(kind, [found, *arguments], environment, logs, options.start_timeout)
+
+
+def _model_folders(
+    options: argparse.Namespace, request: Request, facts: Facts, scratch: Path
+) -> tuple[Path, Path | None]:
+    """At the commits that were checked."""
+    files = ModelFiles(Store(options.store), Store(scratch / "store"), options.claims_dir, Progress())
+    with fetch_progress.logged(files.progress):
+        target = files.target(Wanted(request.target, facts.target.repo.commit))
+        if not (request.drafter and facts.drafter):
+            return target, None
+        return target, files.drafter(Wanted(request.drafter, facts.drafter.repo.commit, facts.setup.config_overrides))
+
+
+def _verdict(checked: CheckReport) -> dict[str, object]:
+    return {"ok": checked.ok, "findings": [finding.to_json() for finding in checked.findings]}
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr)

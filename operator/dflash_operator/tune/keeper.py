@@ -1,0 +1,56 @@
+"""Runs a command until its own standard input closes, and then ends every process of it.
+
+python keeper.py SECONDS COMMAND...
+
+The system closes that pipe when its other end dies, so no way of killing `tune` leaves an engine on the GPUs.
+"""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+from typing import IO
+
+_CHUNK_BYTES = 2**16
+
+
+def main(grace_seconds: float, command: list[str]) -> int:
+    try:
+        engine = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
+        )
+    except OSError as error:
+        print(f"error: cannot run {command[0]}: {error.strerror}")
+        return 1
+    over = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: over.set())
+    output = threading.Thread(target=_pass_on, args=(engine.stdout,), daemon=True)
+    output.start()
+    threading.Thread(target=_wait_for_the_owner, args=(over,), daemon=True).start()
+    while engine.poll() is None and not over.wait(0.05):
+        pass
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(engine.pid, number)
+        # Its workers share its output, which therefore ends only when the last of them has let go of its GPU.
+        output.join(grace_seconds)
+    status = engine.wait()
+    return status if status >= 0 else 128 - status
+
+
+def _wait_for_the_owner(over: threading.Event) -> None:
+    os.read(sys.stdin.fileno(), 1)
+    over.set()
+
+
+def _pass_on(output: IO[bytes]) -> None:
+    while chunk := os.read(output.fileno(), _CHUNK_BYTES):
+        with contextlib.suppress(OSError):  # a full disk must not block the engine
+            os.write(sys.stdout.fileno(), chunk)
+
+
+if __name__ == "__main__":
+    sys.exit(main(float(sys.argv[1]), sys.argv[2:]))

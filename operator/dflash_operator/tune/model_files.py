@@ -1,0 +1,37 @@
+"""Puts the models where a local engine can read them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from dflash_operator.api.uri import ClaimFolder, HubRepo
+from dflash_operator.models.fetching import Retention, Wanted, fetch
+from dflash_operator.models.folder import snapshot_of
+from dflash_operator.models.progress import Progress
+from dflash_operator.models.store import Store
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    store: Store
+    """For repos of the Hub, which are kept for the next time."""
+    scratch: Store
+    claims_dir: Path | None
+    progress: Progress
+
+    def target(self, model: Wanted) -> Path:
+        """A folder is read in place."""
+        match model.address:
+            case Path() as folder:
+                return snapshot_of(folder).absolute()
+            case ClaimFolder(name=name) if self.claims_dir:
+                return (self.claims_dir / name).absolute()
+        return self._fetched(model)
+
+    def drafter(self, model: Wanted) -> Path:
+        """A folder is copied, since a trainer may overwrite it between two starts."""
+        return self._fetched(model)
+
+    def _fetched(self, model: Wanted) -> Path:
+        store = self.store if isinstance(model.address, HubRepo) else self.scratch
+        [fetched] = fetch(store, [model], Retention("by-hand"), self.progress, self.claims_dir)
+        return fetched.folder.absolute()

@@ -1,0 +1,99 @@
+"""What a search found, and what to do about it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from dflash_operator.api.model import Json, Model
+from dflash_operator.guard.floors import Floor, is_missed
+from dflash_operator.tune.search import Search
+from dflash_operator.tune.tuning import spell_count
+
+_NOISY_SPREAD = 0.1
+
+
+class Row(Model):
+    num_speculative_tokens: int
+    """0 is no speculation."""
+    source: Literal["measured", "predicted", "failed", "untried"]
+    length: float | None = None
+    tokens_per_second: float | None = None
+    speedup: float | None = None
+    """Over no speculation."""
+    rounds: list[float] | None = None
+    """The tokens a second in each round, of which tokens_per_second is the median."""
+    failure: str | None = None
+
+
+class TuneReport(Model):
+    method: str
+    concurrency: int
+    prompts: int
+    starts: int
+    rows: list[Row]
+    fastest: int
+    """Always a count that was measured."""
+    speculation_wins: bool
+    current: int
+    """The count that the setup has now, written or by default."""
+    patch: Json
+    """A merge patch for the resource."""
+    notes: list[str]
+
+
+def report_of(
+    search: Search, *, method: str, current: int, concurrency: int, prompts: int, floors: Sequence[Floor]
+) -> TuneReport:
+    fastest = search.fastest
+    return TuneReport(
+        method=method,
+        concurrency=concurrency,
+        prompts=prompts,
+        starts=search.starts,
+        rows=[_row(search, tokens) for tokens in range(search.most + 1)],
+        fastest=fastest,
+        speculation_wins=fastest > 0,
+        current=current,
+        patch={"spec": {"speculation": _speculation(method, fastest)}},
+        notes=[*_doubts(search), *_missed_floors(search, floors)],
+    )
+
+
+def _speculation(method: str, tokens: int) -> Json:
+    return {"method": method, "numSpeculativeTokens": tokens} if tokens else {"method": "none"}
+
+
+def _row(search: Search, tokens: int) -> Row:
+    run = search.runs.get(tokens)
+    if tokens in search.failures:
+        return Row(num_speculative_tokens=tokens, source="failed", failure=search.failures[tokens])
+    if not (figures := run or search.predict(tokens)):
+        return Row(num_speculative_tokens=tokens, source="untried")
+    return Row(
+        num_speculative_tokens=tokens,
+        source="measured" if run else "predicted",
+        length=round(figures.length, 2),
+        tokens_per_second=round(figures.speed, 1),
+        speedup=round(figures.speed / search.runs[0].speed, 2),
+        rounds=[round(speed, 1) for speed in run.speeds] if run else None,
+    )
+
+
+def _doubts(search: Search) -> Iterator[str]:
+    fastest, runs = search.fastest, sorted(search.runs.items())
+    slowest_round = min(search.runs[fastest].speeds)
+    if close := [spell_count(tokens) for tokens, run in runs if tokens != fastest and max(run.speeds) >= slowest_round]:
+        yield f"Within the noise of the fastest: {', '.join(close)}."
+    if (spread := max((max(run.speeds) - min(run.speeds)) / run.speed for _, run in runs)) > _NOISY_SPREAD:
+        yield f"The rounds of one start differ by up to {spread:.0%}: use a quiet machine, or raise --rounds."
+    if idle := [spell_count(tokens) for tokens, run in runs if tokens and not run.acceptance]:
+        yield f"The engine's counters show no drafts with {', '.join(idle)}."
+
+
+def _missed_floors(search: Search, floors: Sequence[Floor]) -> Iterator[str]:
+    if acceptance := search.runs[search.fastest].acceptance:
+        for floor in floors:
+            if is_missed(floor, acceptance):
+                yield (
+                    f"At the fastest count, {floor.describe_miss(acceptance)}, so the operator would reject it:"
+                    " lower that floor under spec.guard as well."
+                )
