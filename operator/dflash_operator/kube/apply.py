@@ -1,5 +1,6 @@
 """Carries out the planner's actions."""
 
+from functools import partial
 from typing import assert_never
 
 from dflash_operator.api import names
@@ -7,7 +8,8 @@ from dflash_operator.api.model import Json
 from dflash_operator.kube import kinds
 from dflash_operator.kube.client import Client
 from dflash_operator.kube.manifests import engine, jobs, objects
-from dflash_operator.kube.manifests.metadata import DELETION_COST, present, revision_name
+from dflash_operator.kube.manifests.metadata import DELETION_COST, GENERATION_ANNOTATION, present, revision_name
+from dflash_operator.kube.repairs import create_or_relabel
 from dflash_operator.kube.snapshot import Snapshot
 from dflash_operator.rollout import actions
 from dflash_operator.rollout.world import World
@@ -16,9 +18,12 @@ from dflash_operator.rollout.world import World
 async def apply(client: Client, world: World, snapshot: Snapshot, action: actions.Action) -> None:  # noqa: C901
     """A change names the version or the UID that it was planned on, so that it fails on anything else."""
     resource, namespace = world.resource, world.resource.namespace
+    create = partial(create_or_relabel, client)
     match action:
         case actions.CreateRevision(record, state, number):
-            await client.create(kinds.REVISION, objects.controller_revision(resource, record, state, number))
+            await create_or_relabel(
+                client, kinds.REVISION, objects.controller_revision(resource, record, state, number)
+            )
         case actions.UpdateRevision(revision, state, number):
             metadata = {"resourceVersion": revision.version, "annotations": objects.state_annotation(state)}
             changes = present({"metadata": metadata, "revision": number})
@@ -27,22 +32,26 @@ async def apply(client: Client, world: World, snapshot: Snapshot, action: action
             name = revision_name(resource, revision.id)
             await client.delete(kinds.REVISION, namespace, name, resourceVersion=revision.version)
         case actions.CreateJob(name, request):
-            await client.create(kinds.JOB, jobs.job(world, name, request))
+            await create(kinds.JOB, jobs.job(world, name, request))
         case actions.DeleteJob(name):
-            await client.delete(kinds.JOB, namespace, name)
+            await client.delete(kinds.JOB, namespace, name, uid=_seen(snapshot, kinds.JOB, name)["uid"])
         case actions.CreateClaim(size):
-            await client.create(kinds.CLAIM, objects.claim(resource, size))
+            await create(kinds.CLAIM, objects.claim(resource, size))
         case actions.UpdateClaim(size, deleted_with_resource):
             claim = world.observed.claims[resource.claim_name]
             owners = {"uid": claim.uid, "ownerReferences": objects.claim_owners(resource, deleted_with_resource)}
             changes = {"metadata": owners} | ({"spec": objects.claim_size(size)} if size != claim.size else {})
             await client.patch(kinds.CLAIM, namespace, resource.claim_name, changes)
         case actions.CreateReplicaSet(revision, replicas, serving, node):
-            await client.create(kinds.REPLICA_SET, engine.replica_set(resource, revision, replicas, serving, node))
+            await create_or_relabel(
+                client, kinds.REPLICA_SET, engine.replica_set(resource, revision, replicas, serving, node)
+            )
         case actions.ScaleReplicaSet(current, replicas, serving):
             spec = {"replicas": replicas, "template": {"metadata": _serving_label(serving)}}
-            changes = {"metadata": {"resourceVersion": current.version}, "spec": spec}
-            await client.patch(kinds.REPLICA_SET, namespace, revision_name(resource, current.revision), changes)
+            name = revision_name(resource, current.revision)
+            generation = {GENERATION_ANNOTATION: str(_seen(snapshot, kinds.REPLICA_SET, name)["generation"] + 1)}
+            changes = {"metadata": {"resourceVersion": current.version, "annotations": generation}, "spec": spec}
+            await client.patch(kinds.REPLICA_SET, namespace, name, changes)
         case actions.DeleteReplicaSet(current):
             name = revision_name(resource, current.revision)
             await client.delete(kinds.REPLICA_SET, namespace, name, resourceVersion=current.version)
@@ -57,9 +66,10 @@ async def apply(client: Client, world: World, snapshot: Snapshot, action: action
             await _apply_service(client, world, snapshot)
         case actions.SetDisruptionBudget(wanted):
             if wanted:
-                await client.create(kinds.BUDGET, objects.disruption_budget(resource))
+                await create(kinds.BUDGET, objects.disruption_budget(resource))
             else:
-                await client.delete(kinds.BUDGET, namespace, resource.name)
+                uid = _seen(snapshot, kinds.BUDGET, resource.name)["uid"]
+                await client.delete(kinds.BUDGET, namespace, resource.name, uid=uid)
         case _:
             assert_never(action)
 
@@ -68,12 +78,17 @@ async def _apply_service(client: Client, world: World, snapshot: Snapshot) -> No
     """What else was set on our Service, such as its type, stays."""
     resource = world.resource
     if not (owned := snapshot.owned(kinds.SERVICE)):
-        await client.create(kinds.SERVICE, objects.service(resource))
+        await create_or_relabel(client, kinds.SERVICE, objects.service(resource))
         return
     spec = objects.service_spec(resource)
     spec["selector"] = dict.fromkeys(owned[0]["spec"].get("selector", ())) | spec["selector"]
     changes = {"metadata": {"resourceVersion": owned[0]["metadata"]["resourceVersion"]}, "spec": spec}
     await client.patch(kinds.SERVICE, resource.namespace, resource.name, changes)
+
+
+def _seen(snapshot: Snapshot, kind: kinds.Kind, name: str) -> Json:
+    metadata: Json = snapshot.children[kind][name]["metadata"]
+    return metadata
 
 
 def _serving_label(serving: bool) -> Json:

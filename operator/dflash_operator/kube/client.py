@@ -1,5 +1,6 @@
 """The API server, through the kubernetes client, in plain JSON."""
 
+import asyncio
 import json
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -17,14 +18,23 @@ from dflash_operator.kube.kinds import NODE, Kind
 PAGE_SIZE = 250
 
 _TIMEOUT_SECONDS = 30.0
+_RETRY_PAUSES_SECONDS = (0.1, 0.3, 1.0)
+_LONGEST_RETRY_AFTER_SECONDS = 10
 _MOST_MESSAGE_CHARACTERS = 600
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
+_Body = Json | Sequence[Json] | str | None
 
 
 class ApiError(Exception):
     def __init__(self, status: int, reason: str, message: str) -> None:
         super().__init__(message)
         self.status, self.reason = status, reason
+        self.retry_after = 0
+
+    @property
+    def is_transient(self) -> bool:
+        return self.status in (0, 429) or self.status >= 500
 
 
 class NoCredentials(Exception):
@@ -103,7 +113,8 @@ class Client:
         query = {"fieldValidation": "Strict"}
         return await self._json("POST", kind.path(body["metadata"]["namespace"]), body=typed, query=query)
 
-    async def patch(self, kind: Kind, namespace: str, name: str, changes: Json) -> Json:
+    async def patch(self, kind: Kind, namespace: str, name: str, changes: Json | Sequence[Json]) -> Json:
+        """A merge patch, or a JSON patch's operations."""
         return await self._json("PATCH", kind.path(namespace, name), body=changes)
 
     async def replace(self, kind: Kind, body: Json) -> Json:
@@ -122,17 +133,22 @@ class Client:
                 raise
 
     async def call(
-        self,
-        method: str,
-        path: str,
-        *,
-        body: Json | str | None = None,
-        query: Json | None = None,
-        accept: str = "*/*",
-        timeout: float = _TIMEOUT_SECONDS,
+        self, method: str, path: str, *, body: _Body = None, query: Json | None = None, accept: str = "*/*"
     ) -> bytes:
+        """A write that failed may still have happened, so it is sent again only if it was turned away unread."""
+        for pause in _RETRY_PAUSES_SECONDS:
+            try:
+                return await self._call_once(method, path, body, query, accept)
+            except ApiError as error:
+                if error.status != 429 and not (method == "GET" and error.is_transient):
+                    raise
+                await asyncio.sleep(max(pause, min(error.retry_after, _LONGEST_RETRY_AFTER_SECONDS)))
+        return await self._call_once(method, path, body, query, accept)
+
+    async def _call_once(self, method: str, path: str, body: _Body, query: Json | None, accept: str) -> bytes:
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        content_type = "application/yaml" if isinstance(body, str) else content_type
+        if isinstance(body, Sequence):
+            content_type = "application/yaml" if isinstance(body, str) else "application/json-patch+json"
         request = await self._api.param_serialize(
             method,
             path,
@@ -144,14 +160,16 @@ class Client:
         if method != "GET" and not self.may_write():
             raise ApiError(0, "NotLeader", "this replica no longer holds the Lease")
         try:
-            response = await self._api.call_api(*request, _request_timeout=timeout)
+            response = await self._api.call_api(*request, _request_timeout=_TIMEOUT_SECONDS)
             content: bytes = await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ApiError(0, "Unreachable", f"cannot reach {self.configuration.host}: {error!s}") from error
         if response.status == 401:
             await self.log_in()
         if response.status >= 400:
-            raise _error(response.status, content)
+            refusal, wait = _error(response.status, content), response.headers.get("Retry-After", "")
+            refusal.retry_after = int(wait) if wait.isdecimal() else 0
+            raise refusal
         return content
 
     async def _json(self, method: str, path: str, **request: Any) -> Json:
@@ -167,5 +185,5 @@ def _error(status: int, content: bytes) -> ApiError:
     try:
         reply = json.loads(content)
         return ApiError(status, reply.get("reason") or "Refused", reply["message"][:_MOST_MESSAGE_CHARACTERS])
-    except (ValueError, KeyError, AttributeError):
+    except (ValueError, KeyError, AttributeError, TypeError):
         return ApiError(status, "Refused", f"the API server answered HTTP {status}")

@@ -1,9 +1,6 @@
 """Reads straight from the API server. Every change is planned on such a read, never on the cache."""
 
 import asyncio
-import json
-from collections.abc import Mapping
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import aiohttp
@@ -12,30 +9,25 @@ from dflash_operator.api import names
 from dflash_operator.api.model import Json
 from dflash_operator.kube import kinds
 from dflash_operator.kube.client import ApiError, Client
-from dflash_operator.kube.manifests.metadata import NODE_ANNOTATION, PROMISE_ANNOTATION
 from dflash_operator.kube.observe import pods
 from dflash_operator.kube.observe.fields import created_at, time_of
-from dflash_operator.kube.observe.nodes import requests_of
 from dflash_operator.kube.observe.world import revision_of
 from dflash_operator.kube.snapshot import Details, Key, Snapshot
 from dflash_operator.probe.fetch_progress import read_fetch_progress
-from dflash_operator.rollout.capacity import Node, total
 from dflash_operator.rollout.jobs import FetchJob
-from dflash_operator.rollout.world import World
 
 _LOG_LINES = 400
 _LOG_BYTES = 2**18
-_NOT_ENDED = "status.phase!=Succeeded,status.phase!=Failed"
+# The API server waits long for a node that is gone.
+_LOG_TIMEOUT_SECONDS = 5
 # The kubelet reports a lasting fault this often at least.
 _WARNINGS_RECUR_WITHIN = timedelta(minutes=6)
 _PASSING_WARNINGS = ("FailedScheduling", "Unhealthy", "BackOff")
 
 
-async def read_snapshot(client: Client, key: Key) -> Snapshot:
+async def read_snapshot(client: Client, key: Key, resource: Json) -> Snapshot:
     selector = f"{kinds.OURS},{names.DEPLOYMENT_LABEL}={key.name}"
-    snapshot = Snapshot(await client.get(kinds.RESOURCE, *key))
-    if snapshot.resource is None:
-        return snapshot
+    snapshot = Snapshot(resource)
 
     async def read(kind: kinds.Kind) -> None:
         found = await client.list(kind, key.namespace, labelSelector=selector)
@@ -44,7 +36,8 @@ async def read_snapshot(client: Client, key: Key) -> Snapshot:
     await asyncio.gather(*(read(kind) for kind in kinds.CHILDREN if kind is not kinds.POD))
     # Last, so that no pod is older news than the Job or ReplicaSet that made it.
     await read(kinds.POD)
-    for name in {revision_of(each).record.setup.storage.claim_name for each in snapshot.owned(kinds.REVISION)}:
+    labelled = (each for each in snapshot.owned(kinds.REVISION) if names.REVISION_LABEL in each["metadata"]["labels"])
+    for name in {revision_of(each).record.setup.storage.claim_name for each in labelled}:
         if name and (claim := await client.get(kinds.CLAIM, key.namespace, name)):
             snapshot.users_claims[name] = claim
     return snapshot
@@ -72,28 +65,6 @@ async def read_details(client: Client, session: aiohttp.ClientSession, key: Key,
     return details
 
 
-def needs_usage(world: World) -> bool:
-    """Whether an old pod may have to make room."""
-    return any(pod.unschedulable for pod in world.pods)
-
-
-async def read_usage(client: Client, world: World) -> Mapping[str, Node]:
-    """Other people's pods are not watched, so that they cost nothing at rest."""
-    demands = [revision.demand for revision in world.revisions if not revision.state.rejection]
-    nodes = dict(world.observed.nodes)
-    fetches = await client.list(kinds.JOB, labelSelector=f"{kinds.OURS},{names.COMPONENT_LABEL}={FetchJob.kind}")
-    promises = [
-        job["metadata"].get("annotations", {}) for job in fetches if job["metadata"]["name"] not in world.observed.jobs
-    ]
-    for node in [node for node in nodes.values() if node.open and any(map(node.suits, demands))]:
-        running = await client.list(kinds.POD, fieldSelector=f"spec.nodeName={node.name},{_NOT_ENDED}")
-        promised = (json.loads(each[PROMISE_ANNOTATION]) for each in promises if each.get(NODE_ANNOTATION) == node.name)
-        nodes[node.name] = replace(
-            node, used=total(requests_of(pod["spec"]) for pod in running), promised=total(promised)
-        )
-    return nodes
-
-
 def _last_seen(event: Json) -> datetime:
     return time_of(event.get("lastTimestamp")) or created_at(event)
 
@@ -106,6 +77,7 @@ def _is_fetching(pod: Json) -> bool:
 async def _crash_log(client: Client, pod: Json) -> str:
     """The termination message holds no log after exit status 0, and too little of one otherwise."""
     metadata, has_restarted = pod["metadata"], "terminated" not in pods.engine_status(pod)["state"]
+    path = kinds.POD.path(metadata["namespace"], metadata["name"])
     query = {
         "container": names.ENGINE_CONTAINER,
         "previous": str(has_restarted).lower(),
@@ -113,7 +85,8 @@ async def _crash_log(client: Client, pod: Json) -> str:
         "limitBytes": _LOG_BYTES,
     }
     try:
-        log = await client.call("GET", f"{kinds.POD.path(metadata['namespace'], metadata['name'])}/log", query=query)
-    except ApiError:
+        async with asyncio.timeout(_LOG_TIMEOUT_SECONDS):
+            log = await client.call("GET", f"{path}/log", query=query)
+    except (ApiError, TimeoutError):
         return ""
     return log.decode(errors="replace")

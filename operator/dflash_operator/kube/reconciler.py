@@ -1,6 +1,7 @@
 """One pass over one resource: observe, decide, apply, and write the status once."""
 
 import asyncio
+import contextlib
 import logging
 import math
 import time
@@ -13,17 +14,19 @@ from dflash_operator.api.model import Json
 from dflash_operator.api.site import Site
 from dflash_operator.api.status import ConditionType, Status
 from dflash_operator.kube import kinds, live
+from dflash_operator.kube.announcing import announce
 from dflash_operator.kube.apply import apply
 from dflash_operator.kube.cache import Cache
 from dflash_operator.kube.client import ApiError, Client
-from dflash_operator.kube.manifests import objects
 from dflash_operator.kube.metrics import Metrics
-from dflash_operator.kube.observe.world import Unintelligible, status_of, world_of
+from dflash_operator.kube.observe.world import Unintelligible, resource_of, status_of, world_of
+from dflash_operator.kube.repairs import repairs_for
 from dflash_operator.kube.scrapers import FIGURES_SECONDS, Scrapers
 from dflash_operator.kube.snapshot import Details, Key, Snapshot
+from dflash_operator.kube.usage import read_usage
 from dflash_operator.rollout.actions import CreateJob
 from dflash_operator.rollout.conditions import stalled_by
-from dflash_operator.rollout.events import transitions
+from dflash_operator.rollout.guarding import WatchOrder
 from dflash_operator.rollout.jobs import FetchJob
 from dflash_operator.rollout.planner import Plan, plan
 from dflash_operator.rollout.world import World
@@ -35,6 +38,7 @@ _FIRST_BACKOFF_SECONDS = 0.1
 _LONGEST_BACKOFF_SECONDS = 60
 # A refused write often goes through a moment later, as when an old object of the same name is being collected.
 _PATIENCE_WITH_ERRORS_SECONDS = 5
+_OPERATOR_ERROR = "The operator fails on this resource and changes nothing in it. Its log says why; please report that."
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +49,9 @@ class _Memory:
     read_live: float = -math.inf
     status_written: float = -math.inf
     failing_since: float = math.inf
+    settled: bool = True
+    """By the last live read, which the cache may not have caught up with."""
+    watches: tuple[WatchOrder, ...] | None = None
 
 
 class Reconciler:
@@ -71,60 +78,86 @@ class Reconciler:
         if body is None:
             return None
         memory = self._memories.setdefault(key, _Memory(body["metadata"]["uid"]))
+        longest: float = _LONGEST_BACKOFF_SECONDS
         try:
             with self._metrics.reconcile_seconds.time():
                 pause = await self._reconcile(key, body, snapshot)
         except ApiError as error:
+            longest = _STALLED_POLL_SECONDS if error.is_transient else longest
             if error.reason != "Conflict":
                 log.warning("%s: %s", key, error)
                 self._metrics.failed(key)
         except Exception:
             log.exception("%s: reconciling failed", key)
             self._metrics.failed(key)
+            with contextlib.suppress(ApiError):
+                await self._stall(key, body, "OperatorError", _OPERATOR_ERROR)
         else:
             memory.failing_since = math.inf
             return pause
         memory.failing_since = min(memory.failing_since, time.monotonic())
         # Waiting as long as it has failed doubles the pause, however many events come between.
-        return min(_FIRST_BACKOFF_SECONDS + time.monotonic() - memory.failing_since, _LONGEST_BACKOFF_SECONDS)
+        return min(_FIRST_BACKOFF_SECONDS + time.monotonic() - memory.failing_since, longest)
 
     async def _reconcile(self, key: Key, body: Json, cached: Snapshot) -> float | None:
-        try:
-            world = self._world(key, body, cached, Details())
-            decided = plan(world)
-            is_fresh = decided.settled or time.monotonic() < self._memories[key].read_live + _POLL_SECONDS
-            if is_fresh and not decided.actions and not _is_transition(world.resource.status, decided.status):
-                return await self._conclude(key, body, world, decided)
-            return await self._act(key)
-        except Unintelligible as error:
-            previous = status_of(body)
-            current = previous.replace(observed_generation=body["metadata"]["generation"])
-            status = stalled_by(current, previous, error.reason, str(error), datetime.now(UTC))
-            self._metrics.reconciled(key, status, None)
-            if status != previous:
-                await self._client.replace_status(kinds.RESOURCE, body | {"status": status.to_json()})
-            return _RESYNC_SECONDS
+        with contextlib.suppress(Unintelligible):
+            if not repairs_for(resource_of(body), cached):
+                world = self._world(key, body, cached, Details())
+                if self._changes_nothing(key, world, decided := plan(world)):
+                    return await self._conclude(key, body, world, decided)
+        return await self._act(key)
+
+    def _changes_nothing(self, key: Key, world: World, decided: Plan) -> bool:
+        """Only then is the cache believed."""
+        memory = self._memories[key]
+        if decided.actions or _is_transition(world.resource.status, decided.status):
+            return False
+        if memory.watches not in (None, decided.watches):
+            return False
+        return (decided.settled and memory.settled) or time.monotonic() < memory.read_live + _POLL_SECONDS
 
     async def _act(self, key: Key, *, placing: bool = False) -> float | None:
         self._memories[key].read_live = time.monotonic()
-        snapshot = await live.read_snapshot(self._client, key)
-        body = snapshot.living_resource
-        if body is None:
+        body = await self._client.get(kinds.RESOURCE, *key)
+        if body is None or "deletionTimestamp" in body["metadata"]:
             return None
+        try:
+            snapshot, errors = await self._read_repaired(key, body)
+            details = await live.read_details(self._client, self._session, key, snapshot)
+            world = self._world(key, body, snapshot, details)
+        except Unintelligible as error:
+            await self._stall(key, body, error.reason, str(error))
+            return _RESYNC_SECONDS
         self._cache.users_claims[key] = snapshot.users_claims
-        world = self._world(key, body, snapshot, await live.read_details(self._client, self._session, key, snapshot))
-        if placing or live.needs_usage(world):
-            world = replace(world, observed=replace(world.observed, nodes=await live.read_usage(self._client, world)))
+        if placing or any(pod.unschedulable for pod in world.pods):
+            nodes = await read_usage(self._client, self._cache, world, placing=placing)
+            world = replace(world, observed=replace(world.observed, nodes=nodes))
         decided = plan(world)
+        self._memories[key].settled = decided.settled and not decided.actions
         if _chooses_a_node(decided) and not placing:
             # Plan again, knowing what is free, and alone: two new resources must not both take room for one.
             async with self._placing:
                 return await self._act(key, placing=True)
-        if errors := await self._apply(key, world, snapshot, decided):
+        if errors := errors + await self._apply(key, world, snapshot, decided):
             await self._conclude(key, body, world, self._with_error(key, world, decided, errors[0]))
             raise errors[0]
         # The status would be out of date already.
         return 0 if decided.writes_ledger else await self._conclude(key, body, world, decided)
+
+    async def _read_repaired(self, key: Key, body: Json) -> tuple[Snapshot, list[ApiError]]:
+        """A repair that is refused must not keep the guard from acting."""
+        snapshot, errors = await live.read_snapshot(self._client, key, body), []
+        repairs = repairs_for(resource_of(body), snapshot)
+        for repair in repairs:
+            log.info("%s: %s", key, repair.what)
+            try:
+                await repair.carry_out(self._client)
+            except ApiError as error:
+                # Planning on half of the records would take the other half for lost.
+                if error.is_transient or error.reason == "Conflict":
+                    raise
+                errors.append(error)
+        return await live.read_snapshot(self._client, key, body) if repairs else snapshot, errors
 
     async def _apply(self, key: Key, world: World, snapshot: Snapshot, decided: Plan) -> list[ApiError]:
         errors = []
@@ -143,7 +176,7 @@ class Reconciler:
         stalled = previous.condition(ConditionType.STALLED)
         reason, message = f"Write{error.reason}", f"The API server refused a change: {error}"
         if error.reason == "AlreadyExists":
-            reason, message = "NameTaken", f"{error}, and the operator adopts nothing: delete or rename it."
+            reason, message = "NameTaken", f"{error}, and the operator did not make it: delete or rename it."
         has_lasted = time.monotonic() > self._memories[key].failing_since + _PATIENCE_WITH_ERRORS_SECONDS
         if error.reason != "Conflict" and (has_lasted or (stalled and stalled.reason == reason)):
             return replace(decided, status=stalled_by(decided.status, previous, reason, message, world.now))
@@ -155,7 +188,8 @@ class Reconciler:
         self._metrics.reconciled(key, decided.status, world)
         memory, previous, status = self._memories[key], world.resource.status, decided.status
         poll = _STALLED_POLL_SECONDS if status.holds(ConditionType.STALLED) else _POLL_SECONDS
-        pause: float = _RESYNC_SECONDS if decided.settled and not decided.actions else poll
+        pause: float = _RESYNC_SECONDS if decided.settled and memory.settled else poll
+        memory.watches = decided.watches
         if decided.wake_at:
             pause = min(pause, (decided.wake_at - world.now).total_seconds())
         if status == previous:
@@ -163,12 +197,17 @@ class Reconciler:
         wait = memory.status_written + FIGURES_SECONDS - time.monotonic()
         if wait > 0 and not _is_transition(previous, status):
             return min(pause, wait)
-        await self._client.replace_status(kinds.RESOURCE, body | {"status": status.to_json()})
+        await announce(self._client, body, status)
         memory.status_written = time.monotonic()
-        for event in transitions(previous, status):
-            log.log(logging.WARNING if event.warning else logging.INFO, "%s: %s: %s", key, event.reason, event.message)
-            await self._client.create(kinds.EVENT, objects.event(world.resource, event, datetime.now(UTC)))
         return pause
+
+    async def _stall(self, key: Key, body: Json, reason: str, message: str) -> None:
+        previous = status_of(body)
+        current = previous.replace(observed_generation=body["metadata"]["generation"])
+        status = stalled_by(current, previous, reason, message, datetime.now(UTC))
+        self._metrics.reconciled(key, status, None)
+        if status != previous:
+            await announce(self._client, body, status)
 
     def _world(self, key: Key, body: Json, snapshot: Snapshot, details: Details) -> World:
         readings = self._scrapers.readings(key)

@@ -10,7 +10,14 @@ from dflash_operator.engines.base import InferenceEngine, Launch
 from dflash_operator.engines.registry import ENGINES
 from dflash_operator.kube.manifests import pods
 from dflash_operator.kube.manifests.merging import merged
-from dflash_operator.kube.manifests.metadata import NODE_ANNOTATION, PORT_NAME, labels, metadata, revision_name
+from dflash_operator.kube.manifests.metadata import (
+    GENERATION_ANNOTATION,
+    NODE_ANNOTATION,
+    PORT_NAME,
+    labels,
+    metadata,
+    revision_name,
+)
 from dflash_operator.rollout.revision import Record, Revision
 from dflash_operator.rollout.world import Resource
 
@@ -49,9 +56,10 @@ def pod_template(resource: Resource, record: Record) -> Json:
 def replica_set(resource: Resource, revision: Revision, replicas: int, serving: bool, node: str | None) -> Json:
     """The serving label is not in the selector, so it can be given to pods that are running."""
     template, name = revision.pod_template, revision_name(resource, revision.id)
+    annotations = {NODE_ANNOTATION: node, GENERATION_ANNOTATION: "1"}
     serving_label = {"labels": {names.SERVING_LABEL: "true"} if serving else {}}
     return {
-        "metadata": metadata(resource, name, _COMPONENT, revision_id=revision.id, annotations={NODE_ANNOTATION: node}),
+        "metadata": metadata(resource, name, _COMPONENT, revision_id=revision.id, annotations=annotations),
         "spec": {
             "replicas": replicas,
             "selector": {"matchLabels": labels(resource, _COMPONENT) | {names.REVISION_LABEL: revision.id}},

@@ -7,6 +7,8 @@ from dflash_operator.rollout.world import Resource
 NODE_ANNOTATION = f"{names.GROUP}/node"
 VOLUME_ANNOTATION = f"{names.GROUP}/volume"
 PROMISE_ANNOTATION = f"{names.GROUP}/engine-requests"
+GENERATION_ANNOTATION = f"{names.GROUP}/generation"
+"""On a ReplicaSet: the generation that the operator's last write gave it."""
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 PORT_NAME = "http"
 

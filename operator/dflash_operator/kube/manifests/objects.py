@@ -1,5 +1,6 @@
 """The revision record, the claim, the Service, the disruption budget and Events."""
 
+import re
 from datetime import datetime
 
 from dflash_operator.api import names
@@ -10,7 +11,6 @@ from dflash_operator.kube.manifests.metadata import (
     metadata,
     owned_by,
     present,
-    reference,
     revision_name,
     serving_selector,
 )
@@ -75,14 +75,17 @@ def disruption_budget(resource: Resource) -> Json:
     }
 
 
-def event(resource: Resource, what: Event, now: datetime) -> Json:
+def event(resource: Json, number: int, what: Event, now: datetime) -> Json:
+    """The resource's version and the Event's number in the transition name it, so telling it twice fails."""
+    subject = {field: resource["metadata"][field] for field in ("namespace", "name", "uid")}
+    name = f"{subject['name']}.{resource['metadata']['resourceVersion']:0>12}.{number}.{what.reason.lower()}"
     message, time = what.message.encode(), now.strftime("%Y-%m-%dT%H:%M:%SZ")
     if len(message) > _MOST_EVENT_BYTES:
         message = message[: _MOST_EVENT_BYTES - 3] + b"..."
     return {
-        # Timestamps have whole seconds, so the name keeps the order.
-        "metadata": {"name": f"{resource.name}.{int(now.timestamp() * 1e6):x}", "namespace": resource.namespace},
-        "involvedObject": reference(resource) | {"namespace": resource.namespace},
+        # Timestamps have whole seconds, so the name also keeps the order.
+        "metadata": {"name": re.sub("[^a-z0-9.-]", "", name)[:253].rstrip(".-"), "namespace": subject["namespace"]},
+        "involvedObject": {"apiVersion": names.API_VERSION, "kind": names.KIND} | subject,
         "type": "Warning" if what.warning else "Normal",
         "reason": what.reason,
         "message": message.decode(errors="ignore"),

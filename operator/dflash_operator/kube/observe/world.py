@@ -45,7 +45,7 @@ def world_of(
     now: datetime,
 ) -> World:
     resource, sets = resource_of(body), snapshot.owned(kinds.REPLICA_SET)
-    pods = [pod for each in sets for pod in snapshot.owned(kinds.POD, by=each) if not has_ended(pod)]
+    pods = [pod for each in sets for pod in snapshot.owned(kinds.POD, by=each) if _counts(pod)]
     replica_sets = [_replica_set(each, snapshot.owned(kinds.POD, by=each), now) for each in sets]
     jobs = [job_of(job, snapshot.owned(kinds.POD, by=job), details) for job in snapshot.owned(kinds.JOB)]
     claims = snapshot.users_claims | {n: c for n, c in snapshot.children[kinds.CLAIM].items() if _may_use(c, body)}
@@ -124,6 +124,11 @@ def _replica_set(body: Json, pods: list[Json], now: datetime) -> ReplicaSet:
         obstacle=obstacle,
         version=metadata["resourceVersion"],
     )
+
+
+def _counts(pod: Json) -> bool:
+    """One whose revision label was removed is about to be let go by its ReplicaSet."""
+    return not has_ended(pod) and names.REVISION_LABEL in pod["metadata"]["labels"]
 
 
 def _may_use(claim: Json, resource: Json) -> bool:

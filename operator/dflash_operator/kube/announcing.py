@@ -1,0 +1,29 @@
+"""Writes a status, and an Event for each of its transitions."""
+
+import logging
+from datetime import UTC, datetime
+
+from dflash_operator.api.model import Json
+from dflash_operator.api.status import Status
+from dflash_operator.kube import kinds
+from dflash_operator.kube.client import ApiError, Client
+from dflash_operator.kube.manifests import objects
+from dflash_operator.kube.observe.world import status_of
+from dflash_operator.rollout.events import transitions
+
+log = logging.getLogger(__name__)
+
+
+async def announce(client: Client, body: Json, status: Status) -> None:
+    """Events go first: once the status is written, nothing shows that they were still due."""
+    subject = "{namespace}/{name}".format_map(body["metadata"])
+    for number, event in enumerate(transitions(status_of(body), status)):
+        try:
+            await client.create(kinds.EVENT, objects.event(body, number, event, datetime.now(UTC)))
+        except ApiError as error:
+            if error.reason == "AlreadyExists":
+                continue
+            # A quota on Events must not keep the status from telling.
+            log.warning("%s: cannot record an Event: %s", subject, error)
+        log.log(logging.WARNING if event.warning else logging.INFO, "%s: %s: %s", subject, event.reason, event.message)
+    await client.replace_status(kinds.RESOURCE, body | {"status": status.to_json()})
