@@ -3,10 +3,10 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 WITH_PYTORCH := .venv/.with-pytorch
 
-.PHONY: help demo test e2e lint format generate
+.PHONY: help demo test e2e lint format generate images engine-image test-images
 
 help: ## List the commands
-	@sed -n 's/^\([a-z0-9]*\):.*## /make \1\t/p' Makefile
+	@sed -n 's/^\([a-z0-9-]*\):.*## /make \1\t/p' Makefile
 
 demo: ## Play the founding incident on real vLLM; KEEP=1 leaves the cluster up
 	@$(PYTHON) -m tests.demo.platform_check
@@ -18,6 +18,15 @@ test: $(INSTALLED) ## Unit tests, and the operator on a real control plane
 
 e2e: $(WITH_PYTORCH) ## Tests on real vLLM, the real hub and a real Prometheus
 	$(BIN)/pytest tests/e2e $(ARGS)
+
+test-images: $(INSTALLED) ## Build the images with buildah and run them; needs root on Debian
+	$(BIN)/pytest tests/images $(ARGS)
+
+images: ## Build the operator's image; IMAGE names it
+	@images/build.sh operator
+
+engine-image: ## Build an engine's image with a patch, from BASE, PATCHES and IMAGE
+	@images/build.sh engine
 
 lint: $(WITH_PYTORCH) ## ruff, mypy and import-linter
 	$(BIN)/ruff check

@@ -1,0 +1,69 @@
+import json
+import tomllib
+
+import pytest
+
+from tests.harness.chart import render
+from tests.images.conftest import ROOT
+from tests.standins.repos import write_drafter, write_target
+
+VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+IMAGE = f"dflash-operator:{VERSION}"
+PASSWORD = "password-of-the-mirror"
+SHARED_FOLDERS = ("/tmp", "/var/tmp", "/run/lock")
+
+
+@pytest.fixture(scope="module")
+def container(buildah, base, tmp_path_factory):
+    pip_conf = tmp_path_factory.mktemp("pip") / "pip.conf"
+    pip_conf.write_text(f"# {PASSWORD}\n")
+    built = buildah.make("images", BASE=base, PIP_CONF=pip_conf)
+    assert built.returncode == 0, built.stdout + built.stderr
+    return buildah("from", "--pull-never", f"localhost/{IMAGE}")
+
+
+@pytest.fixture
+def run(buildah, container, tmp_path):
+    """As the image's user. buildah has no read-only root, so the folders that anyone may write are covered."""
+    (tmp_path / "empty").mkdir()
+    covers = [f"--volume={tmp_path / 'empty'}:{folder}:ro" for folder in SHARED_FOLDERS]
+    return lambda *command, volumes=(): buildah("run", *covers, *volumes, container, "--", *command)
+
+
+def test_it_is_what_the_chart_runs(buildah, container):
+    config = json.loads(buildah("inspect", container))["OCIv1"]["config"]
+    [pod] = [each["spec"]["template"]["spec"] for each in render({}) if each["kind"] == "Deployment"]
+    assert pod["containers"][0]["image"] == IMAGE
+    assert config["Entrypoint"] == pod["containers"][0]["command"] == ["dflashctl"]
+    assert config["User"] == "{runAsUser}:{runAsGroup}".format_map(pod["securityContext"])
+
+
+def test_its_user_can_write_nowhere(run):
+    assert run("id", "-u") == "65532"
+    search = "find / -xdev -writable ! -type l ! -path '/dev*' ! -path '/proc*' 2>/dev/null; true"
+    assert run("sh", "-c", search) == ""
+
+
+def test_the_operator_loads_and_nothing_heavy_or_secret_came_along(run):
+    assert run("dflashctl", "--version") == f"dflashctl {VERSION}"
+    program = (
+        "import importlib.metadata as m, dflash_operator.kube.operator, dflash_operator.cli.plugin.commands;"
+        "print(*(each.name.lower() for each in m.distributions()))"
+    )
+    installed = set(run("python3", "-c", program).split())
+    assert "kopf" in installed
+    assert not installed & {"torch", "transformers", "vllm", "pip", "pytest"}
+    assert run("sh", "-c", f"grep -rsl {PASSWORD} /etc /run; ls -d /source 2>/dev/null; true") == ""
+
+
+def test_the_jobs_commands_run(run, tmp_path):
+    write_target(tmp_path / "models" / "target")
+    write_drafter(tmp_path / "models" / "drafter")
+    (store := tmp_path / "store").mkdir()
+    store.chmod(0o777)
+    volumes = (f"--volume={tmp_path / 'models'}:/models:ro", f"--volume={store}:/store")
+    pair = ("--target=/models/target", "--drafter=/models/drafter", "-o", "json")
+    assert json.loads(run("dflashctl", "check", *pair, volumes=volumes))["numSpeculativeTokens"] == 7
+    fetched = json.loads(run("dflashctl", "fetch", "--store=/store", *pair, volumes=volumes))
+    assert (tmp_path / fetched["drafter"].lstrip("/") / "config.json").is_file()
+    assert len(json.loads(run("dflashctl", "trial", "--list-prompts"))) > 3
