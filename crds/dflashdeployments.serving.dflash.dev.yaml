@@ -144,7 +144,7 @@ spec:
                   rule: '!has(self.revision) || !has(self.uri) || self.uri.matches(r''^((?:hf://([A-Za-z0-9_][-A-Za-z0-9_.]*(?:/[A-Za-z0-9_][-A-Za-z0-9_.]*)?)|([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*))/?|https://(?:www[.])?(?:huggingface[.]co|hf[.]co)/([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*)/?(?:[?#].*)?)$'')'
                 - rule: has(self.uri)
                   message: 'uri is missing: write uri: hf://org/repo'
-                description: The DFlash drafter that proposes tokens for the target.
+                description: The DFlash or EAGLE3 drafter that proposes tokens for the target.
               hfTokenSecretRef:
                 properties:
                   name:
@@ -190,24 +190,73 @@ spec:
                   method:
                     enum:
                     - dflash
+                    - eagle3
                     - mtp
                     - ngram
                     - none
                     type: string
-                    description: dflash, mtp, ngram or none. By default dflash with a drafter, and none without.
+                    description: dflash, eagle3, mtp, ngram or none. By default the one that the drafter was made for, and
+                      none without one.
                   numSpeculativeTokens:
                     type: integer
                     x-kubernetes-validations:
                     - message: 'write 1 or more; to turn speculation off, write method: none'
                       rule: self >= 1
-                    description: Tokens proposed at each step. By default the drafter's block size less one, 3 for mtp and
-                      4 for ngram.
+                    description: Tokens proposed at each step. By default the block size less one for dflash, 3 for eagle3
+                      and mtp, and 4 for ngram.
+                  extraOptions:
+                    properties:
+                      method:
+                        description: 'Refused: use speculation.method.'
+                        x-kubernetes-int-or-string: true
+                      algorithm:
+                        description: 'Refused: use speculation.method.'
+                        x-kubernetes-int-or-string: true
+                      model:
+                        description: 'Refused: use drafter.uri.'
+                        x-kubernetes-int-or-string: true
+                      draft_model:
+                        description: 'Refused: use drafter.uri.'
+                        x-kubernetes-int-or-string: true
+                      draft_model_path:
+                        description: 'Refused: use drafter.uri.'
+                        x-kubernetes-int-or-string: true
+                      num_speculative_tokens:
+                        description: 'Refused: use speculation.numSpeculativeTokens.'
+                        x-kubernetes-int-or-string: true
+                      num_draft_tokens:
+                        description: 'Refused: use speculation.numSpeculativeTokens.'
+                        x-kubernetes-int-or-string: true
+                      num_steps:
+                        description: 'Refused: use speculation.numSpeculativeTokens.'
+                        x-kubernetes-int-or-string: true
+                      eagle_topk:
+                        description: 'Refused: use speculation.numSpeculativeTokens.'
+                        x-kubernetes-int-or-string: true
+                      dflash_block_size:
+                        description: 'Refused: use speculation.numSpeculativeTokens.'
+                        x-kubernetes-int-or-string: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: 'the operator owns method, algorithm: use speculation.method'
+                      rule: '!has(self.method) && !has(self.algorithm)'
+                    - message: 'the operator owns model, draft_model, draft_model_path: use drafter.uri'
+                      rule: '!has(self.model) && !has(self.draft_model) && !has(self.draft_model_path)'
+                    - message: 'the operator owns num_speculative_tokens, num_draft_tokens, num_steps, eagle_topk, dflash_block_size:
+                        use speculation.numSpeculativeTokens'
+                      rule: '!has(self.num_speculative_tokens) && !has(self.num_draft_tokens) && !has(self.num_steps) && !has(self.eagle_topk)
+                        && !has(self.dflash_block_size)'
+                    description: 'More speculative options, such as those of a patched image: keys of vLLM''s --speculative-config,
+                      or SGLang''s --speculative-KEY arguments. Those that the operator owns are refused, and fallbacks get
+                      none.'
                   fallbacks:
                     items:
                       properties:
                         method:
-                          description: Required. mtp, ngram or none.
+                          description: Required. eagle3, mtp, ngram or none.
                           enum:
+                          - eagle3
                           - mtp
                           - ngram
                           - none
@@ -217,13 +266,49 @@ spec:
                           x-kubernetes-validations:
                           - message: 'write 1 or more; to turn speculation off, write method: none'
                             rule: self >= 1
-                          description: Tokens proposed at each step. By default 3 for mtp and 4 for ngram.
+                          description: Tokens proposed at each step. By default 3 for eagle3 and mtp, and 4 for ngram.
+                        drafter:
+                          properties:
+                            uri:
+                              description: Required. hf://org/repo or pvc://claim/path. Also org/repo or a huggingface.co
+                                page URL, and @rev or :rev at the end.
+                              maxLength: 1024
+                              type: string
+                              x-kubernetes-validations:
+                              - message: 'remove ''..'' from the path: write the folder''s own path'
+                                rule: '!self.matches(r''(^|/)[.][.](/|$)'')'
+                              - message: write hf://org/repo, optionally with @revision, or pvc://claim/path
+                                rule: self.matches(r'^((?:hf://([A-Za-z0-9_][-A-Za-z0-9_.]*(?:/[A-Za-z0-9_][-A-Za-z0-9_.]*)?)|([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*))/?(?:[@:]([A-Za-z0-9_][-A-Za-z0-9_./+]*))?|https://(?:www[.])?(?:huggingface[.]co|hf[.]co)/([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*)(?:[@:]([A-Za-z0-9_][-A-Za-z0-9_./+]*)|/(?:tree|commit)/([A-Za-z0-9_][-A-Za-z0-9_.+%]*))?/?(?:[?#].*)?|pvc://([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)(/.*)?)$')
+                            revision:
+                              maxLength: 255
+                              type: string
+                              x-kubernetes-validations:
+                              - message: 'remove ''..'' from the path: write the folder''s own path'
+                                rule: '!self.matches(r''(^|/)[.][.](/|$)'')'
+                              - message: write a branch, a tag or a commit
+                                rule: self.matches(r'^([A-Za-z0-9_][-A-Za-z0-9_./+]*)$')
+                              description: 'Branch, tag or commit; main by default. Resolved once: an edit elsewhere in the
+                                spec keeps the commit.'
+                          type: object
+                          x-kubernetes-validations:
+                          - message: 'remove revision: the uri already names one, or is a pvc:// folder, which has none'
+                            rule: '!has(self.revision) || !has(self.uri) || self.uri.matches(r''^((?:hf://([A-Za-z0-9_][-A-Za-z0-9_.]*(?:/[A-Za-z0-9_][-A-Za-z0-9_.]*)?)|([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*))/?|https://(?:www[.])?(?:huggingface[.]co|hf[.]co)/([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*)/?(?:[?#].*)?)$'')'
+                          - rule: has(self.uri)
+                            message: 'uri is missing: write uri: hf://org/repo'
+                          description: The drafter of an eagle3 fallback. It is checked and fetched with each revision, so
+                            a change makes a new one.
                       type: object
                       x-kubernetes-validations:
+                      - message: 'a fallback has a drafter if its method is eagle3, and only then: write {method: eagle3,
+                          drafter: {uri: hf://org/repo}}'
+                        rule: '!has(self.method) || has(self.drafter) == (self.method == ''eagle3'')'
                       - rule: has(self.method)
                         message: 'method is missing: write method: none'
                     maxItems: 8
                     type: array
+                    x-kubernetes-validations:
+                    - message: keep one eagle3 fallback
+                      rule: self.filter(each, has(each.drafter)).size() <= 1
                     description: What to serve, in order, when no drafter is good. One that preflight refuses is skipped,
                       and the last is never stopped. By default mtp, then none.
                 type: object
@@ -250,6 +335,29 @@ spec:
                     - message: write a version such as "0.35.0"
                       rule: self.matches(r'^(v?[0-9]+([.][0-9]+)+\S*)$')
                     description: The engine's version, for an image whose tag does not tell it.
+                  abilities:
+                    items:
+                      enum:
+                      - DFlash
+                      - DFlash2
+                      - SpeculatorsDFlash
+                      - SpeculatorsDFlash2
+                      - SpeculatorsEagle3
+                      - PrefixedTensors
+                      - SlidingLayers
+                      - MixedLayers
+                      - ExactLayerIds
+                      - LastLayerOfQwen35
+                      - RequestsPastTheDrafter
+                      - QuantizedDrafters
+                      - DFlash2InFloat16
+                      - DraftsOutsideTheBatch
+                      - DraftCounters
+                      type: string
+                    maxItems: 32
+                    type: array
+                    description: What a patched image can do that its version cannot, such as MixedLayers. Preflight takes
+                      your word for it; the trial and the guard do not.
                   apiKeySecretRef:
                     properties:
                       name:
@@ -296,22 +404,26 @@ spec:
                       maxLength: 4096
                       type: string
                       x-kubernetes-validations:
-                      - message: 'the operator owns --model: use target.uri'
-                        rule: '!self.matches(r''^(--model)($|[=. ])'')'
+                      - message: 'the operator owns --model, --model-path: use target.uri'
+                        rule: '!self.matches(r''^(--model|--model[-_]path)($|[=. ])'')'
                       - message: 'the operator owns --served-model-name: use servedModelNames'
                         rule: '!self.matches(r''^(--served[-_]model[-_]name)($|[=. ])'')'
                       - message: 'the operator owns --speculative-config, -sc, --spec-method, --spec-model, --spec-tokens:
                           use drafter and speculation'
                         rule: '!self.matches(r''^(--speculative[-_]config|-sc|--spec[-_]method|--spec[-_]model|--spec[-_]tokens)($|[=.
                           ])'')'
-                      - message: 'the operator owns --tensor-parallel-size, -tp: use engine.tensorParallelSize'
-                        rule: '!self.matches(r''^(--tensor[-_]parallel[-_]size|-tp)($|[=. ])'')'
-                      - message: 'the operator owns --max-model-len: use engine.maxModelLen'
-                        rule: '!self.matches(r''^(--max[-_]model[-_]len)($|[=. ])'')'
-                      - message: 'the operator owns --max-num-seqs: use engine.maxNumSeqs'
-                        rule: '!self.matches(r''^(--max[-_]num[-_]seqs)($|[=. ])'')'
+                      - message: 'the operator owns --speculative-*: use drafter, speculation and speculation.extraOptions'
+                        rule: '!self.matches(r''^(--speculative[-_][abd-z][-_a-z0-9]*)($|[=. ])'')'
+                      - message: 'the operator owns --tensor-parallel-size, -tp, --tp-size, --tp: use engine.tensorParallelSize'
+                        rule: '!self.matches(r''^(--tensor[-_]parallel[-_]size|-tp|--tp[-_]size|--tp)($|[=. ])'')'
+                      - message: 'the operator owns --max-model-len, --context-length: use engine.maxModelLen'
+                        rule: '!self.matches(r''^(--max[-_]model[-_]len|--context[-_]length)($|[=. ])'')'
+                      - message: 'the operator owns --max-num-seqs, --max-running-requests: use engine.maxNumSeqs'
+                        rule: '!self.matches(r''^(--max[-_]num[-_]seqs|--max[-_]running[-_]requests)($|[=. ])'')'
                       - message: 'the operator owns --api-key: use engine.apiKeySecretRef'
                         rule: '!self.matches(r''^(--api[-_]key)($|[=. ])'')'
+                      - message: 'the operator owns --admin-api-key: set SGLANG_ADMIN_API_KEY from a Secret in engine.env'
+                        rule: '!self.matches(r''^(--admin[-_]api[-_]key)($|[=. ])'')'
                       - message: 'the operator owns --hf-token: use hfTokenSecretRef'
                         rule: '!self.matches(r''^(--hf[-_]token)($|[=. ])'')'
                       - message: 'the operator owns --host, --port, --uds: remove it, the Service and the probes depend on
@@ -811,9 +923,10 @@ spec:
                 description: Merged over the engine pod. It cannot set the operator's labels, the command or the store's mounts.
             type: object
             x-kubernetes-validations:
-            - message: 'method dflash needs a drafter: write drafter: {uri: hf://org/repo}, or speculation.method: none'
-              rule: has(self.drafter) || !has(self.speculation) || !has(self.speculation.method) || self.speculation.method
-                != 'dflash'
+            - message: 'methods dflash and eagle3 need a drafter: write drafter: {uri: hf://org/repo}, or speculation.method:
+                none'
+              rule: has(self.drafter) || !has(self.speculation) || !has(self.speculation.method) || !(self.speculation.method
+                in ['dflash', 'eagle3'])
             - rule: has(self.target)
               message: 'target is missing: write target: {uri: hf://org/repo}'
             description: What to serve. The operator never writes it.

@@ -1,10 +1,15 @@
 """Specs that must be refused, each with what the message must say. The API server and the models are held to both."""
 
 TARGET = {"target": {"uri": "hf://org/repo"}}
+EAGLE3 = {"method": "eagle3", "drafter": {"uri": "hf://org/eagle3"}}
 
 
 def with_target(**fields):
     return TARGET | fields
+
+
+def falling_back(*fallbacks):
+    return with_target(speculation={"fallbacks": list(fallbacks)})
 
 
 def container(**fields):
@@ -23,6 +28,15 @@ INVALID = {
     "a claim and a host path": (with_target(storage={"claimName": "c", "hostPath": "/m"}), "keep one kind of storage"),
     "a size with no unit": (with_target(storage={"size": 200}), "such as 200Gi"),
     "dflash with no drafter": (with_target(speculation={"method": "dflash"}), "write drafter: {uri: hf://org/repo}"),
+    "eagle3 with no drafter": (with_target(speculation={"method": "eagle3"}), "write drafter: {uri: hf://org/repo}"),
+    "a fallback with no drafter": (falling_back({"method": "eagle3"}), "write {method: eagle3, drafter:"),
+    "mtp with a drafter": (falling_back(EAGLE3 | {"method": "mtp"}), "if its method is eagle3, and only then"),
+    "two eagle3 fallbacks": (falling_back(EAGLE3, EAGLE3), "keep one eagle3 fallback"),
+    "an owned option": (with_target(speculation={"extraOptions": {"method": "ddtree"}}), "use speculation.method"),
+    "an owned count": (with_target(speculation={"extraOptions": {"num_steps": 5}}), "speculation.numSpeculativeTokens"),
+    "an option as an argument": (with_target(engine={"extraArgs": ["--speculative-adaptive"]}), "extraOptions"),
+    "SGLang's short flag": (with_target(engine={"extraArgs": ["--tp", "2"]}), "engine.tensorParallelSize"),
+    "an admin's key": (with_target(engine={"extraArgs": ["--admin-api-key=k"]}), "from a Secret in engine.env"),
     "dots in a claim's path": ({"target": {"uri": "pvc://c/a/../b"}}, "remove '..'"),
     "dots in a host path": (with_target(storage={"hostPath": "/models/.."}), "remove '..'"),
     "dots in a revision": ({"target": {"uri": "org/repo", "revision": "a/../b"}}, "remove '..'"),
@@ -49,6 +63,11 @@ INVALID = {
 
 VALID = [
     TARGET,
+    falling_back(EAGLE3 | {"numSpeculativeTokens": 2}, {"method": "ngram"}),
+    with_target(
+        speculation={"method": "ngram", "extraOptions": {"budget": 32, "tree": {"shape": [1, 2]}, "on": True}},
+        engine={"name": "sglang", "abilities": ["MixedLayers"]},
+    ),
     {"target": {"uri": "https://huggingface.co/org/repo/tree/v1.0"}, "drafter": {"uri": "org/repo:refs/pr/2"}},
     {"target": {"uri": "pvc://claim/a..b/my model"}, "drafter": {"uri": "hf://org/repo", "revision": "step-100"}},
     with_target(guard={"minAcceptanceRate": 1, "minAcceptanceLength": 1, "probation": "1h30m", "patience": "0.5s"}),

@@ -53,7 +53,9 @@ class CheckReport(Model):
     method: str
     num_speculative_tokens: int | None = None
     usable_fallbacks: dict[str, int] = {"none": 0}
-    """The methods without a drafter that would pass, with their token counts: a rollback must not need the hub."""
+    """The fallbacks that would pass, with their token counts: a rollback must not need the hub."""
+    fallback_drafter: PinnedModel | None = None
+    """That of the eagle3 fallback, if it passes."""
     drafter_config: dict[str, str] = {}
     """The config as the engine will see it: JSON values by dotted key, to show what differs between revisions."""
 

@@ -11,7 +11,7 @@ from pydantic import Field, WithJsonSchema
 
 from dflash_operator.api.model import Json, Rule, UserModel
 from dflash_operator.api.names import GPU_RESOURCE
-from dflash_operator.api.owned_arguments import OWNED_ARGUMENT_RULES
+from dflash_operator.api.owned_arguments import EXTRA_OPTIONS_SCHEMA, OWNED_ARGUMENT_RULES, OWNED_OPTION_RULES
 from dflash_operator.api.pod_template import PodTemplate
 from dflash_operator.api.uri import REVISION, URI, URI_HELP, URI_THAT_TAKES_A_REVISION, Location, parse_uri
 from dflash_operator.api.values import (
@@ -26,9 +26,27 @@ from dflash_operator.api.values import (
     parse_duration,
 )
 
-Method = Literal["dflash", "mtp", "ngram", "none"]
-FallbackMethod = Literal["mtp", "ngram", "none"]
+Method = Literal["dflash", "eagle3", "mtp", "ngram", "none"]
+FallbackMethod = Literal["eagle3", "mtp", "ngram", "none"]
+METHODS_WITH_A_DRAFTER = ("dflash", "eagle3")
 EngineName = Literal["vllm", "sglang"]
+AbilityName = Literal[
+    "DFlash",
+    "DFlash2",
+    "SpeculatorsDFlash",
+    "SpeculatorsDFlash2",
+    "SpeculatorsEagle3",
+    "PrefixedTensors",
+    "SlidingLayers",
+    "MixedLayers",
+    "ExactLayerIds",
+    "LastLayerOfQwen35",
+    "RequestsPastTheDrafter",
+    "QuantizedDrafters",
+    "DFlash2InFloat16",
+    "DraftsOutsideTheBatch",
+    "DraftCounters",
+]
 Strategy = Literal["Auto", "Surge", "Replace"]
 
 _Uri = Annotated[str, Field(max_length=1024), NO_PARENT_FOLDER, matching(URI, URI_HELP)]
@@ -36,6 +54,7 @@ _Revision = Annotated[
     str, Field(max_length=255), NO_PARENT_FOLDER, matching(REVISION, "write a branch, a tag or a commit")
 ]
 _FreeObject = Annotated[Json, WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})]
+_ExtraOptions = Annotated[Json, WithJsonSchema(EXTRA_OPTIONS_SCHEMA), *OWNED_OPTION_RULES]
 _ModelName = Annotated[
     str, Field(max_length=255), matching(r"[^-\s][^\n]*", "write a name that does not start with '-' or a space")
 ]
@@ -101,19 +120,49 @@ class Drafter(ModelSource):
 
 class Fallback(UserModel):
     method: FallbackMethod = Field(examples=["none"])
-    """mtp, ngram or none."""
+    """eagle3, mtp, ngram or none."""
     num_speculative_tokens: _TokenCount | None = None
-    """Tokens proposed at each step. By default 3 for mtp and 4 for ngram."""
+    """Tokens proposed at each step. By default 3 for eagle3 and mtp, and 4 for ngram."""
+    drafter: ModelSource | None = None
+    """The drafter of an eagle3 fallback. It is checked and fetched with each revision, so a change makes a new one."""
+
+    rules = (
+        Rule(
+            "a fallback has a drafter if its method is eagle3, and only then: write {method: eagle3, drafter: {uri:"
+            " hf://org/repo}}",
+            "!has(self.method) || has(self.drafter) == (self.method == 'eagle3')",
+            lambda fallback: (fallback.drafter is not None) == (fallback.method == "eagle3"),
+        ),
+    )
+
+
+_Fallbacks = Annotated[
+    list[Fallback],
+    Field(max_length=8),
+    Rule(
+        "keep one eagle3 fallback",
+        "self.filter(each, has(each.drafter)).size() <= 1",
+        lambda fallbacks: sum(each.drafter is not None for each in fallbacks) <= 1,
+    ),
+]
 
 
 class Speculation(UserModel):
     method: Method | None = None
-    """dflash, mtp, ngram or none. By default dflash with a drafter, and none without."""
+    """dflash, eagle3, mtp, ngram or none. By default the one that the drafter was made for, and none without one."""
     num_speculative_tokens: _TokenCount | None = None
-    """Tokens proposed at each step. By default the drafter's block size less one, 3 for mtp and 4 for ngram."""
-    fallbacks: Annotated[list[Fallback], Field(max_length=8)] | None = None
+    """Tokens proposed at each step. By default the block size less one for dflash, 3 for eagle3 and mtp, and 4 for
+    ngram."""
+    extra_options: _ExtraOptions | None = None
+    """More speculative options, such as those of a patched image: keys of vLLM's --speculative-config, or SGLang's
+    --speculative-KEY arguments. Those that the operator owns are refused, and fallbacks get none."""
+    fallbacks: _Fallbacks | None = None
     """What to serve, in order, when no drafter is good. One that preflight refuses is skipped, and the last is never
     stopped. By default mtp, then none."""
+
+    @property
+    def fallback_drafter(self) -> ModelSource | None:
+        return next((each.drafter for each in self.fallbacks or () if each.drafter), None)
 
 
 class EnvSource(UserModel):
@@ -167,6 +216,9 @@ class Engine(UserModel):
         | None
     ) = None
     """The engine's version, for an image whose tag does not tell it."""
+    abilities: Annotated[list[AbilityName], Field(max_length=32)] | None = None
+    """What a patched image can do that its version cannot, such as MixedLayers. Preflight takes your word for it; the
+    trial and the guard do not."""
     api_key_secret_ref: KeyRef | None = None
     """The Secret with the key that clients must send."""
     max_model_len: _Positive | None = None
@@ -289,7 +341,7 @@ class Spec(UserModel):
     target: ModelSource = Field(examples=["{uri: hf://org/repo}"])
     """The model that answers."""
     drafter: Drafter | None = None
-    """The DFlash drafter that proposes tokens for the target."""
+    """The DFlash or EAGLE3 drafter that proposes tokens for the target."""
     hf_token_secret_ref: KeyRef | None = None
     """The Secret with a Hugging Face token, for gated and private repos. The engine never gets it."""
     served_model_names: Annotated[list[_ModelName], Field(max_length=16)] | None = None
@@ -317,9 +369,10 @@ class Spec(UserModel):
 
     rules = (
         Rule(
-            "method dflash needs a drafter: write drafter: {uri: hf://org/repo}, or speculation.method: none",
+            "methods dflash and eagle3 need a drafter: write drafter: {uri: hf://org/repo}, or speculation.method:"
+            " none",
             "has(self.drafter) || !has(self.speculation) || !has(self.speculation.method)"
-            " || self.speculation.method != 'dflash'",
-            lambda spec: spec.drafter is not None or spec.speculation.method != "dflash",
+            f" || !(self.speculation.method in {list(METHODS_WITH_A_DRAFTER)})",
+            lambda spec: spec.drafter is not None or spec.speculation.method not in METHODS_WITH_A_DRAFTER,
         ),
     )

@@ -62,7 +62,10 @@ def read_facts(options: argparse.Namespace, request: Request) -> Facts:
     if request.drafter and request.setup.uses_drafter:
         source = open_source(request.drafter, options.drafter_commit, options.claims_dir)
         drafter = read_repo(source, with_tokenizer=False)
-    return Facts(request.setup, target, drafter)
+    spare = None
+    if request.fallback_drafter:
+        spare = read_repo(open_source(request.fallback_drafter, None, options.claims_dir), with_tokenizer=False)
+    return Facts(request.setup, target, drafter, spare)
 
 
 def _check(options: argparse.Namespace, request: Request) -> CheckReport:

@@ -178,7 +178,11 @@ def _without_nulls(value: Any) -> Any:
     """The API server drops a field with nothing under it, except in a merge patch, where null has a meaning."""
     if not isinstance(value, dict):
         return value
-    return {k: v if k == "configOverrides" else _without_nulls(v) for k, v in value.items() if v is not None}
+    return {
+        k: v if k in ("configOverrides", "extraOptions") else _without_nulls(v)
+        for k, v in value.items()
+        if v is not None
+    }
 
 
 def _problem(details: ErrorDetails) -> str:

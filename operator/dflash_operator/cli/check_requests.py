@@ -4,7 +4,7 @@ import argparse
 from dataclasses import dataclass
 
 from dflash_operator.api.spec import Spec
-from dflash_operator.engines.profile import Release, parse_release, release_of_image
+from dflash_operator.engines.profile import Ability, Release, parse_release, release_of_image
 from dflash_operator.engines.registry import DEFAULT_ENGINE, PROFILES
 from dflash_operator.models.addresses import Address, parse_address
 from dflash_operator.models.faults import InputError
@@ -22,6 +22,7 @@ _FLAGS_ALONE = (
     "num_speculative_tokens",
     "engine",
     "engine_arg",
+    "engine_ability",
     "tensor_parallel_size",
     "max_model_len",
     "max_num_seqs",
@@ -34,6 +35,7 @@ class Request:
     target: Address
     drafter: Address | None
     setup: Setup
+    fallback_drafter: Address | None = None
 
 
 def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,6 +44,13 @@ def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
     serving.add_argument("--num-speculative-tokens", type=_positive, metavar="K", help="default: from the block size")
     serving.add_argument("--engine", choices=tuple(PROFILES), help=f"default: {DEFAULT_ENGINE}")
     serving.add_argument("--engine-arg", action="append", metavar="ARG", help="as in --engine-arg=--dtype=float16")
+    serving.add_argument(
+        "--engine-ability",
+        action="append",
+        choices=[each.value for each in Ability],
+        metavar="NAME",
+        help="what a patched image can do that its version cannot, such as MixedLayers",
+    )
     serving.add_argument("--tensor-parallel-size", type=_positive, metavar="N", help="default: the GPU count")
     serving.add_argument("--max-model-len", type=_positive, metavar="TOKENS", help="default: the target's context")
     serving.add_argument("--max-num-seqs", type=_positive, metavar="N", help="the most requests in one batch")
@@ -70,6 +79,8 @@ def from_flags(options: argparse.Namespace) -> Request:
         max_model_len=options.max_model_len,
         max_num_seqs=options.max_num_seqs,
         extra_args=tuple(options.engine_arg or ()),
+        abilities=frozenset(map(Ability, options.engine_ability or ())),
+        image=options.engine_image,
     )
     drafter = parse_address(options.drafter) if options.drafter else None
     return Request(None, parse_address(options.target), drafter, setup)
@@ -87,7 +98,7 @@ def from_spec(options: argparse.Namespace, spec: Spec, name: str | None = None) 
     setup = Setup(
         engine=engine.name or DEFAULT_ENGINE,
         release=release,
-        method=spec.speculation.method or ("dflash" if spec.drafter else "none"),
+        method=spec.speculation.method,
         num_speculative_tokens=spec.speculation.num_speculative_tokens,
         config_overrides=spec.drafter.config_overrides if spec.drafter else None,
         gpu_product=next(p for p in (gpu.product, options.gpu_product, DEFAULT_GPU_PRODUCT) if p is not None),
@@ -98,8 +109,19 @@ def from_spec(options: argparse.Namespace, spec: Spec, name: str | None = None) 
         max_num_seqs=engine.max_num_seqs,
         extra_args=tuple(engine.extra_args or ()),
         environment={variable.name: variable.value for variable in engine.env or ()},
+        extra_options=spec.speculation.extra_options or {},
+        abilities=frozenset(map(Ability, engine.abilities or ())),
+        served_model_names=tuple(spec.served_model_names or [spec.target.location.name]),
+        image=engine.image,
     )
-    return Request(name, spec.target.location, spec.drafter.location if spec.drafter else None, setup)
+    spare = spec.speculation.fallback_drafter
+    return Request(
+        name,
+        spec.target.location,
+        spec.drafter.location if spec.drafter else None,
+        setup,
+        spare.location if spare else None,
+    )
 
 
 def _release_of_site(options: argparse.Namespace, engine: str) -> Release | None:

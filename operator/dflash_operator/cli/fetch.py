@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from dflash_operator.api.reports import ExitStatus, FetchReport, JobMessage
 from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.cli import fetch_progress
-from dflash_operator.cli.model_arguments import add_model_arguments, run_to_an_end
+from dflash_operator.cli.model_arguments import add_model_arguments, parse_commit, run_to_an_end
 from dflash_operator.cli.reporting import add_output_arguments, leave_message
 from dflash_operator.models.addresses import open_source, parse_address
 from dflash_operator.models.faults import InputError
@@ -23,6 +23,8 @@ from dflash_operator.models.store import MODEL_FOLDER, Store
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
+    parser.add_argument("--fallback-drafter", metavar="MODEL", help="one more drafter, to fall back to")
+    parser.add_argument("--fallback-drafter-commit", type=parse_commit, metavar="COMMIT", help="pin it to this commit")
     store = parser.add_argument_group("store")
     store.add_argument("--store", type=Path, metavar="DIR", help="the store; a pvc:// target alone needs none")
     store.add_argument("--user", default="by-hand", metavar="NAME", help="whose models these are, in a shared store")
@@ -48,6 +50,8 @@ def _run(options: argparse.Namespace) -> ExitStatus:
     wanted = {"target": Wanted(parse_address(options.target), options.target_commit)}
     if options.drafter:
         wanted["drafter"] = Wanted(parse_address(options.drafter), options.drafter_commit, options.config_overrides)
+    if options.fallback_drafter:
+        wanted["fallbackDrafter"] = Wanted(parse_address(options.fallback_drafter), options.fallback_drafter_commit)
 
     fetched = {}
     if isinstance(in_place := wanted["target"].address, ClaimFolder):

@@ -25,7 +25,9 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         "--config-overrides", type=_json_object, metavar="JSON", help="a merge patch over the drafter's config.json"
     )
     for role in ("target", "drafter"):
-        group.add_argument(f"--{role}-commit", type=_commit, metavar="COMMIT", help=f"pin the {role} to this commit")
+        group.add_argument(
+            f"--{role}-commit", type=parse_commit, metavar="COMMIT", help=f"pin the {role} to this commit"
+        )
     group.add_argument("--claims-dir", type=Path, metavar="DIR", help="pvc://claim/path is read from DIR/claim/path")
 
 
@@ -51,7 +53,7 @@ def _json_object(text: str) -> Json:
         raise argparse.ArgumentTypeError(f'it {error}; write an object such as {{"block_size": 16}}') from None
 
 
-def _commit(text: str) -> str:
+def parse_commit(text: str) -> str:
     if not re.fullmatch(COMMIT, text):
         raise argparse.ArgumentTypeError("write all 40 hex digits of the commit")
     return text

@@ -3,7 +3,7 @@
 import argparse
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,8 +16,8 @@ from dflash_operator.guard.counters import Counters
 from dflash_operator.guard.evidence import Breach
 from dflash_operator.guard.history import PodHistory, rounds
 from dflash_operator.guard.replay import Replay, replay
-from dflash_operator.probe.prometheus_pods import pod_histories
-from dflash_operator.probe.prometheus_reply import UnusableReply, read_series
+from dflash_operator.probe.prometheus_pods import has_counters, pod_histories
+from dflash_operator.probe.prometheus_reply import Series, UnusableReply, read_series
 
 _MOST_LINES = 20
 
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "file", metavar="FILE", help="Prometheus's JSON reply with the engine's raw counters, or - for standard input"
     )
     add_floor_arguments(parser)
-    parser.add_argument("--engine", choices=sorted(ENGINES), default=DEFAULT_ENGINE)
+    parser.add_argument("--engine", choices=sorted(ENGINES), help="default: the one whose counters the reply has")
     parser.add_argument("-o", "--output", choices=("text", "json"), default="text", help="how to print the report")
     parser.set_defaults(termination_log=None)
 
@@ -38,7 +38,8 @@ def run(options: argparse.Namespace) -> int:
     except ValueError as error:
         return give_up(options, Fault(reason="InvalidFloor", message=str(error)), ExitStatus.WRONG_USAGE)
     try:
-        pods = pod_histories(read_series(_read(options.file)), ENGINES[options.engine].counters)
+        series = read_series(_read(options.file))
+        pods = pod_histories(series, ENGINES[options.engine or _engine_of(series)].counters)
     except UnusableReply as error:
         source = "standard input" if options.file == "-" else options.file
         fault = Fault(reason="UnusableReply", message=f"cannot replay {source}: {error}")
@@ -53,6 +54,13 @@ def _read(file: str) -> bytes:
         return sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
     except OSError as error:
         raise UnusableReply(f"{error.strerror}: give the file in which you saved Prometheus's reply") from error
+
+
+def _engine_of(series: Sequence[Series]) -> str:
+    found = [name for name, engine in ENGINES.items() if has_counters(series, engine.counters)]
+    if len(found) > 1:
+        raise UnusableReply(f"it has counters of {' and '.join(found)}: choose one with --engine")
+    return found[0] if found else DEFAULT_ENGINE
 
 
 def _period(pods: Mapping[str, PodHistory]) -> tuple[float, float]:

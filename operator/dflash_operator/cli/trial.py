@@ -15,11 +15,14 @@ from dflash_operator.api.reports import ExitStatus, Fault, JobMessage, TrialRepo
 from dflash_operator.cli.floors import add_floor_arguments, chosen_floors
 from dflash_operator.cli.reporting import add_output_arguments, give_up, leave_message
 from dflash_operator.engines.registry import DEFAULT_ENGINE, ENGINES
+from dflash_operator.guard.counters import Sample
 from dflash_operator.guard.floors import Floor
 from dflash_operator.probe.prompts import UnusablePrompts, built_in_prompts, read_prompts
+from dflash_operator.probe.scrape import scrape
 from dflash_operator.probe.trial import NoVerdict, Trial
 
 _BAR_WIDTH = 40
+_SCRAPE_TIMEOUT = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     goal.add_argument("url", nargs="?", type=_engine_url, metavar="URL", help="such as http://localhost:8000")
     goal.add_argument("--list-prompts", action="store_true", help="print the prompts as JSON and send nothing")
     parser.add_argument("--prompts", type=Path, metavar="FILE", help="one prompt a line; built-in ones by default")
-    parser.add_argument("--engine", choices=sorted(ENGINES), default=DEFAULT_ENGINE)
+    parser.add_argument("--engine", choices=sorted(ENGINES), help="default: the one whose metrics it shows")
     add_floor_arguments(parser)
     parser.add_argument(
         "--expect-speculation", action=argparse.BooleanOptionalAction, help="fail an engine that drafts nothing"
@@ -64,7 +67,7 @@ async def _hold_trial(
         trial = Trial(
             session,
             options.url,
-            ENGINES[options.engine].counters,
+            ENGINES[options.engine or await _engine_at(session, options.url)].counters,
             floors,
             expect_speculation=options.expect_speculation,
             under_traffic=options.under_traffic,
@@ -72,6 +75,14 @@ async def _hold_trial(
             say=lambda line: print(line, file=sys.stderr),
         )
         return await trial.run(prompts)
+
+
+async def _engine_at(session: aiohttp.ClientSession, url: str) -> str:
+    """What keeps it from telling is left for the trial to report."""
+    for name, engine in ENGINES.items():
+        if isinstance(await scrape(session, url, engine.counters, _SCRAPE_TIMEOUT), Sample):
+            return name
+    return DEFAULT_ENGINE
 
 
 def _engine_url(text: str) -> str:

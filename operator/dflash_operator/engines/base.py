@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from dflash_operator.api.model import Json
+from dflash_operator.api.owned_arguments import OWNED_OPTIONS
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,12 @@ class Launch:
     extra_args: tuple[str, ...] = ()
     extra_options: Json = field(default_factory=dict)
     """The user's speculative options."""
+
+    @property
+    def free_options(self) -> Json:
+        """Those that replace nothing of the operator's."""
+        return {key: value for key, value in self.extra_options.items() if key.replace("-", "_") not in OWNED_OPTIONS}
+
     host: str = "0.0.0.0"
 
 

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from enum import Enum, auto
+from dataclasses import dataclass, field
+from enum import Enum
 
 from dflash_operator.engines.base import Launch
 
@@ -11,19 +11,23 @@ Release = tuple[int, int, int]
 
 
 class Ability(Enum):
-    DFLASH = auto()
-    DFLASH2 = auto()
-    SPECULATORS_DFLASH = auto()
-    SPECULATORS_DFLASH2 = auto()
-    PREFIXED_TENSORS = auto()
-    SLIDING_LAYERS = auto()
-    MIXED_LAYERS = auto()
-    EXACT_LAYER_IDS = auto()
-    LAST_LAYER_OF_QWEN3_5 = auto()
-    REQUESTS_PAST_THE_DRAFTER = auto()
-    QUANTIZED_DRAFTERS = auto()
-    DFLASH2_IN_FLOAT16 = auto()
-    DRAFTS_OUTSIDE_THE_BATCH = auto()
+    """The values are what `engine.abilities` takes."""
+
+    DFLASH = "DFlash"
+    DFLASH2 = "DFlash2"
+    SPECULATORS_DFLASH = "SpeculatorsDFlash"
+    SPECULATORS_DFLASH2 = "SpeculatorsDFlash2"
+    SPECULATORS_EAGLE3 = "SpeculatorsEagle3"
+    PREFIXED_TENSORS = "PrefixedTensors"
+    SLIDING_LAYERS = "SlidingLayers"
+    MIXED_LAYERS = "MixedLayers"
+    EXACT_LAYER_IDS = "ExactLayerIds"
+    LAST_LAYER_OF_QWEN3_5 = "LastLayerOfQwen35"
+    REQUESTS_PAST_THE_DRAFTER = "RequestsPastTheDrafter"
+    QUANTIZED_DRAFTERS = "QuantizedDrafters"
+    DFLASH2_IN_FLOAT16 = "DFlash2InFloat16"
+    DRAFTS_OUTSIDE_THE_BATCH = "DraftsOutsideTheBatch"
+    DRAFT_COUNTERS = "DraftCounters"
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,12 @@ class EngineProfile:
     fakes_acceptance: re.Pattern[str]
     """Matches an argument or a variable's name."""
     settings: Callable[[Launch], Settings]
+    foreign_flags: Mapping[str, str | None] = field(default_factory=dict)
+    """Common arguments of other engines that stop this one, each with its own for the purpose, if it needs one."""
+    newer_runner_variable: str | None = None
+    """Set to 0, it turns off the model runner that DFlash2 and mixed layers need."""
+    reserved_in_names: str = ""
+    """Characters that a served model's name may not hold."""
 
     def can(self, ability: Ability, release: Release | None) -> bool:
         """A release that nobody told us is taken for the newest."""

@@ -8,9 +8,6 @@ from dflash_operator.engines.profile import Ability, EngineProfile, Flags, Setti
 from dflash_operator.engines.queries import Queries, Series
 
 _ALGORITHMS = {"dflash": "DFLASH", "eagle3": "EAGLE3", "mtp": "NEXTN", "ngram": "NGRAM"}
-_OWNED_OPTIONS = frozenset(
-    {"algorithm", "draft_model", "draft_model_path", "num_draft_tokens", "num_steps", "eagle_topk", "dflash_block_size"}
-)
 
 _KEY_VARIABLE = "SGLANG_API_KEY"
 # SGLang takes its key only as an argument. Added inside the process, it is in no pod spec and no list of processes.
@@ -69,10 +66,9 @@ def _speculative_arguments(launch: Launch) -> list[str]:
         return []
     tokens = launch.num_speculative_tokens
     defaults = {"ngram_max_bfs_breadth": 1} if launch.method == "ngram" else {}
-    chosen = {key.replace("-", "_"): value for key, value in launch.extra_options.items()}
     options = {
         **defaults,
-        **{key: value for key, value in chosen.items() if key not in _OWNED_OPTIONS},
+        **{key.replace("-", "_"): value for key, value in launch.free_options.items()},
         "algorithm": _ALGORITHMS[launch.method],
         "draft_model_path": launch.drafter_path,
         **({"num_steps": tokens, "eagle_topk": 1} if launch.method in ("mtp", "eagle3") else {}),
@@ -105,9 +101,26 @@ PROFILE = EngineProfile(
     oldest_known=(1, 0, 0),
     newest_known=(1, 0, 1),
     usual_memory_share=0.85,  # a guess: it derives its own from the GPU and the batch sizes
-    since={Ability.SPECULATORS_DFLASH: None, Ability.SPECULATORS_DFLASH2: None, Ability.LAST_LAYER_OF_QWEN3_5: None},
-    fakes_acceptance=re.compile("SGLANG_SIMULATE_ACC_LEN"),
+    since={
+        Ability.DRAFT_COUNTERS: (1, 0, 0),
+        Ability.SPECULATORS_DFLASH: None,
+        Ability.SPECULATORS_DFLASH2: None,
+        Ability.SPECULATORS_EAGLE3: None,
+        Ability.LAST_LAYER_OF_QWEN3_5: None,
+    },
+    fakes_acceptance=re.compile(r"SGLANG_SIMULATE_ACC_LEN|accept[-_]threshold[-_](single|acc)(?!\W+1([.]0*)?$)"),
     settings=_settings,
+    foreign_flags={
+        "--gpu-memory-utilization": "--mem-fraction-static",
+        "--max-num-batched-tokens": "--chunked-prefill-size",
+        "--no-enable-prefix-caching": "--disable-radix-cache",
+        "--enforce-eager": "--disable-cuda-graph",
+        "--hf-overrides": "--json-model-override-args",
+        "--enable-prefix-caching": None,
+        "--enable-auto-tool-choice": None,
+        "--shutdown-timeout": None,
+    },
+    reserved_in_names=":",
 )
 
 QUERIES = Queries(

@@ -13,7 +13,6 @@ _BATCHED_TOKENS = 2048
 _SEQUENCES = 256
 
 _NEEDS_SPECULATION = "--per-request-spec-decode-metrics"
-_OWNED_OPTIONS = frozenset({"method", "model", "num_speculative_tokens"})
 
 
 class Vllm:
@@ -66,9 +65,8 @@ def _speculative_config(launch: Launch) -> str | None:
     model = {"model": launch.drafter_path} if launch.drafter_path else {}
     # Left to itself, ngram drafts only after five tokens have repeated, which in a short reply is never.
     lookup = {"prompt_lookup_min": 2, "prompt_lookup_max": 4} if launch.method == "ngram" else {}
-    options = {key: value for key, value in launch.extra_options.items() if key not in _OWNED_OPTIONS}
     tokens = {"num_speculative_tokens": launch.num_speculative_tokens}
-    return json.dumps({"method": launch.method, **model, **lookup, **options, **tokens})
+    return json.dumps({"method": launch.method, **model, **lookup, **launch.free_options, **tokens})
 
 
 def _without(flag: str, arguments: Sequence[str]) -> list[str]:
@@ -118,6 +116,17 @@ PROFILE = EngineProfile(
     },
     fakes_acceptance=re.compile(r"synthetic[-_]acceptance|rejection[-_]sample[-_]method\W+synthetic"),
     settings=_settings,
+    foreign_flags={
+        "--mem-fraction-static": "--gpu-memory-utilization",
+        "--chunked-prefill-size": "--max-num-batched-tokens",
+        "--disable-radix-cache": "--no-enable-prefix-caching",
+        "--disable-cuda-graph": "--enforce-eager",
+        "--json-model-override-args": "--hf-overrides",
+        "--tokenizer-path": "--tokenizer",
+        "--pp-size": "--pipeline-parallel-size",
+        "--enable-metrics": None,
+    },
+    newer_runner_variable="VLLM_USE_V2_MODEL_RUNNER",
 )
 
 QUERIES = Queries(

@@ -38,6 +38,8 @@ class Symptoms:
     last_good: str | None = None
     config_changes: Sequence[Difference] = ()
     spec_changes: Sequence[Difference] = ()
+    recover_command: str | None = None
+    """For a drafter whose config can be found by measurement."""
 
     @property
     def collapsed(self) -> bool:
@@ -100,7 +102,13 @@ def explain(symptoms: Symptoms) -> str:
         describe_changes(symptoms.last_good, symptoms.config_changes, symptoms.spec_changes),
         "Likely causes: " + "; ".join(f"({rank}) {cause}" for rank, cause in enumerate(causes, 1)) + ".",
     ]
+    if symptoms.recover_command and _suspects_config(symptoms):
+        sentences.append(f"To find a config that fits the weights, run {symptoms.recover_command}.")
     return " ".join(filter(None, sentences))
+
+
+def _suspects_config(symptoms: Symptoms) -> bool:
+    return not (symptoms.once_passed or symptoms.too_slow) and (symptoms.collapsed or bool(symptoms.config_changes))
 
 
 def describe_positions(acceptance: Acceptance) -> str:

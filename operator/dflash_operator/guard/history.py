@@ -1,7 +1,8 @@
 """Recorded counters, turned back into the rounds of scrapes that the operator would have made."""
 
 import heapq
-from collections.abc import Iterator, Mapping, Sequence
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress, groupby, pairwise
 from operator import itemgetter, ne
@@ -23,6 +24,18 @@ class PodHistory:
     drafts: Sequence[float]
     draft_tokens: Sequence[float]
     accepted_tokens: Sequence[float]
+
+    @classmethod
+    def of_samples(cls, times: Sequence[float], samples: Iterable[Sample]) -> "PodHistory":
+        """For an engine that keeps no total of its drafted tokens, count them as its drafts come."""
+        requests, drafts, draft_tokens, accepted = (array("d") for _ in range(4))
+        for sample in samples:
+            new = sample.counters.drafts - drafts[-1] if drafts else 0
+            draft_tokens.append(draft_tokens[-1] + new * (sample.draft_size or 0) if drafts and new >= 0 else 0)
+            requests.append(sample.counters.requests)
+            drafts.append(sample.counters.drafts)
+            accepted.append(sample.counters.accepted_tokens)
+        return cls(times, requests, drafts, draft_tokens, accepted)
 
 
 def rounds(pods: Mapping[str, PodHistory]) -> Iterator[Round]:

@@ -1,9 +1,10 @@
 """What the rules are given: the two repos as they were read, and how they are to be served."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dflash_operator.api.model import Json
+from dflash_operator.api.spec import METHODS_WITH_A_DRAFTER
 from dflash_operator.engines.base import Launch
 from dflash_operator.engines.profile import Ability, Release, spell
 from dflash_operator.engines.registry import DEFAULT_ENGINE, PROFILES
@@ -13,7 +14,6 @@ from dflash_operator.models.target import Target
 
 USUAL_TOKENS = {"dflash": 15, "eagle3": 3, "mtp": 3, "ngram": 4, "none": 0}
 METHODS = tuple(USUAL_TOKENS)
-METHODS_WITH_A_DRAFTER = ("dflash", "eagle3")
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,11 @@ class Setup:
     extra_args: tuple[str, ...] = ()
     environment: Mapping[str, str | None] = field(default_factory=dict)
     """None for a value that comes from a Secret or a ConfigMap."""
+    extra_options: Json = field(default_factory=dict)
+    abilities: frozenset[Ability] = frozenset()
+    """What the user says that the image can do."""
+    served_model_names: tuple[str, ...] = ()
+    image: str | None = None
 
     @property
     def uses_drafter(self) -> bool:
@@ -41,8 +46,10 @@ class Setup:
 
 
 class Facts:
-    def __init__(self, setup: Setup, target: Repo, drafter: Repo | None = None) -> None:
-        self.setup = setup
+    def __init__(
+        self, setup: Setup, target: Repo, drafter: Repo | None = None, fallback_drafter: Repo | None = None
+    ) -> None:
+        self.setup, self.fallback_drafter = setup, fallback_drafter
         self.target = Target(target)
         self.drafter = Drafter(drafter, setup.config_overrides) if drafter and setup.uses_drafter else None
         self.method = setup.method or ((self.drafter.method or "dflash") if self.drafter else "none")
@@ -65,8 +72,12 @@ class Facts:
         if self.drafter and self.drafter.has_config:
             yield "drafter", self.drafter
 
+    def falling_back_to(self, method: str) -> "Facts":
+        setup = replace(self.setup, method=method, num_speculative_tokens=None, config_overrides=None, extra_options={})
+        return Facts(setup, self.target.repo, self.fallback_drafter)
+
     def engine_can(self, ability: Ability) -> bool:
-        return self.profile.can(ability, self.setup.release)
+        return ability in self.setup.abilities or self.profile.can(ability, self.setup.release)
 
     @property
     def dtype(self) -> str:
@@ -88,4 +99,5 @@ class Facts:
             max_model_len=self.setup.max_model_len,
             max_num_seqs=self.setup.max_num_seqs,
             extra_args=self.setup.extra_args,
+            extra_options=self.setup.extra_options,
         )

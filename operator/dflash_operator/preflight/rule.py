@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 
 from dflash_operator.api.reports import Finding, Severity
 from dflash_operator.models.documents import compact
@@ -42,6 +43,14 @@ def drafter_rule(code: str, severity: Severity) -> Callable[[Callable[[Facts, Dr
         )
 
     return make
+
+
+def rules_of(subject: ModuleType) -> list[Rule]:
+    return [value for value in vars(subject).values() if isinstance(value, Rule)]
+
+
+def findings_of(subjects: Iterable[ModuleType], facts: Facts) -> list[Finding]:
+    return [finding for subject in subjects for each in rules_of(subject) for finding in each.findings(facts)]
 
 
 def some(names: Sequence[str], most: int = MOST_NAMED) -> str:

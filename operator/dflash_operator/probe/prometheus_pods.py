@@ -2,15 +2,16 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from dflash_operator.engines.base import CounterNames
+from dflash_operator.guard.counters import Sample
 from dflash_operator.guard.history import PodHistory
 from dflash_operator.probe.prometheus_reply import Series, UnusableReply
 
 _Labels = tuple[tuple[str, str], ...]
 
-_WITHIN_A_POD = frozenset({"__name__", "engine", "finished_reason"})
+_WITHIN_A_POD = frozenset({"__name__", "engine", "finished_reason", "engine_type"})
 _NAMING_A_POD = ("pod", "kubernetes_pod_name", "pod_name", "instance")
 # A pod that is scraped twice must not count twice.
 _NAMING_A_SCRAPER = frozenset({"job", "service", "endpoint", "prometheus", "prometheus_replica"})
@@ -18,7 +19,8 @@ _NAMING_A_SCRAPER = frozenset({"job", "service", "endpoint", "prometheus", "prom
 
 def pod_histories(found: Sequence[Series], names: CounterNames) -> dict[str, PodHistory]:
     wanted = (names.requests, names.drafts, names.draft_tokens, names.accepted_tokens)
-    counters = [[series for series in found if _is_named(series, name) and series.times] for name in wanted]
+    counted = [series for series in found if series.times]
+    counters = [[s for s in counted if _is_named(s, name) and names.takes(name, s.labels)] for name in wanted]
     _check(found, dict(zip(wanted, counters, strict=True)))
     # A label that only some of the counters have cannot be the pod's.
     shared = set.intersection(*({label for series in counter for label in series.labels} for counter in counters))
@@ -26,13 +28,17 @@ def pod_histories(found: Sequence[Series], names: CounterNames) -> dict[str, Pod
     for index, counter in enumerate(counters):
         for series in counter:
             pods[tuple(pair for pair in _identity(series) if pair[0] in shared - _WITHIN_A_POD)][index].append(series)
-    histories = {labels: _history(pod) for labels, pod in pods.items() if all(pod)}
+    histories = {labels: _history(pod, names) for labels, pod in pods.items() if all(pod)}
     histories = {labels: history for labels, history in histories.items() if history.times}
     if not histories:
         raise UnusableReply(
             "no pod has all four counters at the same moments: query them together, with the labels that they have"
         )
     return dict(zip(_pod_names(list(histories)), histories.values(), strict=True))
+
+
+def has_counters(found: Sequence[Series], names: CounterNames) -> bool:
+    return any(_is_named(series, name) for series in found for name in names.all)
 
 
 def _is_named(series: Series, name: str) -> bool:
@@ -75,23 +81,29 @@ def _pod_names(pods: Sequence[_Labels]) -> list[str]:
     return [",".join("=".join(pair) for pair in labels if pair not in common) or "engine" for labels in pods]
 
 
-def _history(counters: Sequence[Sequence[Series]]) -> PodHistory:
+def _history(counters: Sequence[Sequence[Series]], names: CounterNames) -> PodHistory:
     """Keep the moments at which every counter has a value."""
     moments = ({time for series in counter for time in series.times} for counter in counters)
     complete = next(moments)
     for others in moments:
         complete &= others
     times = array("d", sorted(complete))
-    return PodHistory(times, *(_total(counter, times) for counter in counters))
+    if not names.counts_passes:
+        return PodHistory(times, *(_total(counter, times) for counter in counters))
+    requests, passes, pass_sizes, tokens = counters
+    columns = (*(_total(each, times) for each in (requests, passes, tokens)), _total(pass_sizes, times, max))
+    return PodHistory.of_samples(times, map(Sample.of_passes, *columns))
 
 
-def _total(counter: Sequence[Series], times: "array[float]") -> "array[float]":
-    """Sum a counter over its engines and reasons. Series with the same labels are pieces of one."""
+def _total(
+    counter: Sequence[Series], times: "array[float]", combine: Callable[[Sequence[float]], float] = sum
+) -> "array[float]":
+    """Combine a counter over its engines and reasons. Series with the same labels are pieces of one."""
     pieces: defaultdict[_Labels, list[Series]] = defaultdict(list)
     for series in counter:
         pieces[_identity(series)].append(series)
     columns = [_values_at(times, series) for series in pieces.values()]
-    return array("d", map(sum, zip(*columns, strict=True)))
+    return array("d", map(combine, zip(*columns, strict=True)))
 
 
 def _values_at(times: "array[float]", pieces: Sequence[Series]) -> "array[float]":

@@ -112,12 +112,13 @@ def _pinned_commits(world: World) -> dict[str, str]:
 
 def _record(world: World, report: CheckReport, job: str) -> Step:
     record = Record(
-        setup=world.setup,
+        setup=world.setup.with_method(report.method),
         target=report.target,
         drafter=report.drafter,
         num_speculative_tokens=report.num_speculative_tokens,
         drafter_config=report.drafter_config,
         usable_fallbacks=report.usable_fallbacks,
+        fallback_drafter=report.fallback_drafter,
         defaults=world.site.pod_defaults,
         hub_token=world.spec.hf_token_secret_ref,
     )

@@ -40,7 +40,7 @@ def fetch(world: World, revision: Revision, place: Place, node: str | None) -> S
         stored = Stored(volume=place.volume, nodes=nodes, verified=message.fetch.verified)
         jobs = state.jobs if state.good else state.jobs | {FetchJob.kind: name}
         return do(UpdateRevision(revision, state.replace(stored=stored, jobs=jobs)))
-    is_wanted = revision.id == world.setup.revision_id(*revision.record.commits)
+    is_wanted = revision.is_of(world.setup)
     if message.fault and message.fault.reason == "SourceChanged" and is_wanted and not state.promotion:
         return forget(world, revision) | Step(jobs=(name,))
     job, claim = world.observed.jobs.get(name), claim_of(world, revision)
@@ -87,4 +87,4 @@ def _with_headroom(size: int) -> int:
 def _folders_to_keep(world: World) -> list[str]:
     """Whatever their storage, since one volume can go by two names."""
     records = [revision.record for revision in world.revisions if world.keeps_models_of(revision)]
-    return sorted({folder for record in records for folder in (record.target_folder, record.drafter_folder) if folder})
+    return sorted({folder for record in records for folder in record.folders})

@@ -19,7 +19,7 @@ def first_miss(world: World, revision: Revision, report: TrialReport) -> Miss | 
 
 
 def best_length(world: World, revision: Revision, report: TrialReport) -> float | None:
-    """The best of earlier trials with the same target, prompts, method and token count."""
+    """The best of earlier trials with the same target, prompts and way of drafting."""
     return max(
         (
             other.state.best_length
@@ -33,8 +33,11 @@ def best_length(world: World, revision: Revision, report: TrialReport) -> float 
 
 
 def _conditions(revision: Revision, report: TrialReport) -> object:
-    record = revision.record
-    return record.target.commit, report.prompts_digest, revision.method, record.num_speculative_tokens
+    record, setup = revision.record, revision.record.setup
+    # A drafter drafts alike on every engine, but each has its own way to look up ngrams, and to count a miss.
+    engine = setup.engine_name if revision.method == "ngram" else None
+    drafting = revision.method, record.num_speculative_tokens, setup.speculation.extra_options, engine
+    return record.target.commit, report.prompts_digest, drafting
 
 
 def _relative_drop(world: World, revision: Revision, report: TrialReport) -> Miss | None:

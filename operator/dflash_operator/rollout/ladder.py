@@ -1,11 +1,11 @@
 """Which revision should serve, and which is on its way in: the rollback table, as a ladder that only goes down."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dflash_operator.api.spec import Fallback
 from dflash_operator.rollout.revision import Parking, Record, Retreat, Revision, Stage
-from dflash_operator.rollout.setup import NO_SPECULATION
+from dflash_operator.rollout.setup import NO_SPECULATION, Setup
 from dflash_operator.rollout.world import World
 
 _DEFAULT_FALLBACKS = (Fallback(method="mtp"), Fallback(method="none"))
@@ -19,6 +19,7 @@ class Rung:
     revision: Revision | None
     """None until it has been recorded."""
     usable: bool
+    is_fallback: bool = False
 
 
 @dataclass(frozen=True)
@@ -93,9 +94,7 @@ def rungs_below(world: World, failed: Revision, retreat: Retreat) -> tuple[Rung,
 def _find_wanted(world: World) -> Revision | None:
     setup = world.setup
     for revision in world.revisions:
-        if setup.source_names <= set(revision.state.sources) and revision.id == setup.revision_id(
-            *revision.record.commits
-        ):
+        if setup.source_names <= set(revision.state.sources) and revision.is_of(setup):
             return revision
     return None
 
@@ -108,10 +107,24 @@ def _fallbacks(world: World, failed: Revision) -> Iterator[Rung]:
     setups = [failed.record.setup.falling_back_to(fallback) for fallback in fallbacks]
     below = setups.index(failed.record.setup) + 1 if failed.record.setup in setups else 0
     for setup in setups[below:]:
-        if setup.method in failed.record.usable_fallbacks:
-            tokens = setup.speculation.num_speculative_tokens or failed.record.usable_fallbacks[setup.method] or None
-            record = failed.record.replace(setup=setup, drafter=None, drafter_config={}, num_speculative_tokens=tokens)
-            yield _rung(world, record, failed)
+        if _was_checked(setup, failed.record):
+            record = failed.record.replace(
+                setup=setup,
+                drafter=failed.record.fallback_drafter if setup.drafter else None,
+                drafter_config={},
+                num_speculative_tokens=(
+                    setup.speculation.num_speculative_tokens or failed.record.usable_fallbacks[setup.method] or None
+                ),
+                fallback_drafter=failed.record.fallback_drafter if setup.speculation.fallback_drafter else None,
+            )
+            yield replace(_rung(world, record, failed), is_fallback=True)
+
+
+def _was_checked(fallback: Setup, record: Record) -> bool:
+    """The spec may since have named another drafter to fall back to."""
+    checked = record.setup.speculation.fallback_drafter
+    same_drafter = fallback.drafter is None or (checked is not None and checked.location == fallback.drafter.location)
+    return fallback.method in record.usable_fallbacks and same_drafter
 
 
 def _with_drafter_of(world: World, failed: Revision, donor: Revision) -> Rung:

@@ -25,6 +25,7 @@ class Record(Model):
     num_speculative_tokens: int | None = None
     drafter_config: dict[str, str] = {}
     usable_fallbacks: dict[str, int] = {}
+    fallback_drafter: PinnedModel | None = None
     defaults: PodDefaults
     hub_token: KeyRef | None = None
     """For pods that fill their node's store themselves."""
@@ -48,8 +49,13 @@ class Record(Model):
         return str(model_folder(self.drafter.commit, self.setup.drafter.config_overrides))
 
     @property
+    def folders(self) -> set[str]:
+        spare = str(model_folder(self.fallback_drafter.commit)) if self.fallback_drafter else None
+        return {folder for folder in (self.target_folder, self.drafter_folder, spare) if folder}
+
+    @property
     def sizes(self) -> dict[str, int]:
-        return {model.commit: model.size for model in (self.target, self.drafter) if model}
+        return {model.commit: model.size for model in (self.target, self.drafter, self.fallback_drafter) if model}
 
 
 class Stage(StrEnum):
@@ -151,6 +157,12 @@ class Revision:
     @property
     def speculates(self) -> bool:
         return self.method != NO_SPECULATION
+
+    def is_of(self, setup: Setup) -> bool:
+        """Whether the setup asks for it, at its own commits. An open method is the one that the drafter is for."""
+        if setup.speculation.method is None and any(each.code == "MethodMismatch" for each in self.state.findings):
+            return False
+        return self.id == setup.with_method(self.method).revision_id(*self.record.commits)
 
     @property
     def refused(self) -> bool:

@@ -5,12 +5,22 @@ import json
 
 from dflash_operator.api.model import Json, Model
 from dflash_operator.api.pod_template import PodTemplate
-from dflash_operator.api.spec import Drafter, Engine, Fallback, Gpu, ModelSource, Spec, Speculation, Storage
+from dflash_operator.api.spec import (
+    METHODS_WITH_A_DRAFTER,
+    Drafter,
+    Engine,
+    Fallback,
+    Gpu,
+    ModelSource,
+    Spec,
+    Speculation,
+    Storage,
+)
 from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.engines.registry import DEFAULT_ENGINE
 
 NO_SPECULATION = "none"
-_DRAFTER_METHOD = "dflash"
+_USUAL_METHOD = "dflash"
 
 
 class Setup(Model):
@@ -27,12 +37,14 @@ class Setup(Model):
 
     @classmethod
     def of(cls, spec: Spec) -> "Setup":
-        method = spec.speculation.method or (_DRAFTER_METHOD if spec.drafter else NO_SPECULATION)
+        """With a drafter, a method that the user left open stays open until preflight has read the drafter."""
+        chosen = spec.speculation
+        method = chosen.method or (None if spec.drafter else NO_SPECULATION)
         return cls(
             target=spec.target,
-            drafter=spec.drafter if method == _DRAFTER_METHOD else None,
+            drafter=spec.drafter if method in (None, *METHODS_WITH_A_DRAFTER) else None,
             served_model_names=spec.served_model_names,
-            speculation=_speculation(method, spec.speculation.num_speculative_tokens),
+            speculation=_speculation(chosen.replace(method=method), chosen.fallback_drafter),
             engine=spec.engine,
             gpu=spec.gpu,
             storage=Storage().replace(claim_name=spec.storage.claim_name, host_path=spec.storage.host_path),
@@ -41,7 +53,7 @@ class Setup(Model):
 
     @property
     def method(self) -> str:
-        return self.speculation.method or NO_SPECULATION
+        return self.speculation.method or (_USUAL_METHOD if self.drafter else NO_SPECULATION)
 
     @property
     def engine_name(self) -> str:
@@ -57,18 +69,31 @@ class Setup(Model):
 
     @property
     def source_claims(self) -> list[str]:
-        locations = (source.location for source in self.sources.values())
+        locations = (
+            source.location for source in (*self.sources.values(), self.speculation.fallback_drafter) if source
+        )
         return sorted({location.claim for location in locations if isinstance(location, ClaimFolder)})
 
     def falling_back_to(self, fallback: Fallback) -> "Setup":
-        return self.replace(drafter=None, speculation=_speculation(fallback.method, fallback.num_speculative_tokens))
+        chosen = Speculation().replace(method=fallback.method, num_speculative_tokens=fallback.num_speculative_tokens)
+        return self.replace(
+            drafter=Drafter.model_validate(fallback.drafter.to_json()) if fallback.drafter else None,
+            speculation=_speculation(chosen, self.speculation.fallback_drafter),
+        )
+
+    def with_method(self, found: str) -> "Setup":
+        """Fill in an open method."""
+        return self.replace(speculation=self.speculation.replace(method=self.speculation.method or found))
 
     def with_drafter_of(self, other: "Setup") -> "Setup":
-        return self.replace(drafter=other.drafter, speculation=other.speculation)
+        speculation = _speculation(other.speculation, self.speculation.fallback_drafter)
+        return self.replace(drafter=other.drafter, speculation=speculation)
 
     def identity(self, target_commit: str, drafter_commit: str | None) -> Json:
         """What the user set, with each source as a name and a commit: another spelling is the same revision."""
-        fields = self.to_json()
+        fields = self.with_method(self.method).to_json()
+        if spare := self.speculation.fallback_drafter:
+            fields["speculation"]["fallbacks"] = str(spare.location)
         fields["target"] = {"uri": self.target.location.name, "commit": target_commit}
         if self.drafter:
             overrides = {"configOverrides": self.drafter.config_overrides} if self.drafter.config_overrides else {}
@@ -88,8 +113,12 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
 
 
-def _speculation(method: str, tokens: int | None) -> Speculation:
-    return Speculation().replace(method=method, num_speculative_tokens=None if method == NO_SPECULATION else tokens)
+def _speculation(chosen: Speculation, fallback_drafter: ModelSource | None) -> Speculation:
+    """Of the fallbacks only a drafter belongs to a revision, since it is checked and fetched with it."""
+    if chosen.method == NO_SPECULATION:
+        return Speculation(method=chosen.method)
+    fallbacks = [Fallback(method="eagle3", drafter=fallback_drafter)] if fallback_drafter else None
+    return chosen.replace(extra_options=chosen.extra_options or None, fallbacks=fallbacks)
 
 
 def _without_empty(fields: Json) -> Json:

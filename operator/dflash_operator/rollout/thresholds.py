@@ -25,8 +25,12 @@ _JUDGED_BY = {
 
 
 def is_fallback(course: Course, revision: Revision) -> bool:
-    return revision is not course.wanted and (
-        revision.state.fallback if revision.state.good else revision.record.drafter is None
+    if revision is course.wanted:
+        return False
+    if revision.state.good:
+        return revision.state.fallback
+    return revision.record.drafter is None or any(
+        rung.is_fallback for rung in course.rungs if rung.revision is revision
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dflash_operator.api.advice import recover_command
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import Acceptance, Finding
 from dflash_operator.guard.counters import rounded
@@ -55,6 +56,7 @@ def rejected(
             last_good=last_good,
             config_changes=config,
             spec_changes=spec,
+            recover_command=_recover_command(revision.record),
         )
         explanation = explain(symptoms)
     else:
@@ -86,6 +88,13 @@ def reopened(state: State) -> State:
 def without_fetch(jobs: dict[str, str]) -> dict[str, str]:
     """The fetch Job stands for the promise of its node, which ends with the verdict."""
     return {kind: name for kind, name in jobs.items() if kind != "fetch"}
+
+
+def _recover_command(record: Record) -> str | None:
+    setup = record.setup
+    if setup.drafter is None or setup.method != "dflash":
+        return None
+    return recover_command(str(setup.target.location), str(setup.drafter.location))
 
 
 def _changes(good: Record, bad: Record) -> tuple[list[Difference], list[Difference]]:

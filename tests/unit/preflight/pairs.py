@@ -62,6 +62,11 @@ class Pair:
             config = repos.changed(config, gone | named)
         return self._write("drafter", _as_speculators(kind, config) if speculators else config, shapes)
 
+    def as_fallback(self):
+        """The drafter becomes the fallback's, and a sound one takes its place."""
+        (self.root / "drafter").rename(self.root / "spare")
+        return self.drafter()
+
     def alone(self):
         self.has_drafter = False
         return self
@@ -116,7 +121,9 @@ class Pair:
     def judge(self):
         target = read_repo(FolderSource(self.root / "target"), with_tokenizer=True)
         drafter = read_repo(FolderSource(self.root / "drafter"), with_tokenizer=False) if self.has_drafter else None
-        return judge(Facts(Setup(**self.setup), target, drafter))
+        spare = self.root / "spare"
+        spare = read_repo(FolderSource(spare), with_tokenizer=False) if spare.exists() else None
+        return judge(Facts(Setup(**self.setup), target, drafter, spare))
 
     def complaints(self):
         return [finding for finding in self.judge().findings if finding.severity != "info"]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from dflash_operator.engines.profile import Ability
 from dflash_operator.preflight import manual
 from dflash_operator.preflight.verdict import SUBJECTS, rules_of
 from tests.standins.repos import DRAFTER_CONFIG
@@ -41,6 +42,13 @@ SOUND = {
     "MTP as the layer after the last": lambda p: (
         p.target(num_nextn_predict_layers=1).tensors("target", add={"model.layers.8.eh": (1,)}).served(method="mtp")
     ),
+    "an EAGLE3 fallback": lambda p: p.drafter("eagle3").as_fallback(),
+    "EAGLE3 on SGLang": lambda p: p.drafter("eagle3").served(**SGLANG),
+    "an exact threshold on SGLang": lambda p: p.served(extra_options={"accept_threshold_acc": 1.0}, **SGLANG),
+    "vLLM's variable on SGLang": lambda p: p.drafter(**MIXED).served(
+        environment={"VLLM_USE_V2_MODEL_RUNNER": "0"}, **SGLANG
+    ),
+    "an image of both engines": lambda p: p.served(image="sglang.example/vllm-and-sglang:v0.35.0"),
     "ngram": lambda p: p.served(method="ngram"),
     "none ignores a broken drafter": lambda p: p.remove(WEIGHTS).served(method="none"),
     "tied embeddings": lambda p: p.target(tie_word_embeddings=True),
@@ -231,6 +239,24 @@ CAUGHT = [
     ("ArgumentOwned", "engine.maxModelLen", lambda p: p.served(**args("--max_model_len=5"))),
     ("AcceptanceFaked", "SIMULATE", lambda p: p.served(environment={"SGLANG_SIMULATE_ACC_LEN": "5"}, **SGLANG)),
     ("AcceptanceFaked", "synthetic", lambda p: p.served(**args('{"synthetic_acceptance_length": 5}'))),
+    ("AcceptanceFaked", "synthetic", lambda p: p.served(extra_options={"rejection_sample_method": "synthetic"})),
+    ("AcceptanceFaked", "threshold", lambda p: p.served(extra_options={"accept_threshold_acc": 0.5}, **SGLANG)),
+    ("ArgumentOwned", "engine.maxModelLen", lambda p: p.served(**args("--context-length=5"), **SGLANG)),
+    ("ArgumentOwned", "extraOptions", lambda p: p.served(**args("--speculative-algo=NGRAM"), **SGLANG)),
+    ("ArgumentForeign", "--mem-fraction-static", lambda p: p.served(**args("--gpu-memory-utilization=.9"), **SGLANG)),
+    ("ArgumentForeign", "--enforce-eager", lambda p: p.served(**args("--disable-cuda-graph"))),
+    ("ImageForeign", "engine.name: sglang", lambda p: p.served(image="lmsysorg/sglang:v1.0.1")),
+    ("ServedNameUnsupported", "qwen:27b", lambda p: p.served(served_model_names=("qwen:27b",), **SGLANG)),
+    ("EngineTooOld", "SGLang 1.0.0 or later", lambda p: p.served(engine="sglang", release=(0, 5, 23))),
+    ("DrafterUnsupported", "speculators", lambda p: p.drafter("eagle3", speculators=True).served(**SGLANG)),
+    ("SlidingLayersUnsupported", "add MixedLayers to", lambda p: p.drafter(**MIXED).served(release=(0, 24, 0))),
+    (
+        "AbilitiesDeclared",
+        "0.24.0 lacks MixedLayers",
+        lambda p: p.drafter(**MIXED).served(release=(0, 24, 0), abilities={Ability.MIXED_LAYERS, Ability.DFLASH}),
+    ),
+    ("FallbackSkipped", "not eagle3", lambda p: p.as_fallback()),
+    ("ConfigMissing", "`dflashctl recover --target ", lambda p: p.remove("drafter/config.json")),
     ("TooFewGpus", "gpu.count to 2", lambda p: p.served(tensor_parallel_size=2)),
     ("GpusTimeSliced", "one card", lambda p: p.served(gpu_product="NVIDIA-L4-SHARED", gpu_count=2)),
     ("HeadsNotDivisible", "to 2.", lambda p: p.served(gpu_count=3)),
@@ -281,6 +307,9 @@ def test_all_findings_come_at_once_and_the_gravest_first(tmp_path):
         (lambda p: p.target(hybrid=True).served(num_speculative_tokens=7), {"mtp": 3, "ngram": 4, "none": 0}),
         (lambda p: p.target(hybrid=True).tensors("target", drop=("mtp",)), {"ngram": 4, "none": 0}),
         (lambda p: p.remove("target/tokenizer.json"), {}),
+        (lambda p: p.drafter("eagle3").as_fallback(), {"eagle3": 3, "ngram": 4, "none": 0}),
+        (lambda p: p.drafter("eagle3").tensors(drop=("fc",)).as_fallback(), {"ngram": 4, "none": 0}),
+        (lambda p: p.served(extra_options={"synthetic_acceptance_length": 3}), {"ngram": 4, "none": 0}),
     ],
 )
 def test_the_report_tells_which_fallbacks_would_pass(tmp_path, change, usable):

@@ -51,7 +51,7 @@ def kind_of(setup):
 
 
 def folders_of(revision):
-    return {revision.record.target_folder, revision.record.drafter_folder} - {None}
+    return revision.record.folders
 
 
 @dataclass
@@ -239,15 +239,23 @@ class Simulation:
             role: PinnedModel(commit=resolved.get(role) or self._head_of(source.uri), size=self.model_size)
             for role, source in setup.sources.items()
         }
-        ok = kind_of(setup) != "bare"
+        ok, usable = (
+            kind_of(setup) != "bare",
+            {"none": 0, "ngram": 4} | ({"mtp": 3} if "mtp" in setup.target.uri else {}),
+        )
+        findings = [] if ok else [Finding(code="no-config", severity="error", message="No config.json", fix="Add it")]
+        made_for = setup.drafter and ("eagle3" if "eagle" in kind_of(setup) else "dflash")
+        if made_for and setup.speculation.method not in (None, made_for):
+            findings.append(Finding(code="MethodMismatch", severity="error", message="Another method", fix="Use it"))
+        if (spare := setup.speculation.fallback_drafter) and "eagle" in spare.uri:
+            pinned["fallback_drafter"] = PinnedModel(commit=self._head_of(spare.uri), size=self.model_size)
+            usable["eagle3"] = 3
         return CheckReport(
-            ok=ok,
-            findings=[]
-            if ok
-            else [Finding(code="no-config", severity="error", message="No config.json", fix="Add it")],
-            method=setup.method,
+            ok=not findings,
+            findings=findings,
+            method=setup.speculation.method or made_for,
             num_speculative_tokens=None if setup.method == "none" else 7,
-            usable_fallbacks={"none": 0, "ngram": 4} | ({"mtp": 3} if "mtp" in setup.target.uri else {}),
+            usable_fallbacks=usable,
             **pinned,
         )
 

@@ -86,6 +86,7 @@ def launch_of(record: Record) -> Launch:
         max_model_len=setup.engine.max_model_len,
         max_num_seqs=setup.engine.max_num_seqs,
         extra_args=tuple(setup.engine.extra_args or ()),
+        extra_options=setup.speculation.extra_options or {},
     )
 
 

@@ -134,6 +134,8 @@ def fetch_arguments(resource: Resource, record: Record, *, into_store: bool) -> 
     if into_store and drafter and record.drafter:
         overrides = json.dumps(drafter.config_overrides) if drafter.config_overrides else None
         values |= {"drafter": drafter.location, "drafter-commit": record.drafter.commit, "config-overrides": overrides}
+    if into_store and record.fallback_drafter and (spare := record.setup.speculation.fallback_drafter):
+        values |= {"fallback-drafter": spare.location, "fallback-drafter-commit": record.fallback_drafter.commit}
     return ["fetch", *flags(values)]
 
 

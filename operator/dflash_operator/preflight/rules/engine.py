@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from dflash_operator.api.owned_arguments import OWNED_ARGUMENT_RULES
-from dflash_operator.engines.profile import Ability, spell
+from dflash_operator.engines.profile import Ability, Flags, spell
+from dflash_operator.engines.registry import ENGINES
 from dflash_operator.models.body import FULL, SLIDING
+from dflash_operator.models.documents import flatten
 from dflash_operator.models.drafter import Drafter, Kind
 from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.rule import Found, drafter_rule, rule
 
-_NEW_RUNNER = "VLLM_USE_V2_MODEL_RUNNER"
 _ABILITIES = {
     Kind.DFLASH: (Ability.DFLASH, Ability.SPECULATORS_DFLASH),
     Kind.DFLASH2: (Ability.DFLASH2, Ability.SPECULATORS_DFLASH2),
@@ -18,7 +19,8 @@ _ABILITIES = {
 
 def _upgrade(facts: Facts, ability: Ability) -> str:
     first = facts.profile.since.get(ability)
-    return f"Use {facts.profile.title} {spell(first)} or later" if first else "Use another engine"
+    usual = f"Use {facts.profile.title} {spell(first)} or later" if first else "Use another engine"
+    return f"{usual} (for an image that is patched for it, add {ability.value} to engine.abilities)"
 
 
 @rule("EngineVersionUnknown", "warning")
@@ -38,6 +40,28 @@ def engine_version_unknown(facts: Facts) -> Found:
         )
 
 
+@rule("EngineTooOld", "error")
+def engine_too_old(facts: Facts) -> Found:
+    """This version of the engine lacks the counters that the trial and the guard read."""
+    if not facts.engine_can(Ability.DRAFT_COUNTERS):
+        yield (
+            f"{facts.engine} does not count its drafts as it goes ({ENGINES[facts.setup.engine].counters.drafts}), so"
+            " it can be neither tried nor guarded.",
+            f"{_upgrade(facts, Ability.DRAFT_COUNTERS)}.",
+        )
+
+
+@rule("AbilitiesDeclared", "info")
+def abilities_declared(facts: Facts) -> Found:
+    """`engine.abilities` turns off rules that this version of the engine would be held to."""
+    declared = sorted(each.value for each in facts.setup.abilities if not facts.profile.can(each, facts.setup.release))
+    if declared:
+        yield (
+            f"{facts.engine} lacks {', '.join(declared)}, which this image is declared to have. That went unchecked.",
+            "The trial and the guard judge it as usual. Remove engine.abilities when you leave the patched image.",
+        )
+
+
 @drafter_rule("DrafterUnsupported", "error")
 def drafter_unsupported(facts: Facts, drafter: Drafter) -> Found:
     """This version of the engine cannot load this kind or format of drafter."""
@@ -52,6 +76,8 @@ def _needs(drafter: Drafter) -> Iterator[tuple[Ability, str]]:
         yield ability, f"a {drafter.kind.value} drafter"
         if drafter.is_speculators:
             yield in_speculators_format, f"a {drafter.kind.value} drafter in the speculators format"
+    if drafter.kind is Kind.EAGLE3 and drafter.is_speculators:
+        yield Ability.SPECULATORS_EAGLE3, "an EAGLE3 drafter in the speculators format"
     if drafter.kind and "model.fc.weight" in (drafter.repo.tensors or ()):
         yield Ability.PREFIXED_TENSORS, "a drafter whose tensors' names start with 'model.'"
 
@@ -73,9 +99,10 @@ def sliding_layers_unsupported(facts: Facts, drafter: Drafter) -> Found:
 def model_runner_off(facts: Facts, drafter: Drafter) -> Found:
     """The drafter needs vLLM's newer model runner, which vLLM would choose by itself, and it is turned off."""
     is_mixed = drafter.method == "dflash" and {SLIDING, FULL} <= set(drafter.layer_types)
-    if (is_mixed or drafter.kind is Kind.DFLASH2) and facts.setup.environment.get(_NEW_RUNNER) == "0":
+    variable = facts.profile.newer_runner_variable
+    if (is_mixed or drafter.kind is Kind.DFLASH2) and variable and facts.setup.environment.get(variable) == "0":
         what = "mixes sliding and full layers" if is_mixed else "is a DFlash2 one"
-        yield f"The drafter {what}, which {_NEW_RUNNER}=0 rules out.", f"Remove {_NEW_RUNNER} from engine.env."
+        yield f"The drafter {what}, which {variable}=0 rules out.", f"Remove {variable} from engine.env."
 
 
 @drafter_rule("LayerIdsShifted", "warning")
@@ -212,10 +239,46 @@ def argument_owned(facts: Facts) -> Found:
             yield f"engine.extraArgs holds an argument that it may not: {what}.", f"{advice[:1].upper()}{advice[1:]}."
 
 
+@rule("ArgumentForeign", "error")
+def argument_foreign(facts: Facts) -> Found:
+    """`extraArgs` holds a common argument of another engine, as when only `engine.name` was changed."""
+    given = Flags(facts.setup.extra_args)
+    for foreign, own in facts.profile.foreign_flags.items():
+        if given.has(foreign):
+            yield (
+                f"engine.extraArgs holds {foreign}, with which {facts.profile.title} does not start.",
+                f"Remove it. The nearest that {facts.profile.title} has is {own}." if own else "Remove it.",
+            )
+
+
+@rule("ImageForeign", "error")
+def image_foreign(facts: Facts) -> Found:
+    """`engine.image` is named for another engine than `engine.name`."""
+    repository = (facts.setup.image or "").partition("@")[0].rpartition("/")[2].partition(":")[0]
+    named = [name for name in ENGINES if name in repository]
+    if named and facts.setup.engine not in named:
+        yield (
+            f"The engine is {facts.profile.title}, but its image is {facts.setup.image}.",
+            f"Write engine.name: {named[0]}, or an image of {facts.profile.title}, or none for the site's.",
+        )
+
+
+@rule("ServedNameUnsupported", "error")
+def served_name_unsupported(facts: Facts) -> Found:
+    """The engine does not start under this model name."""
+    for name in facts.setup.served_model_names[:1]:
+        if reserved := sorted(set(name) & set(facts.profile.reserved_in_names)):
+            yield (
+                f"{facts.profile.title} takes no '{reserved[0]}' in a model's name, and the name is {name}.",
+                "Put another name first in servedModelNames.",
+            )
+
+
 @rule("AcceptanceFaked", "error")
 def acceptance_faked(facts: Facts) -> Found:
     """A setting makes the engine accept drafts unseen, which spoils the answers and blinds the guard."""
-    for text in (*facts.setup.extra_args, *facts.setup.environment):
+    options = (f"{key}={value}" for key, value in flatten(facts.setup.extra_options).items())
+    for text in (*facts.setup.extra_args, *options, *facts.setup.environment):
         if found := facts.profile.fakes_acceptance.search(text):
             yield (
                 f"The engine is told to fake its acceptance ({found[0]}).",

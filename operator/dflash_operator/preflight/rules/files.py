@@ -2,6 +2,7 @@
 
 import re
 
+from dflash_operator.api.advice import recover_command
 from dflash_operator.models.damage import Damage
 from dflash_operator.models.repo import CONFIG, INDEX, Repo
 from dflash_operator.preflight.facts import Facts
@@ -24,7 +25,8 @@ def config_missing(facts: Facts) -> Found:
         elif role == "drafter":
             fix += (
                 " Weights do not tell the layer ids, the mask token or which layers slide, and a guess runs without an"
-                " error, only slowly. If you know the values, write them in drafter.configOverrides."
+                f" error, only slowly. Measure them with {recover_command(facts.target.repo.name, repo.name)}, and"
+                " write them in drafter.configOverrides."
             )
         yield f"The {role} {repo.name} has no {CONFIG}; it holds {some(list(repo.files)) or 'no files'}.", fix
 

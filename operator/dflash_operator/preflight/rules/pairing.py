@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 
+from dflash_operator.api.spec import METHODS_WITH_A_DRAFTER
 from dflash_operator.models.drafter import Drafter
 from dflash_operator.models.target import Target
-from dflash_operator.preflight.facts import METHODS_WITH_A_DRAFTER, Facts
+from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.rule import Found, drafter_rule, rule, shown, some
 from dflash_operator.preflight.rules.configs import AS_TRAINED
 

@@ -1,0 +1,101 @@
+"""Moving between methods and engines, and falling back to each method."""
+
+import pytest
+
+from tests.unit.rollout.simulation import Simulation, serving, spec
+
+EAGLE3 = {"method": "eagle3", "drafter": {"uri": "acme/eagle"}}
+SGLANG = {"name": "sglang"}
+WITH_MTP = {"uri": "acme/with-mtp"}
+
+
+def started(first, **lengths):
+    sim = Simulation(first)
+    sim.lengths |= {"eagle": 1.3} | lengths
+    return sim.settle()
+
+
+def arguments(sim):
+    return " ".join(sim.revisions[sim.status.serving_revision].pod_template["spec"]["containers"][0]["args"])
+
+
+def test_the_method_is_the_one_that_the_drafter_is_for_and_naming_it_restarts_nothing():
+    sim = started(spec("eagle"), eagle=3)
+    pods = list(sim.pods)
+    assert (sim.status.phase, sim.status.method) == ("Serving", "eagle3")
+    assert list(sim.apply(spec("eagle", speculation={"method": "eagle3"})).pods) == pods
+
+
+@pytest.mark.parametrize(("drafter", "wrong", "right"), [("eagle", "dflash", "eagle3"), ("good", "eagle3", "dflash")])
+def test_removing_a_wrong_method_mends_it(drafter, wrong, right):
+    sim = started(spec(drafter, speculation={"method": wrong}), eagle=3)
+    assert sim.status.method == "none"
+    assert (sim.apply(spec(drafter)).status.phase, sim.status.method) == ("Serving", right)
+
+
+@pytest.mark.parametrize(("engine", "rendered"), [({}, '"method": "eagle3"'), (SGLANG, "algorithm=EAGLE3")])
+def test_an_eagle3_fallback_is_on_disk_before_it_is_needed_and_the_users_floor_does_not_bind_it(engine, rendered):
+    sim = started(spec(engine=engine, speculation={"fallbacks": [EAGLE3, {"method": "none"}]}))
+    sim.faults["fetch"] = {"good", "eagle", "none"}
+    assert sim.breach().settle().serving == ["eagle"]
+    assert rendered in arguments(sim)
+    assert sim.breach().settle().serving == ["none"]
+
+
+def test_an_eagle3_fallback_outlasts_the_rungs_above_it():
+    fallbacks = [{"method": "mtp"}, EAGLE3, {"method": "none"}]
+    sim = started(spec("bare", target=WITH_MTP, speculation={"fallbacks": fallbacks}))
+    assert [sim.serving, *(sim.breach().settle().serving for _ in range(2))] == [["mtp"], ["eagle"], ["none"]]
+
+
+def test_a_fallbacks_drafter_that_preflight_refuses_is_skipped():
+    unfit = EAGLE3 | {"drafter": {"uri": "acme/good"}}
+    assert started(spec("guessed", speculation={"fallbacks": [unfit, {"method": "none"}]})).serving == ["none"]
+
+
+def test_a_fallback_is_never_served_with_another_drafter_than_the_one_that_was_checked():
+    sim = started(spec(speculation={"fallbacks": [EAGLE3, {"method": "none"}]}))
+    other = EAGLE3 | {"drafter": {"uri": "acme/other-eagle"}}
+    sim.apply(spec("bare", speculation={"fallbacks": [other, {"method": "none"}]}))
+    assert sim.breach().settle().serving == ["none"]
+
+
+def test_extra_options_reach_the_engine_but_not_its_fallback():
+    sim = serving(spec(target=WITH_MTP, speculation={"extraOptions": {"ddtree_budget": 32}}))
+    assert '"ddtree_budget": 32' in arguments(sim)
+    assert sim.breach().settle().serving == ["mtp"]
+    assert "ddtree" not in arguments(sim)
+
+
+NGRAM = {"drafter": None, "speculation": {"method": "ngram"}}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "phase"),
+    [
+        ({}, {"engine": SGLANG}, "RolledBack"),
+        (NGRAM, NGRAM | {"engine": {"image": "newer"}}, "RolledBack"),
+        (NGRAM, NGRAM | {"engine": SGLANG}, "Serving"),
+        ({}, {"drafter": "eagle"}, "Serving"),
+        ({"speculation": {"extraOptions": {"ddtree_budget": 32}}}, {}, "Serving"),
+    ],
+    ids=["a drafter on both engines", "ngram on one", "ngram on both", "two methods", "a tree and a chain"],
+)
+def test_a_drop_in_length_counts_only_where_lengths_are_comparable(before, after, phase):
+    sim = started(spec(**before), good=4, ngram=4)
+    sim.lengths |= {"good": 2, "ngram": 2, "eagle": 2}
+    assert sim.apply(spec(**after)).status.phase == phase
+
+
+@pytest.mark.parametrize(("asked", "method"), [(1.9, "dflash"), (2.1, "mtp")])
+def test_speed_is_compared_across_methods_and_engines(asked, method):
+    sim = started(spec(None, target=WITH_MTP, engine=SGLANG, speculation={"method": "mtp"}), mtp=2)
+    assert sim.apply(spec(target=WITH_MTP, trial={"minSpeedup": asked})).status.method == method
+    assert ("is 2.00 times the 40 of revision" in sim.message) == (method == "mtp")
+
+
+def test_a_collapse_in_a_trial_points_to_recover_only_for_a_dflash_drafter():
+    command = "`dflashctl recover --target hf://acme/target --drafter hf://acme/guessed --out config.json`"
+    assert command in serving(spec("guessed")).message
+    assert "recover" not in started(spec("eagle"), eagle=1.1).message
+    assert "recover" not in serving(spec("good"), spec("weakest")).message
