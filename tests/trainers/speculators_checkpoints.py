@@ -17,16 +17,20 @@ from speculators.train import cli
 from speculators.train.checkpointer import SingleGPUCheckpointer
 from speculators.train.config import TrainConfig
 
+# Left in, they would be saved too, and an engine might read them in place of what speculators wrote.
+OF_Z_LABS_FORMAT = ("architectures", "block_size", "dflash_config", "num_target_layers")
+
 
 def dry_run(target, folder, *flags):
     arguments = ["--speculator-type=dflash", f"--verifier-name-or-path={target}", f"--save-path={folder}", "--dry-run"]
     cli.main(TrainConfig.resolve([*arguments, *flags]))
 
 
-def flags_for_the_shape_of(drafter):
+def flags_for_the_shape_of(drafter, decoder_file):
     config = json.loads((drafter / "config.json").read_text())
+    decoder_file.write_text(json.dumps({key: value for key, value in config.items() if key not in OF_Z_LABS_FORMAT}))
     return [
-        f"--draft-config={drafter}",
+        f"--draft-config={decoder_file}",
         f"--block-size={config['block_size']}",
         f"--mask-token-id={config['dflash_config']['mask_token_id']}",
         "--target-layer-ids",
@@ -43,7 +47,7 @@ def save_as_first_epoch(model, run):
 
 def main(target, drafter, out):
     dry_run(target, out / "untrained")
-    dry_run(target, out / "shaped", *flags_for_the_shape_of(drafter))
+    dry_run(target, out / "shaped", *flags_for_the_shape_of(drafter, out / "decoder.json"))
     model = DFlashDraftModel.from_pretrained(out / "shaped")
     assert not model.load_state_dict(load_file(drafter / "model.safetensors"), strict=False).unexpected_keys
     save_as_first_epoch(model, out / "run")
