@@ -113,7 +113,7 @@ def test_vllm_serves_the_best_checkpoint_of_a_speculators_run(speculators, roll_
 def test_check_refuses_a_specforge_checkpoint_and_passes_its_export(specforge, models, dflashctl):
     target = f"--target={models.target}"
     status, report = dflashctl("check", target, f"--drafter={specforge / 'run/tiny-latest'}")
-    assert (status, "ConfigMissing" in codes(report, "error")) == (1, True)
+    assert (status, "specforge export" in report["findings"][0]["fix"]) == (1, True)
     status, report = dflashctl("check", target, f"--drafter={specforge / 'exported'}")
     assert (status, codes(report, "error", "warning"), report["numSpeculativeTokens"]) == (0, set(), 7)
 

@@ -7,6 +7,7 @@ from dflash_operator.api.model import Json
 from dflash_operator.models.body import FULL, SLIDING, Body
 from dflash_operator.models.config import Config
 from dflash_operator.models.documents import merge_patch
+from dflash_operator.models.folder import cached_repo_id
 from dflash_operator.models.repo import CONFIG, Repo
 from dflash_operator.models.safetensors import Tensor
 
@@ -92,7 +93,7 @@ class Drafter:
         self.selector_rank = config.whole(*self.keys_of("selector_rank"), least=0)
 
         verifier = config.text("speculators_config.verifier.name_or_path")
-        self.base_models = (verifier,) if verifier else repo.base_models
+        self.base_models = (cached_repo_id(verifier) or verifier,) if verifier else repo.base_models
         self.base_architectures = config.texts("speculators_config.verifier.architectures") or ()
         config.has_section("dflash_config")
         config.number(f"{prefix}rms_norm_eps")

@@ -24,8 +24,7 @@ class FolderSource:
         """A link that leads out of the boundary counts as broken, as it would be in an engine's pod."""
         self.root = root
         self.name = name or str(root)
-        cached = re.search(r"models--([^/]+)--([^/]+)/snapshots/", str(root))
-        self.repo_id = f"{cached[1]}/{cached[2]}" if cached else None
+        self.repo_id = cached_repo_id(str(root))
         self.broken_links: tuple[str, ...] = ()
         self._boundary = boundary and boundary.resolve()
         self._modified: dict[str, int] = {}
@@ -96,6 +95,12 @@ class FolderSource:
             "FolderUnreadable",
             f"cannot read {error.filename or self.name}: {error.strerror}. Make it readable for user {os.getuid()}",
         )
+
+
+def cached_repo_id(path: str) -> str | None:
+    """The repo that a snapshot in the Hub client's cache is of."""
+    cached = re.search(r"models--([^/]+)--([^/]+)/snapshots/", path)
+    return f"{cached[1]}/{cached[2]}" if cached else None
 
 
 def snapshot_of(folder: Path) -> Path:

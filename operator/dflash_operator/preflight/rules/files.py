@@ -9,7 +9,9 @@ from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.rule import Found, rule, some
 
 _TOKENIZER = re.compile(r"tokenizer[.]json|vocab[.](json|txt)|tekken[.]json|[^/]*[.](model(.v[0-9]+)?|tiktoken)")
-_PICKLED_WEIGHTS = re.compile(r"(?!training_args|mask_embedding|optimizer|scheduler|rng_state)[^/]*[.](bin|pt|pth)")
+_PICKLED_WEIGHTS = re.compile(r"(?!training_|mask_embedding|optimizer|scheduler|rng_state)[^/]*[.](bin|pt|pth)")
+_SPECFORGE_STATE = "training_state.pt"
+_EXPORT = "It is a checkpoint of SpecForge, which no engine loads: make a model of it with specforge export --to hf."
 _DOWNLOAD_AGAIN = "Download the file again, for example with hf download."
 
 
@@ -22,6 +24,8 @@ def config_missing(facts: Facts) -> Found:
         fix = f"Get {CONFIG} from where the weights came from."
         if nested := [path.removesuffix(CONFIG) for path in repo.files if path.endswith(f"/{CONFIG}")]:
             fix = f"Name the folder that holds one: {some(nested)}."
+        elif _is_specforge_checkpoint(repo):
+            fix = _EXPORT
         elif role == "drafter":
             fix += (
                 " Weights do not tell the layer ids, the mask token or which layers slide, and a guess runs without an"
@@ -36,9 +40,10 @@ def weights_missing(facts: Facts) -> Found:
     """A repo has no weights that an engine loads from a folder."""
     for role, repo in facts.repos():
         if not repo.shards and not _pickled_weights(repo) and INDEX not in repo.damage:
+            fix = "Name a repo or folder with safetensors files at its top level; GGUF and ONNX files are not served."
             yield (
                 f"The {role} {repo.name} has no weights: no model.safetensors, and no shards of it.",
-                "Name a repo or folder with safetensors files at its top level; GGUF and ONNX files are not served.",
+                _EXPORT if _is_specforge_checkpoint(repo) else fix,
             )
 
 
@@ -161,3 +166,8 @@ def _has(repo: Repo, path: str) -> bool:
 
 def _pickled_weights(repo: Repo) -> list[str]:
     return list(filter(_PICKLED_WEIGHTS.fullmatch, repo.files))
+
+
+def _is_specforge_checkpoint(repo: Repo) -> bool:
+    """One step's folder, or the run that holds them."""
+    return not repo.shards and any(path.rpartition("/")[2] == _SPECFORGE_STATE for path in repo.files)
