@@ -110,7 +110,7 @@ def _add_operator(board: dashboard.Dashboard) -> None:
         Line(recent.increase("dflash_scrape_failures_total"), "scrapes of engines"),
     )
     memory = Line("process_resident_memory_bytes and on (job, instance) dflash_leader", "{{pod}}")
-    board.with_row(dashboard.Row("Operator"))
+    board.with_row(dashboard.Row("Operator health"))
     board.with_panel(graph("Time to reconcile", "Of all resources, whichever are chosen.", "s", duration, span=8))
     board.with_panel(graph("Failures", "In the five minutes before each point.", "short", *errors, span=8))
     board.with_panel(graph("Memory", "Resident, of each replica.", "bytes", memory, span=8))

@@ -1,11 +1,9 @@
 """The manual's commands for `dflashctl replay`, run as written against a real Prometheus."""
 
-import asyncio
 import contextlib
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import time
@@ -15,38 +13,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.cache import cache_entry
+from tests.harness.prometheus import install_prometheus
 from tests.local_cluster.loopback import reserve_port
 from tests.local_cluster.polling import eventually
 
 ROOT = Path(__file__).parents[2]
-PROMETHEUS_VERSION = "2.34.0"
 MODEL = "Qwen/Qwen3.6-27B"
 ADDRESS_IN_THE_MANUAL = "http://localhost:9090"
 SOUND_ROUNDS, COLLAPSED_ROUNDS = 6, 10
 
 direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-def install_prometheus():
-    async def install(prefix):
-        import rattler
-
-        downloads = prefix / "downloads"
-        records = await rattler.solve(
-            ["conda-forge"],
-            [f"prometheus=={PROMETHEUS_VERSION}"],
-            gateway=rattler.Gateway(cache_dir=downloads),
-            virtual_packages=rattler.VirtualPackage.detect(),
-        )
-        await rattler.install(records, prefix, cache_dir=downloads, show_progress=False)
-        shutil.rmtree(downloads)
-
-    with cache_entry(f"prometheus-{PROMETHEUS_VERSION}") as (prefix, is_complete):
-        if not is_complete:
-            shutil.rmtree(prefix, ignore_errors=True)
-            asyncio.run(install(prefix))
-    return prefix / "bin" / "prometheus"
 
 
 def answers(url):

@@ -67,9 +67,9 @@ def test_it_is_unavailable_between_two_revisions_but_not_when_scaled_to_zero():
         ([spec("guessed")], {"RolledBack": "LowAcceptanceLength", "ServingFallback": "none"}),
         ([spec("guessed", speculation={"fallbacks": []})], {"Stalled": "LowAcceptanceLength"}),
         ([spec("guessed"), spec()], {}),
-        ([spec(None)], {}),
+        ([spec("guessed"), spec(None, speculation={"method": "none"})], {}),
     ],
-    ids=["rolled back", "refused", "fallback", "nothing to fall back to", "mended", "no speculation by choice"],
+    ids=["rolled back", "refused", "fallback", "nothing to fall back to", "mended", "the fallback made the spec"],
 )
 def test_each_outcome_has_its_problems(specs, expected):
     assert problems(serving(*specs)) == expected
