@@ -56,9 +56,14 @@ def _for_the_conditions(resource: Resource, commands: _Commands) -> Iterator[Adv
     status = resource.status
     if resource.spec.get("suspend"):
         yield Advice("Resume it: while it is suspended, nothing is rolled out or back.", commands.resume)
-    if status.holds(ConditionType.DEGRADED):
+    troubled = {trouble.type for trouble in resource.troubles}
+    if ConditionType.DEGRADED in troubled:
         yield Advice("Live traffic is under a floor: compare the revisions, or lower the floor.", commands.history)
-    if (guarded := status.condition(ConditionType.GUARDED)) and guarded.status == "False":
+    if ConditionType.GUARDED in troubled:
         yield Advice("Let the operator reach the engine pods' port: until then, a collapse goes unseen.")
+    if ConditionType.FOLLOWING in troubled:
+        yield Advice("Mend what keeps new checkpoints out. The last good one serves meanwhile.")
+    if resource.rejected_checkpoint:
+        yield Advice("The next checkpoint is tried by itself. Compare those so far.", commands.history)
     if resource.outcome is Outcome.READY and any(finding.severity == "warning" for finding in status.findings):
         yield Advice("Weigh preflight's warnings.")

@@ -37,11 +37,13 @@ def _row(entry: HistoryEntry) -> tuple[str, ...]:
 
 
 def _events(entry: HistoryEntry, earlier: HistoryEntry | None) -> Iterator[tuple[datetime, str, str]]:
-    yield entry.created_at, f"{entry.revision} was made, with {_news(entry, earlier)}.", ""
+    origin = " from a new checkpoint" if entry.followed else ""
+    yield entry.created_at, f"{entry.revision} was made{origin}, with {_news(entry, earlier)}.", ""
     if entry.promoted_at:
         yield entry.promoted_at, f"{entry.revision} passed its trial and went into service.", ""
     if entry.message:
-        yield entry.promoted_at or entry.created_at, f"{entry.revision} was rejected ({entry.reason}).", entry.message
+        rejected_at = entry.rejected_at or entry.promoted_at or entry.created_at
+        yield rejected_at, f"{entry.revision} was rejected ({entry.reason}).", entry.message
 
 
 def _news(entry: HistoryEntry, earlier: HistoryEntry | None) -> str:

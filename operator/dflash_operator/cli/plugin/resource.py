@@ -11,6 +11,7 @@ from dflash_operator.api.status import Condition, ConditionType, HistoryEntry, P
 from dflash_operator.cli.plugin.failure import Failure
 
 _AFTER_REJECTION = (Phase.REFUSED, Phase.ROLLING_BACK, Phase.ROLLED_BACK, Phase.FAILED)
+_TROUBLES = ((ConditionType.DEGRADED, "True"), (ConditionType.GUARDED, "False"), (ConditionType.FOLLOWING, "False"))
 
 
 class Outcome(StrEnum):
@@ -59,6 +60,10 @@ class Resource:
         )
 
     @property
+    def replicas(self) -> int:
+        return int(self.spec.get("replicas", 1))
+
+    @property
     def edit_is_pending(self) -> bool:
         return self.status.observed_generation < self.generation
 
@@ -85,12 +90,22 @@ class Resource:
         return self.status.condition(ConditionType.READY)
 
     @property
-    def rejected(self) -> HistoryEntry | None:
-        """The revision whose rejection the headline tells of."""
-        told = self.headline.message if self.headline else ""
-        entries = [entry for entry in self.status.history if entry.message and entry.message in told]
-        return min(entries, key=lambda entry: told.index(entry.message or ""), default=None)
+    def troubles(self) -> list[Condition]:
+        """What is wrong besides the headline, the worst first."""
+        conditions = ((self.status.condition(kind), value) for kind, value in _TROUBLES)
+        return [condition for condition, value in conditions if condition and condition.status == value]
 
     @property
-    def replicas(self) -> int:
-        return int(self.spec.get("replicas", 1))
+    def rejected(self) -> HistoryEntry | None:
+        """The revision whose rejection the headline tells of."""
+        return self._told_of_by(self.headline)
+
+    @property
+    def rejected_checkpoint(self) -> HistoryEntry | None:
+        """The latest one of a followed drafter. The resource stays Ready with the last good one."""
+        return self._told_of_by(self.status.condition(ConditionType.FOLLOWING))
+
+    def _told_of_by(self, condition: Condition | None) -> HistoryEntry | None:
+        told = condition.message if condition else ""
+        entries = [entry for entry in self.status.history if entry.message and entry.message in told]
+        return min(entries, key=lambda entry: told.index(entry.message or ""), default=None)

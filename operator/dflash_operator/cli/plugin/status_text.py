@@ -4,8 +4,10 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
+from dflash_operator.api.model import Json
 from dflash_operator.api.reports import Acceptance, Finding
-from dflash_operator.api.status import ConditionType, Status
+from dflash_operator.api.spec import Guard
+from dflash_operator.api.status import Condition, ConditionType, Status
 from dflash_operator.cli.plugin.advice import Advice
 from dflash_operator.cli.plugin.resource import Outcome, Resource
 from dflash_operator.cli.plugin.terminal import age, figure, paragraph, short, table
@@ -22,7 +24,8 @@ def describe(resource: Resource, steps: Sequence[Advice]) -> list[str]:
         _headline(resource),
         table(list(_facts(resource))),
         _positions(resource),
-        *_troubles(status),
+        *map(_trouble, resource.troubles),
+        _following(status),
         *map(_finding, status.findings),
         ["Next", *itertools.chain.from_iterable(map(_step, steps))],
     )
@@ -93,17 +96,28 @@ def _facts(resource: Resource) -> Iterator[tuple[str, str]]:
     if acceptance := status.acceptance:
         source = "live traffic" if acceptance.source == "Traffic" else "its trial"
         yield "Acceptance", f"length {acceptance.length:.2f}, rate {acceptance.rate:.1%}, in {source}"
+    if acceptance and resource.outcome is Outcome.READY:
+        yield "Floors", _floors(resource.spec.get("guard", {}))
     if status.tokens_per_second:
         yield "Speed", f"{status.tokens_per_second:.1f} tokens/s on a single stream, in its trial"
     if status.candidate_revision:
         yield "Incoming", f"revision {status.candidate_revision}"
+    if look := status.last_look:
+        yield "Last look", f"the drafter's source was at {short(look.commit)}, {age(look.at)} ago"
     if fetch := status.fetch:
         yield "Fetched", f"{in_units(fetch.fetched_bytes)} of {in_units(fetch.total_bytes)}"
 
 
+def _floors(guard: Json) -> str:
+    """Only for the revision that the spec asks for: a fallback has a floor of its own."""
+    length, rate = guard.get("minAcceptanceLength", Guard().min_acceptance_length), guard.get("minAcceptanceRate")
+    mode = "; a breach is only reported" if guard.get("mode") == "Observe" else ""
+    return f"length {length:g}{f', rate {rate:.1%}' if rate else ''}{mode}"
+
+
 def _positions(resource: Resource) -> list[str]:
     """A rejected revision is drawn beside the serving one, since the difference in shape is the evidence."""
-    status, rejected = resource.status, resource.rejected
+    status, rejected = resource.status, resource.rejected or resource.rejected_checkpoint
     drawn = {}
     if status.acceptance and status.acceptance.per_position:
         drawn[f"{status.serving_revision}, serving"] = status.acceptance.per_position
@@ -120,14 +134,16 @@ def _bar(share: float) -> str:
     return f"{share:4.0%} {'#' * round(min(share, 1) * _BAR_WIDTH)}"
 
 
-def _troubles(status: Status) -> Iterator[list[str]]:
-    for kind, trouble, title in (
-        (ConditionType.DEGRADED, "True", "Degraded"),
-        (ConditionType.GUARDED, "False", "Not guarded"),
-    ):
-        if (condition := status.condition(kind)) and condition.status == trouble:
-            since = age(condition.last_transition_time)
-            yield [f"{title} for {since} ({condition.reason})", *paragraph(condition.message)]
+def _trouble(condition: Condition) -> list[str]:
+    title = condition.type if condition.status == "True" else f"Not {condition.type.lower()}"
+    return [f"{title} for {age(condition.last_transition_time)} ({condition.reason})", *paragraph(condition.message)]
+
+
+def _following(status: Status) -> list[str]:
+    following = status.condition(ConditionType.FOLLOWING)
+    if following is None or following.status == "False":
+        return []
+    return [f"Following ({following.reason})", *paragraph(following.message)]
 
 
 def _finding(finding: Finding) -> list[str]:
@@ -138,9 +154,9 @@ def _finding(finding: Finding) -> list[str]:
 def _attention(resource: Resource) -> str:
     if resource.outcome in (Outcome.PENDING, Outcome.SUSPENDED):
         return resource.outcome
-    troubles = ((ConditionType.STALLED, "True"), (ConditionType.DEGRADED, "True"), (ConditionType.GUARDED, "False"))
-    conditions = ((resource.status.condition(kind), trouble) for kind, trouble in troubles)
-    return next((each.reason for each, trouble in conditions if each and each.status == trouble), "-")
+    if resource.headline and resource.status.holds(ConditionType.STALLED):
+        return resource.headline.reason
+    return next((trouble.reason for trouble in resource.troubles), "-")
 
 
 def _step(step: Advice) -> list[str]:

@@ -54,7 +54,9 @@ def _stall(resource: Resource) -> Condition | None:
 
 
 def _is_rolling_back(resource: Resource) -> bool:
-    return resource.outcome is Outcome.PROGRESSING and resource.status.phase == Phase.ROLLING_BACK
+    """From the spec's own revision: a followed checkpoint that fails says nothing against the spec."""
+    is_checkpoint = resource.rejected is not None and resource.rejected.followed
+    return resource.outcome is Outcome.PROGRESSING and resource.status.phase == Phase.ROLLING_BACK and not is_checkpoint
 
 
 def _states(cluster: Cluster, first: Resource, deadline: float, say: Callable[[str], None]) -> Iterator[Resource]:
