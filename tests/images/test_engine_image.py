@@ -1,5 +1,7 @@
 """The recipe for a patched engine, on a base whose vllm is two lines long."""
 
+import pytest
+
 DIFF = """\
 diff --git a/vllm/__init__.py b/vllm/__init__.py
 --- a/vllm/__init__.py
@@ -11,6 +13,7 @@ diff --git a/vllm/__init__.py b/vllm/__init__.py
 """
 
 
+@pytest.mark.lengthy
 def test_the_patch_takes_effect_and_a_second_time_fails_the_build(buildah, base, tmp_path):
     (tmp_path / "__init__.py").write_text("SLIDING_LAYERS = 4\nREADS_THEM = False\n")
     (tmp_path / "sliding layers.diff").write_text(DIFF)

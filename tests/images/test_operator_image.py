@@ -56,6 +56,12 @@ def test_the_operator_loads_and_nothing_heavy_or_secret_came_along(run):
     assert run("sh", "-c", f"grep -rsl {PASSWORD} /etc /run; ls -d /source 2>/dev/null; true") == ""
 
 
+def test_it_adds_little_to_its_base(run):
+    added = int(run("du", "--summarize", "--block-size=1M", "/opt/dflash").split()[0])
+    print(f"The image adds {added} MiB to its base.")
+    assert added < 300
+
+
 def test_the_jobs_commands_run(run, tmp_path):
     write_target(tmp_path / "models" / "target")
     write_drafter(tmp_path / "models" / "drafter")
