@@ -1,0 +1,51 @@
+"""The health check of examples/gitops, in Lua 5.1 and without the libraries that Argo CD leaves closed."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+from lupa.lua51 import LuaRuntime
+
+from dflash_operator.api import names
+from tests.unit.plugin.stories import TITLES, edited, end_of, story
+
+PATCH = Path(__file__).parents[3] / "examples" / "gitops" / "argocd-cm.yaml"
+SCRIPT = yaml.safe_load(PATCH.read_text())["data"][f"resource.customizations.health.{names.GROUP}_{names.KIND}"]
+HEALTHY = ("first rollout", "good edit", "retry that passes", "scaled to zero", "rejected checkpoint")
+
+
+def health(body):
+    lua = LuaRuntime()
+    lua.globals().obj = lua.table_from(body, recursive=True)
+    lua.execute('getmetatable("").__index = nil; string, math, io, os, debug = nil')
+    return dict(lua.execute(SCRIPT))
+
+
+@pytest.mark.parametrize("title", TITLES)
+def test_each_story_ends_with_its_health_and_a_message(title):
+    found = health(end_of(title))
+    assert found["status"] == ("Healthy" if title in HEALTHY else "Suspended" if "suspended" in title else "Degraded")
+    assert found["message"] in [each["message"] for each in end_of(title)["status"]["conditions"] if each["message"]]
+
+
+@pytest.mark.parametrize("title", ["good edit", "failed trial", "retry that passes", "retry that fails"])
+def test_it_is_progressing_from_the_edit_or_the_retry_until_the_verdict(title):
+    seen = [health(body)["status"] for body in story(title)]
+    undecided = seen.index(seen[-1])
+    assert undecided > 3
+    assert set(seen[:undecided]) == {"Progressing"}
+
+
+def test_a_resource_that_no_operator_has_seen_is_progressing():
+    unseen = {key: value for key, value in end_of("good edit").items() if key != "status"}
+    assert (
+        health(unseen)["status"] == health(unseen | {"status": {"observedGeneration": -1}})["status"] == "Progressing"
+    )
+
+
+def test_a_retry_whose_preflight_stalls_is_degraded():
+    asked = {"annotations": {names.RETRY_ANNOTATION: "again"}}
+    assert (
+        health(edited(end_of("fault of the site"), metadata=asked, status={"phase": "Checking"}))["status"]
+        == "Degraded"
+    )
