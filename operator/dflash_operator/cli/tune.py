@@ -4,7 +4,6 @@ import argparse
 import functools
 import json
 import os
-import shlex
 import shutil
 import sys
 import tempfile
@@ -113,10 +112,12 @@ def _search(options: argparse.Namespace, request: Request, facts: Facts, load: L
 
 def _engine(options: argparse.Namespace, setup: Setup, logs: Path) -> LocalEngine:
     kind = ENGINES[setup.engine]
-    program, *arguments = options.engine_command or kind.command()
+    usual_program, *usual_arguments = kind.command()
+    program, *arguments = options.engine_command or [usual_program]
+    if not arguments and Path(program).name == usual_program:
+        arguments = usual_arguments
     if not (found := shutil.which(os.path.expanduser(program))):  # noqa: PTH111  Path's own raises for an unknown user
-        example = shlex.quote(f"/opt/venv/bin/{shlex.join(kind.command())}")
-        advice = f"install the engine, or name it as in --engine-command {example}"
+        advice = f"install the engine, or name it as in --engine-command /opt/venv/bin/{usual_program}"
         raise InputError("EngineNotFound", f"there is no command {program} on this machine: {advice}")
     try:
         logs.mkdir(parents=True, exist_ok=True)

@@ -51,7 +51,7 @@ def _add_load_arguments(parser: argparse.ArgumentParser) -> None:
 def _add_engine_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the local engine")
     group.add_argument(
-        "--engine-command", type=_command, metavar="COMMAND", help="as '/opt/venv/bin/vllm serve'; no shell reads it"
+        "--engine-command", type=_command, metavar="COMMAND", help="as /opt/venv/bin/vllm, or 'numactl -N0 vllm serve'"
     )
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111  never raises
     group.add_argument(

@@ -16,6 +16,7 @@ from dflash_operator.cli.main import main
 from dflash_operator.tune import local_engine
 from tests.harness.platform import STAND_IN_SGLANG
 from tests.standins.repos import write_drafter, write_target
+from tests.unit.models.support import hub_in_use
 
 ROOT = Path(__file__).parents[3]
 PATIENCE_SECONDS = 60
@@ -146,6 +147,20 @@ def test_speed_is_over_all_streams_and_overrides_reach_the_engine(bench):
     none, guessed = report["rows"]
     assert 3 / 0.05 < none["tokensPerSecond"] <= 8 / 0.05
     assert (len(none["rounds"]), guessed["length"] < 1.4) == (2, True)
+
+
+def test_repos_of_the_hub_are_fetched_and_the_engine_is_named_by_its_path_alone(bench, monkeypatch):
+    vllm = bench.folder / "vllm"
+    vllm.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m tests.unit.tune.engine "$@"\n')
+    vllm.chmod(0o755)
+    with hub_in_use(monkeypatch) as hub:
+        hub.publish("lab/target", bench.target)
+        hub.publish("lab/drafter", bench.drafter)
+        status, _ = bench.json("--target=lab/target", "--drafter=lab/drafter", f"--engine-command={vllm}", "--up-to=1")
+    assert status == 0
+    serve, target, *others = bench.starts[1]["arguments"]
+    assert (serve, Path(target).parent) == ("serve", bench.folder / "store/v1/repos")
+    assert str(bench.folder / "store/v1/repos") in " ".join(others)
 
 
 def test_another_engine_is_swept_with_another_method(bench):
