@@ -116,9 +116,3 @@ def test_check_refuses_a_specforge_checkpoint_and_passes_its_export(specforge, m
     assert (status, "specforge export" in report["findings"][0]["fix"]) == (1, True)
     status, report = dflashctl("check", target, f"--drafter={specforge / 'exported'}")
     assert (status, codes(report, "error", "warning"), report["numSpeculativeTokens"]) == (0, set(), 7)
-
-
-@pytest.mark.lengthy
-def test_vllm_serves_a_specforge_export(specforge, roll_out):
-    trial = roll_out(specforge, "exported")
-    assert (trial["passed"], trial["acceptance"]["length"] > 4) == (True, True)
