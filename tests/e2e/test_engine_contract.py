@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from dflash_operator.engines import sglang
 from dflash_operator.engines.base import Launch
-from dflash_operator.engines.vllm import QUERIES, Vllm
+from dflash_operator.engines.vllm import PROFILE, QUERIES, Vllm
 from tests.real_engine.install import CPU_ARGUMENTS, MAX_MODEL_LEN, MAX_NUM_SEQS, ensure_vllm
 from tests.real_engine.models import ensure_models
 from tests.real_engine.running import REPLY_SECONDS, running_engine
@@ -244,6 +245,10 @@ def parsed(tmp_path_factory):
     cases = {
         "none": Vllm().arguments(TWO_A6000S),
         "dflash": Vllm().arguments(WITH_DFLASH),
+        "eagle3": Vllm().arguments(dataclasses.replace(WITH_DFLASH, method="eagle3", num_speculative_tokens=3)),
+        "mtp": Vllm().arguments(dataclasses.replace(TWO_A6000S, method="mtp", num_speculative_tokens=3)),
+        "ngram": Vllm().arguments(dataclasses.replace(TWO_A6000S, method="ngram", num_speculative_tokens=4)),
+        "foreign": Vllm().arguments(dataclasses.replace(TWO_A6000S, extra_args=tuple(PROFILE.foreign_flags))),
         "made up": Vllm().arguments(dataclasses.replace(WITH_DFLASH, extra_args=("--made-up-flag=1",))),
     }
     vllm = ensure_vllm()
@@ -259,7 +264,13 @@ def parsed(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("case", "speculation"),
-    [("none", None), ("dflash", {"method": "dflash", "model": "/models/draft", "num_speculative_tokens": 15})],
+    [
+        ("none", None),
+        ("dflash", {"method": "dflash", "model": "/models/draft", "num_speculative_tokens": 15}),
+        ("eagle3", {"method": "eagle3", "model": "/models/draft", "num_speculative_tokens": 3}),
+        ("mtp", {"method": "mtp", "num_speculative_tokens": 3}),
+        ("ngram", {"method": "ngram", "prompt_lookup_min": 2, "prompt_lookup_max": 4, "num_speculative_tokens": 4}),
+    ],
 )
 def test_vllm_parses_the_arguments_for_two_a6000s(parsed, case, speculation):
     expected = {
@@ -277,6 +288,15 @@ def test_vllm_parses_the_arguments_for_two_a6000s(parsed, case, speculation):
     assert {key: values[key] for key in expected} == expected
     tokens_a_sequence = 1 + (speculation["num_speculative_tokens"] if speculation else 0)
     assert values["max_num_batched_tokens"] >= values["max_num_seqs"] * tokens_a_sequence
+    if speculation:
+        assert speculation["method"] in parsed[case]["methods"]
+        assert set(speculation) <= set(parsed[case]["options"])
+
+
+def test_vllm_refuses_the_flags_that_preflight_calls_foreign_and_has_those_that_it_advises(parsed):
+    assert parsed["foreign"]["error"].partition("unrecognized arguments: ")[2].split() == list(PROFILE.foreign_flags)
+    own = [flag for flag in (*PROFILE.foreign_flags.values(), *sglang.PROFILE.foreign_flags) if flag]
+    assert {flag[2:].removeprefix("no-").replace("-", "_") for flag in own} <= set(parsed["none"]["values"])
 
 
 def test_vllm_refuses_a_made_up_flag(parsed):

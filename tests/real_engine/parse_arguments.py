@@ -5,13 +5,20 @@ ANSWERS gets {"values": ...} or {"error": ...}.
 """
 
 import contextlib
+import dataclasses
 import io
 import json
 import sys
 from pathlib import Path
+from typing import get_args
 
+from vllm.config.speculative import SpeculativeConfig, SpeculativeMethod
 from vllm.entrypoints.cli.serve import make_arg_parser, validate_parsed_serve_args
 from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+# The parser takes any JSON as --speculative-config. These are what the engine later holds it to.
+OPTIONS = [field.name for field in dataclasses.fields(SpeculativeConfig)]
+METHODS = get_args(SpeculativeMethod)
 
 
 def parse(arguments):
@@ -22,7 +29,7 @@ def parse(arguments):
         except SystemExit:
             return {"error": complaint.getvalue().splitlines()[-1]}
     validate_parsed_serve_args(parsed)
-    return {"values": vars(parsed)}
+    return {"values": vars(parsed), "options": OPTIONS, "methods": METHODS}
 
 
 if __name__ == "__main__":

@@ -80,6 +80,35 @@ def test_the_report_gives_each_breach_and_the_figures_for_choosing_a_floor(repor
     assert (found["pods"], found["badPods"], found["start"], found["end"]) == (["a"], [], START, START + 15 * 130)
 
 
+def as_sglang(series, ranks=1):
+    """The same history as SGLang records it: passes of 16 tokens, counted by each rank."""
+    requests, drafts, _, accepted = (one["values"] for one in series)
+    tokens = [[time, str(float(a) + float(d))] for (time, a), (_, d) in zip(accepted, drafts, strict=True)]
+    found = [("num_requests_total", {"is_streaming": "true"}, requests)]
+    for rank in ({"tp_rank": str(number)} for number in range(ranks)):
+        found += [
+            ("realtime_spec_verify_calls_total", rank, drafts),
+            ("realtime_tokens_total", rank | {"mode": "decode"}, tokens),
+            ("realtime_tokens_total", rank | {"mode": "prefill_compute"}, tokens),
+            ("spec_num_draft_tokens", rank, [[time, "16"] for time, _ in drafts]),
+        ]
+    shared = series[0]["metric"] | {"engine_type": "unified"}
+    return [{"metric": shared | labels | {"__name__": f"sglang:{name}"}, "values": v} for name, labels, v in found]
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("history", [pod(FALL), series_of([(0, 50, 900, 900), (15, 1, 10, 20), (30, 2, 30, 50)])])
+def test_sglangs_counters_give_the_same_report(report, history, ranks):
+    assert report(reply(as_sglang(history, ranks))) == report(reply(history))
+
+
+def test_a_reply_with_two_engines_needs_a_choice(run, report):
+    both = reply(pod([3.5] * 130) + as_sglang(pod(FALL)))
+    status, _, error = run(both)
+    assert (status, "choose one with --engine" in error) == (2, True)
+    assert times(report(both, "--engine=sglang")) == FALL_FOUND
+
+
 def test_the_text_says_the_same(run):
     assert run(reply(pod(FALL))) == (
         1,

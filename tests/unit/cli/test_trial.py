@@ -1,33 +1,21 @@
-"""`dflashctl trial` against the stand-in engine."""
+"""`dflashctl trial` against the stand-in engines, which it tells apart by itself."""
 
 import codecs
 import contextlib
 import json
-import threading
 
 import pytest
 
 from dflash_operator.cli.main import main
 from dflash_operator.probe.prompts import MOST_BYTES, built_in_prompts
 from tests.harness.deployment import open_chat
-from tests.standins.fake_vllm.model import Model
-from tests.standins.fake_vllm.server import Server
-from tests.standins.repos import write_drafter, write_target
+from tests.standins.in_process import SERVERS, engine_in_process
 
 
-@pytest.fixture
-def start_engine(tmp_path):
+@pytest.fixture(params=SERVERS)
+def start_engine(request, tmp_path):
     with contextlib.ExitStack() as stack:
-
-        def start(speculating=True, max_length=None, api_key=None, dies=False):
-            drafter = {"method": "dflash", "model": write_drafter(tmp_path / "d"), "num_speculative_tokens": 7}
-            model = Model(write_target(tmp_path / "t"), drafter if speculating else None, max_length)
-            server = stack.enter_context(Server(("127.0.0.1", 0), model, ["m"], api_key, 0, dies))
-            threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-            stack.callback(server.shutdown)
-            return server, f"http://127.0.0.1:{server.server_address[1]}"
-
-        yield start
+        yield lambda **options: stack.enter_context(engine_in_process(tmp_path, request.param, **options))
 
 
 @pytest.fixture
@@ -44,6 +32,23 @@ def trial(capsys, tmp_path):
     return run
 
 
+@pytest.mark.parametrize("start_engine", ["sglang"], indirect=True)
+def test_one_short_prompt_is_enough_for_an_engine_that_is_slow_to_tell_its_draft_size(start_engine, trial):
+    status, report = trial(start_engine()[1], prompts=b"Hello")
+    acceptance = report["acceptance"]
+    assert (status, acceptance["perPosition"]) == (0, [])
+    assert 1 + 7 * acceptance["rate"] == pytest.approx(acceptance["length"], abs=0.01)
+    assert acceptance["length"] == pytest.approx(4.2, abs=0.3)
+
+
+@pytest.mark.parametrize("start_engine", ["sglang"], indirect=True)
+def test_an_engine_that_never_tells_it_is_no_verdict(start_engine, trial, monkeypatch):
+    monkeypatch.setattr("tests.standins.fake_sglang.metrics.PASSES_BETWEEN_GAUGES", 10**6)
+    status, report = trial(start_engine()[1])
+    assert (status, report["fault"]["reason"]) == (3, "DraftSizeUnknown")
+
+
+@pytest.mark.parametrize("start_engine", ["vllm"], indirect=True)
 def test_a_sound_engine_passes_and_its_positions_are_drawn(start_engine, capsys):
     _, url = start_engine()
     assert main(["trial", f"{url.removeprefix('http://')}/v1/"]) == 0

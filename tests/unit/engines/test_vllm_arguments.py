@@ -34,6 +34,18 @@ def test_every_sequence_has_room_for_its_drafts(tokens, sequences):
     assert flags.number("--max-num-batched-tokens") >= flags.number("--max-num-seqs") * (tokens + 1)
 
 
+def test_extra_options_replace_our_defaults_but_nothing_that_we_own():
+    options = {"prompt_lookup_max": 8, "tree": {"budget": 32}, "method": "x", "num-speculative-tokens": 1, "model": "y"}
+    config = Flags(arguments(method="ngram", drafter_path=None, extra_options=options)).text("--speculative-config", "")
+    assert json.loads(config) == {
+        "method": "ngram",
+        "prompt_lookup_min": 2,
+        "prompt_lookup_max": 8,
+        "tree": {"budget": 32},
+        "num_speculative_tokens": 15,
+    }
+
+
 def test_a_user_s_argument_replaces_our_default():
     assert [a for a in arguments(extra_args=("--dtype", "float32")) if a.startswith("--dtype")] == ["--dtype"]
 

@@ -35,6 +35,14 @@ def test_the_default_pod_has_what_vllm_needs_on_two_a6000s():
     assert 5 < stopping < pod["terminationGracePeriodSeconds"]
 
 
+def test_sglang_gets_its_own_image_command_and_probes():
+    (engine,) = pod_of(engine={"name": "sglang"})["containers"]
+    paths = [engine[probe]["httpGet"]["path"] for probe in ("startupProbe", "readinessProbe", "livenessProbe")]
+    assert (engine["image"], engine["command"]) == ("lmsysorg/sglang:v1.0.1", ["sglang", "serve"])
+    assert paths == ["/ready", "/ready", "/health"]
+    assert {"--tp-size=2", "--speculative-num-draft-tokens=8"} <= set(engine["args"])
+
+
 def test_no_gpu_means_no_selector_and_no_parallelism():
     pod = pod_of(gpu={"count": 0}, engine={"resources": {"requests": {"cpu": 4}}})
     assert "nodeSelector" not in pod
