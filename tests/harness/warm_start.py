@@ -59,8 +59,11 @@ def _load():
 
 
 def _be_dflashctl(link):
+    import importlib
     import threading
     import traceback
+
+    from huggingface_hub import constants
 
     from dflash_operator.cli.main import main
 
@@ -74,6 +77,7 @@ def _be_dflashctl(link):
         os.fchdir(folder)
         os.environ.clear()
         os.environ.update(environment)
+        importlib.reload(constants)  # It reads the environment on import, and would call the real hub.
         threading.Thread(target=_relay_signals, args=[link], daemon=True).start()
         status = main(arguments)
     except SystemExit as ended:

@@ -146,7 +146,8 @@ def target_claims(record: Record) -> list[str]:
 
 def hub_environment(defaults: PodDefaults, token: KeyRef | None) -> list[Json]:
     endpoint = [plain("HF_ENDPOINT", defaults.hub_endpoint)] if defaults.hub_endpoint else []
-    return [*endpoint, *from_secret("HF_TOKEN", token)]
+    # Or huggingface_hub makes a call of its own, for its usage statistics.
+    return [*endpoint, plain("HF_HUB_DISABLE_TELEMETRY", "1"), *from_secret("HF_TOKEN", token)]
 
 
 def plain(name: str, value: str) -> Json:
