@@ -11,9 +11,11 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from typing import IO
 
 _CHUNK_BYTES = 2**16
+_POLL_SECONDS = 0.05
 
 
 def main(grace_seconds: float, command: list[str]) -> int:
@@ -30,13 +32,15 @@ def main(grace_seconds: float, command: list[str]) -> int:
     output = threading.Thread(target=_pass_on, args=(engine.stdout,), daemon=True)
     output.start()
     threading.Thread(target=_wait_for_the_owner, args=(over,), daemon=True).start()
-    while engine.poll() is None and not over.wait(0.05):
+    while engine.poll() is None and not over.wait(_POLL_SECONDS):
         pass
     for number in (signal.SIGTERM, signal.SIGKILL):
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(engine.pid, number)
         # Its workers share its output, which therefore ends only when the last of them has let go of its GPU.
-        output.join(grace_seconds)
+        deadline = time.monotonic() + grace_seconds
+        while (engine.poll() is None or output.is_alive()) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
     status = engine.wait()
     return status if status >= 0 else 128 - status
 
