@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 WITH_PYTORCH := .venv/.with-pytorch
 
-.PHONY: help demo test e2e lint format generate images engine-image test-images
+.PHONY: help chaos demo test e2e lint format generate images engine-image test-images
 
 help: ## List the commands
 	@sed -n 's/^\([a-z0-9-]*\):.*## /make \1\t/p' Makefile
@@ -27,6 +27,9 @@ images: ## Build the operator's image; IMAGE names it
 
 engine-image: ## Build an engine's image with a patch, from BASE, PATCHES and IMAGE
 	@images/build.sh engine
+
+chaos: $(INSTALLED) ## The operator under faults; SEED=7 for other faults
+	DFLASH_SEED=$(or $(SEED),0) $(BIN)/pytest tests/chaos --numprocesses 3 $(ARGS)
 
 lint: $(WITH_PYTORCH) ## ruff, mypy and import-linter
 	$(BIN)/ruff check

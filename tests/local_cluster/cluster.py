@@ -67,6 +67,9 @@ class LocalCluster:
         # The garbage collector looks for new kinds when it starts, and then only every 30 s.
         self._control_plane.restart_controllers()
 
+    def restart_api_server(self):
+        self._control_plane.restart_api_server()
+
     def add_node(self, name, gpu_product="NVIDIA-RTX-A6000", gpus=2, labels=None, taints=()):
         """`labels` and `taints` come on top of the usual ones, which give any GPU an A6000's memory."""
         node = node_object(

@@ -55,6 +55,13 @@ class ControlPlane:
         process.wait()
         self._start_controllers()
 
+    def restart_api_server(self):
+        process = self._processes["kube-apiserver"]
+        process.kill()
+        process.wait()
+        self._start_api_server()
+        self.wait_for("/readyz")
+
     def wait_for(self, path):
         """Return once the path can be read. Fail at once, with its log, if a component has died."""
         deadline = time.monotonic() + START_TIMEOUT

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import aiohttp
@@ -47,7 +47,7 @@ log = logging.getLogger(__name__)
 class _Memory:
     uid: str
     read_live: float = -math.inf
-    status_written: float = -math.inf
+    status_written: float = field(default_factory=time.monotonic)
     failing_since: float = math.inf
     settled: bool = True
     """By the last live read, which the cache may not have caught up with."""
@@ -103,7 +103,12 @@ class Reconciler:
         with contextlib.suppress(Unintelligible):
             if not repairs_for(resource_of(body), cached):
                 world = self._world(key, body, cached, Details())
-                if self._changes_nothing(key, world, decided := plan(world)):
+                decided, memory = plan(world), self._memories[key]
+                if memory.watches is None and decided.watches and not decided.actions:
+                    # After a restart, scrape first, or every status would go to "no reading yet" and back.
+                    self._follow(key, decided)
+                    return _STALLED_POLL_SECONDS
+                if self._changes_nothing(key, world, decided):
                     return await self._conclude(key, body, world, decided)
         return await self._act(key)
 
@@ -184,12 +189,11 @@ class Reconciler:
 
     async def _conclude(self, key: Key, body: Json, world: World, decided: Plan) -> float:
         """Write the status at once on a transition, and at most once a minute for figures."""
-        self._scrapers.follow(key, decided.watches)
+        self._follow(key, decided)
         self._metrics.reconciled(key, decided.status, world)
         memory, previous, status = self._memories[key], world.resource.status, decided.status
         poll = _STALLED_POLL_SECONDS if status.holds(ConditionType.STALLED) else _POLL_SECONDS
         pause: float = _RESYNC_SECONDS if decided.settled and memory.settled else poll
-        memory.watches = decided.watches
         if decided.wake_at:
             pause = min(pause, (decided.wake_at - world.now).total_seconds())
         if status == previous:
@@ -200,6 +204,10 @@ class Reconciler:
         await announce(self._client, body, status)
         memory.status_written = time.monotonic()
         return pause
+
+    def _follow(self, key: Key, decided: Plan) -> None:
+        self._memories[key].watches = decided.watches
+        self._scrapers.follow(key, decided.watches)
 
     async def _stall(self, key: Key, body: Json, reason: str, message: str) -> None:
         previous = status_of(body)

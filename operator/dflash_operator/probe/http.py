@@ -5,6 +5,8 @@ import os
 import aiohttp
 
 _MOST_BYTES = 8 * 2**20
+# vLLM would compress its page on the event loop that serves its clients.
+_UNCOMPRESSED = {"Accept-Encoding": "identity"}
 
 
 class Unreadable(Exception):
@@ -23,7 +25,9 @@ async def call(
 ) -> tuple[int, bytes]:
     limit = aiohttp.ClientTimeout(total=timeout)
     try:
-        async with session.request(method, url, json=json, timeout=limit, allow_redirects=False) as reply:
+        async with session.request(
+            method, url, json=json, timeout=limit, allow_redirects=False, headers=_UNCOMPRESSED
+        ) as reply:
             body = bytearray()
             async for chunk in reply.content.iter_any():
                 body += chunk

@@ -1,10 +1,12 @@
 """Reads an engine's counters from its metrics page."""
 
+import functools
+import itertools
 import re
 from collections import Counter
+from collections.abc import Iterator
 
 import aiohttp
-from prometheus_client.parser import text_string_to_metric_families
 
 from dflash_operator.engines.base import CounterNames
 from dflash_operator.guard.counters import COUNT_LIMIT, Counters, FailedScrape, Sample
@@ -13,6 +15,10 @@ from dflash_operator.probe.http import Unreadable, get
 _PROCESS_STARTED = "process_start_time_seconds"
 _MOST_POSITIONS = 256
 _MOST_SERIES = 10_000
+_MOST_SERIES_BYTES = 2**20
+# Escapes in a label's value are left as they are: we compare only numbers and plain words.
+_LABEL = re.compile(r'(\w++)="((?:[^"\\]++|\\.)*+)"')
+_LABELS_AND_VALUE = re.compile(r'(?:\{((?:\w++="(?:[^"\\]++|\\.)*+",? *+)*+)\})? ++(\S++)(?: .*)?')
 
 
 async def scrape(
@@ -54,11 +60,21 @@ def parse_metrics(page: bytes, names: CounterNames) -> Sample:
     )
 
 
-def _series(page: bytes, names: tuple[str, ...]) -> list[tuple[str, dict[str, str], float]]:
-    # The parser is slow, and nearly all of the page is histograms that we have no use for.
-    wanted = "|".join(map(re.escape, names)).encode()
-    lines = re.findall(rb"\n((?:" + wanted + rb")[{ ][^\r\n]*)", b"\n" + page)
+def _series(page: bytes, names: tuple[str, ...]) -> Iterator[tuple[str, dict[str, str], float]]:
+    """prometheus_client's parser would take most of the operator's time, and a long line would stop it for seconds."""
+    lines = list(itertools.islice(_lines_of(names).finditer(b"\n" + page), _MOST_SERIES + 1))
     if len(lines) > _MOST_SERIES:
         raise ValueError(f"over {_MOST_SERIES} series")
-    families = text_string_to_metric_families(b"\n".join(lines).decode())
-    return [(sample.name, sample.labels, sample.value) for family in families for sample in family.samples]
+    if sum(line.end() - line.start() for line in lines) > _MOST_SERIES_BYTES:
+        raise ValueError(f"over {_MOST_SERIES_BYTES // 2**20} MiB of counters")
+    for line in lines:
+        name, rest = line[1].decode(), _LABELS_AND_VALUE.fullmatch(line[2].decode())
+        if rest is None:
+            raise ValueError(f"a line of {name}")
+        yield name, dict(_LABEL.findall(rest[1] or "")), float(rest[2])
+
+
+@functools.cache
+def _lines_of(names: tuple[str, ...]) -> re.Pattern[bytes]:
+    """Nearly all of the page is histograms that we have no use for."""
+    return re.compile(rb"\n(" + "|".join(map(re.escape, names)).encode() + rb")([{ ][^\r\n]*)")

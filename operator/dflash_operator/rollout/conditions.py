@@ -28,7 +28,7 @@ def conditions_of(
     answers = standing | {
         ConditionType.AVAILABLE: _available(world, serving),
         ConditionType.VALIDATED: _validated(course.wanted),
-        ConditionType.GUARDED: _guarded(serving, guarding),
+        ConditionType.GUARDED: _guarded(world, serving, guarding),
         ConditionType.DEGRADED: _degraded(guarding),
     }
     resource = world.resource
@@ -72,13 +72,16 @@ def _validated(wanted: Revision | None) -> _Answer:
     return _Answer(True, "PreflightPassed", f"See status.findings for warnings: {warnings}." if warnings else "")
 
 
-def _guarded(serving: Revision | None, guarding: Sequence[Guarding]) -> _Answer:
+def _guarded(world: World, serving: Revision | None, guarding: Sequence[Guarding]) -> _Answer:
     if serving and not serving.speculates:
         return _Answer(True, "NoSpeculation", "There is no acceptance to guard.")
     if blind := next((each.reading.blind for each in guarding if each.reading.blind), None):
         return _Answer(False, "ScrapeFailed", f"The guard cannot read pod {blind}. Let the operator reach its port.")
     if serving and any(each.reading.has_baseline for each in guarding):
         return _Answer(True, "Scraping", "The guard reads acceptance from every serving pod.")
+    # A restart of the operator does not end the trouble.
+    if guarding and (before := world.resource.status.condition(ConditionType.GUARDED)) and before.status == "False":
+        return _Answer(False, before.reason, before.message)
     return _Answer(None, "NoReadingYet" if guarding else "NothingToGuard")
 
 

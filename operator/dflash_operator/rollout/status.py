@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dflash_operator.api import names
-from dflash_operator.api.reports import Acceptance, Finding
+from dflash_operator.api.reports import Finding
 from dflash_operator.api.status import HistoryEntry, MeasuredAcceptance, Phase, Status
 from dflash_operator.guard.counters import rounded
 from dflash_operator.rollout.conditions import conditions_of
@@ -45,7 +45,7 @@ def build_status(
         method=serving.method if serving else None,
         target_commit=serving.record.commits[0] if serving else None,
         drafter_commit=serving.record.commits[1] if serving else None,
-        acceptance=_acceptance(serving, watched.reading.acceptance if watched else None) if serving else None,
+        acceptance=_acceptance(resource.status, serving, watched) if serving else None,
         tokens_per_second=trial.tokens_per_second if trial else None,
         fetch=next((progress.fetch for progress in (forward, back) if progress), None),
         findings=_findings(course.wanted) if course.wanted else [],
@@ -63,11 +63,14 @@ def _serving(world: World) -> Revision | None:
     return max(with_traffic, key=lambda revision: revision.state.good, default=None)
 
 
-def _acceptance(revision: Revision, live: Acceptance | None) -> MeasuredAcceptance | None:
-    state = revision.state
+def _acceptance(previous: Status, revision: Revision, watched: Guarding | None) -> MeasuredAcceptance | None:
+    state, live = revision.state, watched.reading.acceptance if watched else None
     live = live or (state.rejection.acceptance if state.rejection else None)
     if live:
         return MeasuredAcceptance(**dict(rounded(live)), source="Traffic")
+    # The guard starts with no figures after a restart, and those of the trial are older still.
+    if previous.serving_revision == revision.id and previous.acceptance and previous.acceptance.source == "Traffic":
+        return previous.acceptance
     if state.trial and state.trial.acceptance:
         return MeasuredAcceptance(**dict(state.trial.acceptance), source="Trial")
     return None

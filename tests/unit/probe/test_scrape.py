@@ -6,6 +6,7 @@ import socket
 
 import aiohttp
 import pytest
+from prometheus_client import CollectorRegistry, Counter, generate_latest
 
 from dflash_operator.engines.vllm import Vllm
 from dflash_operator.guard.counters import Counters, FailedScrape, Sample
@@ -141,3 +142,21 @@ def test_a_closed_port_is_a_failed_scrape():
         result = asyncio.run(scrape_url(f"http://127.0.0.1:{held.getsockname()[1]}", 30))
 
     assert result == FailedScrape("cannot connect (Connection refused)")
+
+
+@pytest.mark.parametrize("name", ['a "quoted", name', "back\\slash\\", 'x",position="9', "two\nlines", "模型 {}"])
+def test_labels_are_read_as_prometheus_client_writes_them(name):
+    registry = CollectorRegistry()
+    Counter("vllm:request_success", "", ["model_name"], registry=registry).labels(name).inc(3)
+    accepted = Counter("vllm:spec_decode_num_accepted_tokens_per_pos", "", ["position", "z"], registry=registry)
+    accepted.labels("0", name).inc(7)
+    assert scraped(answer(generate_latest(registry))).counters == Counters(3, accepted_by_position=(7,))
+
+
+def test_a_timestamp_is_no_part_of_the_value():
+    assert scraped(answer(b"vllm:request_success_total{} 7 1700000000000\n")).counters == Counters(7)
+
+
+def test_long_lines_are_refused_before_they_are_parsed():
+    page = b"vllm:request_success_total{%s} 1\n" % (b'a="",' * 2**20)
+    assert "over 1 MiB of counters" in scraped(answer(page)).cause

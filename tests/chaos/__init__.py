@@ -1,0 +1,1 @@
+"""The operator under faults, on the real control plane."""

@@ -1,0 +1,53 @@
+"""The API server misbehaves, and the operator ends where an undisturbed one does."""
+
+import random
+
+import pytest
+
+from tests.chaos.proxy import Faults
+from tests.chaos.rig import SEED
+from tests.chaos.story import ACTS
+from tests.local_cluster.polling import eventually
+
+ALL_AT_ONCE = Faults(0.05, 0.15, 0.05, 0.15, 0.02, 0.05, 0.15)
+ONE_BY_ONE = {
+    "late_events": 0.3,
+    "dropped_events": 0.7,
+    "expired_watches": 0.3,
+    "conflicts": 0.5,
+    "throttling": 0.1,
+    "server_errors": 0.25,
+    "lost_replies": 0.5,
+}
+EACH = [pytest.param(Faults(**{name: rate}), id=name, marks=pytest.mark.lengthy) for name, rate in ONE_BY_ONE.items()]
+
+
+@pytest.mark.parametrize("faults", [pytest.param(ALL_AT_ONCE, id="all_at_once"), *EACH])
+def test_through_a_faulty_proxy(undisturbed, rig, faults):
+    operator = rig.start_operator("--resync=1s")
+    operator.proxy.faults = faults
+    for act in ACTS:
+        rig.story.reach(act, undisturbed[act].end_state)
+    assert set(+operator.proxy.injected) == faults.names
+    assert operator.exits == []
+
+
+@pytest.mark.lengthy
+def test_the_api_server_restarts_in_each_act(undisturbed, rig):
+    operator, chance = rig.start_operator("--resync=5s"), random.Random(SEED)
+    for act in ACTS:
+        due = len(operator.proxy.writes) + chance.randint(1, undisturbed[act].writes // 2)
+        phase = getattr(rig.story, act)()
+        eventually(lambda due=due: len(operator.proxy.writes) >= due)
+        rig.cluster.restart_api_server()
+        assert rig.story.settle(phase) == undisturbed[act].end_state, act
+    assert operator.exits == []
+
+
+def test_a_deletion_that_no_watch_tells_is_found(rig):
+    operator = rig.start_operator("--resync=1s")
+    state = rig.story.play("first_deployment")
+    operator.proxy.faults = Faults(dropped_events=1)
+    rig.resource.kubectl("delete", "service", "qwen")
+    eventually(lambda: rig.resource.children("services"))
+    assert rig.story.end_state() == state
