@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 WITH_PYTORCH := .venv/.with-pytorch
 
-.PHONY: help chaos demo test e2e lint format generate images engine-image test-images
+.PHONY: help bench chaos demo test e2e lint format generate images engine-image test-images
 
 help: ## List the commands
 	@sed -n 's/^\([a-z0-9-]*\):.*## /make \1\t/p' Makefile
@@ -30,6 +30,9 @@ engine-image: ## Build an engine's image with a patch, from BASE, PATCHES and IM
 
 chaos: $(INSTALLED) ## The operator under faults; SEED=7 for other faults
 	DFLASH_SEED=$(or $(SEED),0) $(BIN)/pytest tests/chaos --numprocesses 3 $(ARGS)
+
+bench: $(INSTALLED) ## Memory, CPU and speed with 10, 100 and 1,000 resources
+	$(BIN)/python -m benchmarks.fleet $(ARGS)
 
 lint: $(WITH_PYTORCH) ## ruff, mypy and import-linter
 	$(BIN)/ruff check

@@ -31,6 +31,10 @@ class Api:
     def post(self, path, body, **query):
         return self._call("POST", path, query, body)
 
+    def restore(self, path, body):
+        """Create it from YAML, which JSON is too: the server then respells a ControllerRevision's data its own way."""
+        return self._call("POST", path, {}, body, "application/yaml")
+
     def put(self, path, body, **query):
         return self._call("PUT", path, query, body)
 

@@ -41,10 +41,13 @@ class ControlPlane:
         self.api = Api(f"https://127.0.0.1:{port}", self.credentials.client_context())
         self.kubeconfig = self.credentials.write_kubeconfig(workspace.folder / "kubeconfig", self.api.url)
 
-    def start(self):
+    def start_api(self):
         self._start_etcd()
         self._start_api_server()
         self.wait_for("/readyz")
+
+    def start(self):
+        self.start_api()
         self._start_controllers()
         self._run_client("kube-scheduler")
         self.wait_for("/api/v1/namespaces/default/serviceaccounts/default")

@@ -1,0 +1,101 @@
+"""A fleet: copies of one resource that the operator really rolled out, each with a node and an engine of its own."""
+
+import contextlib
+import sys
+import tempfile
+import urllib.request
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from dflash_operator.api.model import Json
+from dflash_operator.kube.snapshot import Key
+from tests.harness.bench import spec, stand_in_platform
+from tests.harness.copies import objects_of, put_copy
+from tests.harness.platform import ROOT
+from tests.local_cluster.binaries import install_binaries
+from tests.local_cluster.control_plane import ControlPlane
+from tests.local_cluster.loopback import reserve_address, reserve_port
+from tests.local_cluster.polling import eventually
+from tests.local_cluster.workspace import Workspace
+
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+_IN_A_NAMESPACE = 50
+_NAME, _NODE = "the-original", "the-originals-node"
+
+
+@dataclass(frozen=True)
+class Original:
+    objects: list[Json]
+    settings: Json
+    namespace: str
+    address: str
+
+
+@dataclass(frozen=True)
+class Fleet:
+    workspace: Workspace
+    control_plane: ControlPlane
+    settings: Json
+    addresses: dict[Key, str]
+
+    def tell_engines(self, order: str, key: Key | None = None) -> int:
+        address = self.addresses[key or next(iter(self.addresses))]
+        with DIRECT.open(f"http://{address}:{self.settings['enginePort']}/{order}", timeout=60) as reply:
+            return int(reply.read())
+
+
+def roll_one_out() -> Original:
+    with tempfile.TemporaryDirectory() as folder, stand_in_platform(Path(folder)) as benches, benches() as bench:
+        bench.add_node(_NODE)
+        resource = bench.deployment(_NAME)
+        resource.timeout = 300
+        resource.apply(spec(guard={"minAcceptanceLength": 2.5, "probation": "24h"}))
+        resource.wait_for("Guarded")
+        eventually(lambda: len(resource.children("jobs", "batch/v1")) == len(resource.children("pods")) - 1 == 2)
+        settings = bench.operator.settings | {"scrapeInterval": "5s"}
+        return Original(objects_of(resource), settings, bench.namespace, resource.engine_pods()[0]["status"]["podIP"])
+
+
+@contextlib.contextmanager
+def fleet_of(original: Original, size: int) -> Iterator[Fleet]:
+    """On etcd and an API server alone, so that nothing but the operator writes."""
+    with contextlib.ExitStack() as cleanup:
+        workspace, (port, reservation) = Workspace(), reserve_port()
+        cleanup.callback(workspace.close)
+        cleanup.enter_context(reservation)
+        control_plane = ControlPlane(workspace, install_binaries(print), port)
+        control_plane.start_api()
+        addresses = {}
+        for number in range(size):
+            address, reservation = reserve_address()
+            cleanup.enter_context(reservation)
+            addresses[Key(f"team-{number // _IN_A_NAMESPACE}", f"model-{number:04}")] = address
+        _prepare(control_plane, {key.namespace for key in addresses} | {"strangers"})
+
+        def copy(key: Key) -> None:
+            names = {_NAME: key.name, _NODE: f"node-of-{key.name}", original.namespace: key.namespace}
+            put_copy(control_plane.api, original.objects, names | {original.address: addresses[key]})
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(copy, addresses))
+        log, port = workspace.folder / "engines.log", original.settings["enginePort"]
+        command = [sys.executable, "-m", "benchmarks.fleet.engines", str(port), *addresses.values()]
+        workspace.spawn(command, log=log, env={}, cwd=ROOT)
+        eventually(lambda: "listening" in log.read_text())
+        yield Fleet(workspace, control_plane, original.settings, addresses)
+
+
+def _prepare(control_plane: ControlPlane, namespaces: set[str]) -> None:
+    api, crd = control_plane.api, yaml.safe_load(next((ROOT / "crds").iterdir()).read_text())
+    api.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd)
+    control_plane.wait_for("/apis/{group}/{versions[0][name]}/{names[plural]}".format_map(crd["spec"]))
+    priority = {"metadata": {"name": "dflash-engine"}, "value": 1000, "preemptionPolicy": "Never"}
+    api.post("/apis/scheduling.k8s.io/v1/priorityclasses", priority)
+    for namespace in namespaces:
+        api.post("/api/v1/namespaces", {"metadata": {"name": namespace}})
+        api.post(f"/api/v1/namespaces/{namespace}/serviceaccounts", {"metadata": {"name": "default"}})
