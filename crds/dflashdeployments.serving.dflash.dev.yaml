@@ -683,8 +683,7 @@ spec:
                       message: 'key is missing: write key: my-key'
                   maxRelativeDrop:
                     default: 0.25
-                    description: How far the length may fall below the best seen for the same target, prompts, method and
-                      token count.
+                    description: How far the length may fall below the best seen for the same target, prompts and way of drafting.
                     type: number
                     x-kubernetes-validations:
                     - message: 'write a fraction from 0 to 1: 10 % is 0.1'

@@ -114,6 +114,8 @@ def table(schema):
 
 def rows(schema, prefix, seen):
     for name, field in schema.get("properties", {}).items():
+        if field["description"].startswith("Refused:"):
+            continue
         path, inner = prefix + name, field.get("items", field)
         kind = " or ".join(f"`{value}`" for value in field.get("enum", ())) or field.get("type", "string")
         default = f" Default: `{field['default']}`." if "default" in field else ""

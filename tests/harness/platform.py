@@ -17,7 +17,7 @@ STAND_IN_ENGINE = [sys.executable, "-m", "tests.standins.engine"]
 SGLANG_IMAGE = "lmsysorg/sglang:v1.0.1"
 STAND_IN_SGLANG = Image(
     {"sglang": [sys.executable, "-m", "sglang.cli.main"], "python3": [sys.executable]},
-    env={"PYTHONPATH": str(ROOT / "tests" / "standins" / "fake_sglang" / "site")},
+    env={"PYTHONPATH": f"{ROOT}:{ROOT / 'tests/standins/fake_sglang/site'}"},
 )
 
 

@@ -318,7 +318,7 @@ class Trial(UserModel):
     prompts_config_map_ref: KeyRef | None = None
     """A ConfigMap key with one prompt a line. By default, built-in chat, code and maths prompts."""
     max_relative_drop: _Fraction = 0.25
-    """How far the length may fall below the best seen for the same target, prompts, method and token count."""
+    """How far the length may fall below the best seen for the same target, prompts and way of drafting."""
     min_tokens_per_second: _AboveZero | None = None
     """Floor on the speed of a single stream. Unset by default."""
     min_speedup: _AboveZero | None = None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dflash_operator.api.spec import Spec
 from dflash_operator.engines.profile import Ability, Release, parse_release, release_of_image
-from dflash_operator.engines.registry import DEFAULT_ENGINE, PROFILES
+from dflash_operator.engines.registry import DEFAULT_ENGINE, PROFILES, other_engine_of
 from dflash_operator.models.addresses import Address, parse_address
 from dflash_operator.models.faults import InputError
 from dflash_operator.preflight.facts import METHODS, Setup
@@ -127,7 +127,10 @@ def from_spec(options: argparse.Namespace, spec: Spec, name: str | None = None) 
 def _release_of_site(options: argparse.Namespace, engine: str) -> Release | None:
     if options.engine_version:
         return parse_release(options.engine_version)
-    return release_of_image(options.engine_image) if options.engine_image else PROFILES[engine].newest_known
+    # One file may hold resources of several engines, and the site's image is for one of them.
+    if options.engine_image and not other_engine_of(options.engine_image, engine):
+        return release_of_image(options.engine_image)
+    return PROFILES[engine].newest_known
 
 
 def _count(text: str) -> int:

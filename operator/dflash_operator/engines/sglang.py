@@ -11,8 +11,9 @@ _ALGORITHMS = {"dflash": "DFLASH", "eagle3": "EAGLE3", "mtp": "NEXTN", "ngram": 
 
 _KEY_VARIABLE = "SGLANG_API_KEY"
 # SGLang takes its key only as an argument. Added inside the process, it is in no pod spec and no list of processes.
+# As for any installed command, the working folder is left off the path, where it could hide the package.
 _SERVE_WITH_KEY = (
-    "import os, sys; from sglang.cli.main import main;"
+    "import os, sys; sys.path[:] = filter(None, sys.path); from sglang.cli.main import main;"
     f" sys.argv.append('--api-key=' + os.environ['{_KEY_VARIABLE}']); main()"
 )
 

@@ -13,6 +13,7 @@ from dflash_operator.cli.main import main
 from dflash_operator.models.faults import InputError
 from tests.standins.repos import write_drafter, write_target
 from tests.unit.models.support import hub_in_use
+from tests.unit.preflight.pairs import MIXED, Pair
 
 SPEC = {"target": {"uri": "hf://lab/target"}, "drafter": {"uri": "hf://lab/drafter"}}
 MANIFEST = """\
@@ -284,3 +285,31 @@ def test_wrong_usage(check, check_file, tmp_path):
     assert "--target" in check().err
     assert "No such file" in check("-f", tmp_path / "none.yaml").err
     assert "remove --method" in check_file(MANIFEST, "--method=mtp").err
+
+
+def test_a_manifest_s_method_follows_from_its_drafter_and_its_fallback_s_drafter_is_pinned(hub, check, tmp_path):
+    Pair(tmp_path / "eagle3").drafter("eagle3")
+    commit, eagle3 = hub.publish("lab/eagle3", tmp_path / "eagle3" / "drafter"), {"uri": "lab/eagle3"}
+
+    def report(**fields):
+        return json.loads(check("--spec", json.dumps(SPEC | fields), "-o", "json").out)
+
+    found = report(drafter=eagle3)
+    assert (found["ok"], found["method"], found["numSpeculativeTokens"]) == (True, "eagle3", 3)
+    found = report(speculation={"fallbacks": [{"method": "eagle3", "drafter": eagle3}]})
+    assert (found["method"], found["fallbackDrafter"]["commit"]) == ("dflash", commit)
+
+
+def test_a_declared_ability_lifts_its_own_rule_and_no_other(hub, check, tmp_path):
+    hub.publish("lab/drafter", write_drafter(tmp_path / "mixed", **MIXED))
+    old = {"image": "registry.example/vllm:v0.20.1-swa"}
+
+    def codes(*arguments):
+        return {finding["code"] for finding in json.loads(check(*arguments, "-o", "json").out)["findings"]}
+
+    before = codes("--spec", json.dumps(SPEC | {"engine": old}))
+    after = codes("--spec", json.dumps(SPEC | {"engine": old | {"abilities": ["MixedLayers"]}}))
+    assert (before - after, after - before) == ({"SlidingLayersUnsupported"}, {"AbilitiesDeclared"})
+    assert "LayerIdsShifted" in after
+    flags = ("--target=lab/target", "--drafter=lab/drafter", "--engine-version=0.20.1")
+    assert [check(*flags, *more).status for more in ((), ["--engine-ability=MixedLayers"])] == [1, 0]

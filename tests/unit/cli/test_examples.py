@@ -24,14 +24,16 @@ def hub(tmp_path_factory):
         yield hub
 
 
-@pytest.mark.parametrize("name", ["minimal", "founding-pair", "guarded", "gated", "shared-storage"])
+@pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.yaml")))
 def test_an_example_passes_without_a_warning(hub, name, monkeypatch, capsys):
     monkeypatch.setenv("HF_TOKEN", "hf_granted")
     site = ("--engine-image=vllm/vllm-openai:v0.35.0", "--gpu-product=NVIDIA-RTX-A6000", "--gpu-count=2")
     status = main(["check", "-f", str(EXAMPLES / f"{name}.yaml"), *site, "-o", "json"])
     report = json.loads(capsys.readouterr().out)
     assert [finding for finding in report["findings"] if finding["severity"] != "info"] == []
-    assert (status, report["method"], report["numSpeculativeTokens"]) == (0, "dflash", 15)
+    assert (status, report["method"], report["numSpeculativeTokens"]) == (
+        (0, "mtp", 3) if "mtp" in name else (0, "dflash", 15)
+    )
 
 
 def test_the_gated_example_needs_its_token(hub, capsys):

@@ -55,5 +55,7 @@ def test_every_engine_that_a_spec_may_name_is_whole_and_its_image_is_the_newest_
     assert all(release_of_image(images[name]) == PROFILES[name].newest_known for name in ENGINES)
 
 
-def test_every_ability_can_be_declared():
+def test_every_ability_can_be_declared_and_is_in_the_manual():
     assert list(get_args(AbilityName)) == [each.value for each in Ability]
+    page = (PACKAGE.parents[1] / "docs" / "engines.md").read_text()
+    assert [each for each in Ability if f"`{each.value}`" not in page] == []

@@ -28,6 +28,12 @@ def args(*arguments):
     return {"extra_args": arguments}
 
 
+def in_training(pair):
+    for name in ("optimizer.pt", "optimizer_state_dict.pt", "scheduler.pt", "rng_state_0.pth", "training_args.bin"):
+        pair.put(f"drafter/{name}", b"PK\x03\x04")
+    return pair.put("drafter/trainer_state.json", b"{").put("drafter/global_step1/optimizer.safetensors", b"")
+
+
 SOUND = {
     "z-lab's format": lambda p: p,
     "DFlash2": lambda p: p.drafter("dflash2"),
@@ -49,6 +55,7 @@ SOUND = {
         environment={"VLLM_USE_V2_MODEL_RUNNER": "0"}, **SGLANG
     ),
     "an image of both engines": lambda p: p.served(image="sglang.example/vllm-and-sglang:v0.35.0"),
+    "a trainer's checkpoint": in_training,
     "ngram": lambda p: p.served(method="ngram"),
     "none ignores a broken drafter": lambda p: p.remove(WEIGHTS).served(method="none"),
     "tied embeddings": lambda p: p.target(tie_word_embeddings=True),
@@ -261,6 +268,7 @@ CAUGHT = [
         "0.24.0 lacks MixedLayers",
         lambda p: p.drafter(**MIXED).served(release=(0, 24, 0), abilities={Ability.MIXED_LAYERS, Ability.DFLASH}),
     ),
+    ("WidthMismatch", "hidden_size is 32", lambda p: in_training(p.drafter(hidden_size=32))),
     ("FallbackSkipped", "not eagle3", lambda p: p.as_fallback()),
     ("ConfigMissing", "`dflashctl recover --target ", lambda p: p.remove("drafter/config.json")),
     ("TooFewGpus", "gpu.count to 2", lambda p: p.served(tensor_parallel_size=2)),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dflash_operator.api.owned_arguments import OWNED_ARGUMENT_RULES
 from dflash_operator.engines.profile import Ability, Flags, spell
-from dflash_operator.engines.registry import ENGINES
+from dflash_operator.engines.registry import ENGINES, other_engine_of
 from dflash_operator.models.body import FULL, SLIDING
 from dflash_operator.models.documents import flatten
 from dflash_operator.models.drafter import Drafter, Kind
@@ -47,7 +47,8 @@ def engine_too_old(facts: Facts) -> Found:
         yield (
             f"{facts.engine} does not count its drafts as it goes ({ENGINES[facts.setup.engine].counters.drafts}), so"
             " it can be neither tried nor guarded.",
-            f"{_upgrade(facts, Ability.DRAFT_COUNTERS)}.",
+            f"{_upgrade(facts, Ability.DRAFT_COUNTERS)}. If the tag is not the engine's version, write that in"
+            " engine.version.",
         )
 
 
@@ -254,12 +255,10 @@ def argument_foreign(facts: Facts) -> Found:
 @rule("ImageForeign", "error")
 def image_foreign(facts: Facts) -> Found:
     """`engine.image` is named for another engine than `engine.name`."""
-    repository = (facts.setup.image or "").partition("@")[0].rpartition("/")[2].partition(":")[0]
-    named = [name for name in ENGINES if name in repository]
-    if named and facts.setup.engine not in named:
+    if other := other_engine_of(facts.setup.image or "", facts.setup.engine):
         yield (
             f"The engine is {facts.profile.title}, but its image is {facts.setup.image}.",
-            f"Write engine.name: {named[0]}, or an image of {facts.profile.title}, or none for the site's.",
+            f"Write engine.name: {other}, or an image of {facts.profile.title}, or none for the site's.",
         )
 
 

@@ -1,0 +1,11 @@
+# Qwen3.6-27B on SGLang, drafting with its own MTP layer. SGLang itself has not been run: see docs/engines.md.
+# To move to vLLM with DFlash, replace `engine` and `speculation` with:
+#   drafter: {uri: hf://z-lab/Qwen3.6-27B-DFlash}
+#   trial: {minSpeedup: 1}
+apiVersion: serving.dflash.dev/v1alpha1
+kind: DFlashDeployment
+metadata: {name: qwen-sglang}
+spec:
+  target: {uri: hf://Qwen/Qwen3.6-27B}
+  engine: {name: sglang}
+  speculation: {method: mtp}
