@@ -12,6 +12,7 @@ from tests.cache import cache_entry
 from tests.real_engine.install import ensure_vllm
 from tests.real_engine.prompts import REPLY_TOKENS, TRAINED_PROMPTS, UNFAMILIAR_PROMPTS
 from tests.real_engine.steps import SetupError, fingerprint, run_logged, start_afresh
+from tests.standins.repos import changed
 
 HERE = Path(__file__).parent
 
@@ -87,8 +88,8 @@ def ensure_target(say):
     return target
 
 
-def ensure_drafter(target, say):
-    config = drafter_config(json.loads((target / "config.json").read_text()))
+def ensure_drafter(target, say, **config_changes):
+    config = changed(drafter_config(json.loads((target / "config.json").read_text())), config_changes)
     code = [(HERE / name).read_text() for name in ("drafter.py", "train.py")]
     with cache_entry(f"drafter-{fingerprint(TARGET_REPO, config, TRAINED_PROMPTS, code)}") as (folder, is_complete):
         drafter = folder / "model"

@@ -17,13 +17,14 @@ from dflash_operator.models.faults import FaultError
 from dflash_operator.models.source import COMMIT
 
 
-def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+def add_model_arguments(parser: argparse.ArgumentParser, *, with_overrides: bool = True) -> None:
     group = parser.add_argument_group("models", "A MODEL is a folder, org/repo, hf://org/repo@revision or pvc://...")
     group.add_argument("--target", metavar="MODEL", help="the model that answers")
     group.add_argument("--drafter", metavar="MODEL", help="the model that proposes tokens")
-    group.add_argument(
-        "--config-overrides", type=_json_object, metavar="JSON", help="a merge patch over the drafter's config.json"
-    )
+    if with_overrides:
+        group.add_argument(
+            "--config-overrides", type=_json_object, metavar="JSON", help="a merge patch over the drafter's config.json"
+        )
     for role in ("target", "drafter"):
         group.add_argument(
             f"--{role}-commit", type=parse_commit, metavar="COMMIT", help=f"pin the {role} to this commit"

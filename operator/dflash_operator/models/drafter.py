@@ -168,10 +168,11 @@ class Drafter:
 
 
 def _by_usual_names(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {_usual_name(name.removeprefix("model.")): tensor for name, tensor in tensors.items()}
+    return {usual_name(name): tensor for name, tensor in tensors.items()}
 
 
-def _usual_name(name: str) -> str:
+def usual_name(name: str) -> str:
+    name = name.removeprefix("model.")
     other = next((other for other in _OTHER_NAMES if name.startswith(other)), None)
     return _OTHER_NAMES[other] + name.removeprefix(other) if other else name
 

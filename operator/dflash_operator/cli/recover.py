@@ -1,0 +1,178 @@
+"""dflashctl recover: a drafter's lost config.json, from its weights."""
+
+import argparse
+import contextlib
+import importlib.util
+import json
+import logging
+import os
+import sys
+import tempfile
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from dflash_operator.api.model import Json
+from dflash_operator.api.reports import ExitStatus
+from dflash_operator.api.uri import HubRepo, parse_uri
+from dflash_operator.cli.floors import add_floor_arguments, chosen_floors
+from dflash_operator.cli.model_arguments import add_model_arguments, run_to_an_end
+from dflash_operator.models.addresses import open_source, parse_address
+from dflash_operator.models.documents import compact
+from dflash_operator.models.faults import FaultError, InputError, printable
+from dflash_operator.models.layout import FORMAT
+from dflash_operator.probe.prompts import UnusablePrompts, built_in_prompts, read_prompts
+from dflash_operator.recover.pair import Pair
+from dflash_operator.recover.recovery import Request, recover
+from dflash_operator.recover.report import Evidence, RecoveryReport
+
+_EXTRA = ("accelerate", "psutil", "safetensors", "torch", "transformers")
+_REPLY_TOKENS = range(16, 1025)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser, with_overrides=False)
+    parser.add_argument("--out", type=Path, metavar="FILE", help="where to write the config")
+    parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
+    lookup = parser.add_argument_group("where the true config may be", "The Hub client's cache is always searched.")
+    lookup.add_argument("--store", action="append", default=[], type=Path, metavar="DIR", help="an operator's store")
+    lookup.add_argument(
+        "--history", action="append", default=[], type=_hub_repo, metavar="REPO", help="the commits of this repo"
+    )
+    measuring = parser.add_argument_group("measuring")
+    measuring.add_argument("--prompts", type=Path, metavar="FILE", help="one prompt a line; the trial's by default")
+    measuring.add_argument("--reply-tokens", type=int, default=64, metavar="N", help="default: %(default)s")
+    measuring.add_argument("--dtype", choices=("bfloat16", "float32"), help="default: float32 on a CPU, if it fits")
+    add_floor_arguments(parser)
+    parser.add_argument("-o", "--output", choices=("text", "json"), default="text", help="how to print the report")
+    parser.set_defaults(termination_log=None)
+
+
+def run(options: argparse.Namespace) -> int:
+    with _showing_progress():
+        return run_to_an_end(options, _run)
+
+
+def _run(options: argparse.Namespace) -> ExitStatus:
+    if not (options.target and options.drafter and options.out):
+        raise InputError("WrongUsage", "give --target MODEL, --drafter MODEL and --out FILE")
+    _require_the_extra()
+    request = _request(options)
+    _require_writable(options.out, options.force)
+    target = open_source(parse_address(options.target), options.target_commit, options.claims_dir)
+    drafter = open_source(parse_address(options.drafter), options.drafter_commit, options.claims_dir)
+    report = recover(Pair(target, drafter), request)
+    if report.ok and report.config:
+        _write(options.out, report.config, options.force)
+    print(json.dumps(report.to_json(), indent=2) if options.output == "json" else _as_text(report, options.out))
+    return ExitStatus.FINE if report.ok else ExitStatus.NEGATIVE_VERDICT
+
+
+def _require_the_extra() -> None:
+    if missing := [name for name in _EXTRA if not importlib.util.find_spec(name)]:
+        raise InputError(
+            "ExtraMissing",
+            f"recover needs {', '.join(missing)}: install dflash-operator with its recover extra. In its checkout,"
+            " run: pip install '.[recover]'",
+        )
+
+
+def _request(options: argparse.Namespace) -> Request:
+    if options.reply_tokens not in _REPLY_TOKENS:
+        raise InputError("WrongUsage", f"write --reply-tokens from {_REPLY_TOKENS[0]} to {_REPLY_TOKENS[-1]}")
+    for store in options.store:
+        if not os.path.isdir(store / FORMAT):  # noqa: PTH112  Path's own raises for a folder that we may not enter
+            raise InputError("WrongUsage", f"{store} is no store: name the folder that holds {FORMAT}/")
+    try:
+        prompts = read_prompts(options.prompts) if options.prompts else built_in_prompts()
+        floors = chosen_floors(options)
+    except (UnusablePrompts, ValueError) as error:
+        raise InputError("WrongUsage", str(error)) from None
+    return Request(prompts, options.reply_tokens, floors, options.dtype, options.store, options.history)
+
+
+def _require_writable(path: Path, force: bool) -> None:
+    """Before the search, which may take long."""
+    try:
+        if path.is_dir():
+            raise InputError("WrongUsage", f"{path} is a folder: write --out {path / 'config.json'}")
+        if os.path.lexists(path) and not (force and (path.is_file() or path.is_symlink())):
+            raise InputError("OutputExists", f"{path} exists: name another file, or replace a plain one with --force")
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise InputError("OutputUnwritable", f"cannot write in {path.parent}: {error.strerror}") from None
+
+
+def _write(path: Path, config: Json, force: bool) -> None:
+    """By a rename, since writing through a link in the Hub's cache would change every commit that shares the file."""
+    draft = path.with_name(f".recovered-{os.getpid()}.json")
+    try:
+        draft.write_text(json.dumps(config, indent=2, sort_keys=True) + "\n", encoding="utf-8")
+        if not force:
+            path.touch(exist_ok=False)
+        draft.replace(path)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        message = f"cannot write {path}: {error.strerror}. The config is {compact(config)}"
+        raise FaultError("OutputUnwritable", message) from None
+
+
+def _as_text(report: RecoveryReport, path: Path) -> str:
+    width = max((len(entry.key) for entry in report.values), default=0)
+    sections = [
+        [f"{entry.basis:9} {entry.key:{width}}  {compact(entry.value)}" for entry in report.values],
+        [f"Found in {report.found_in}"] if report.found_in else [],
+        _evidence(report.evidence) if report.evidence else [],
+        [f"{finding.severity} {finding.code}: {finding.message}" for finding in report.findings],
+    ]
+    if report.ok:
+        overrides = yaml.dump({"drafter": {"configOverrides": report.config_overrides}}, Dumper=_ListsInLine, width=120)
+        sections += [
+            ["To serve the weights as they are, write under spec:", *textwrap.indent(overrides, "  ").splitlines()]
+        ]
+    sections += [[f"{report.message} {f'Wrote {path}.' if report.ok else 'Nothing was written.'}"]]
+    return "\n\n".join("\n".join(map(printable, lines)) for lines in sections if lines)
+
+
+def _evidence(evidence: Evidence) -> list[str]:
+    return [
+        f"Acceptance length, on {evidence.kept_out_positions} positions that were kept out of the search:",
+        *(
+            f"  {name:20}{found.length:5.2f}  by position: {' '.join(f'{share:.0%}' for share in found.per_position)}"
+            for name, found in (
+                ("the best config", evidence.acceptance),
+                ("the formula's guess", evidence.formula_acceptance),
+            )
+        ),
+        f"The longest text had {evidence.longest_text:,} tokens, so a longer sliding window could not show.",
+    ]
+
+
+class _ListsInLine(yaml.SafeDumper):
+    pass
+
+
+_ListsInLine.add_representer(
+    list, lambda dumper, items: dumper.represent_sequence("tag:yaml.org,2002:seq", items, True)
+)
+
+
+def _hub_repo(text: str) -> HubRepo:
+    with contextlib.suppress(ValueError):
+        if isinstance(location := parse_uri(text), HubRepo):
+            return location
+    raise argparse.ArgumentTypeError("write org/repo, optionally with @revision")
+
+
+@contextlib.contextmanager
+def _showing_progress() -> Iterator[None]:
+    logger, handler = logging.getLogger("dflash_operator.recover"), logging.StreamHandler(sys.stderr)
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,49 @@
+"""A model's files, on this machine."""
+
+import logging
+import re
+import shutil
+from pathlib import Path
+
+import httpx2
+from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+
+from dflash_operator.api.uri import HubRepo
+from dflash_operator.models.faults import FaultError
+from dflash_operator.models.folder import FolderSource
+from dflash_operator.models.hub_client import HubClient
+from dflash_operator.models.limits import in_units
+from dflash_operator.models.repo import Repo
+from dflash_operator.models.source import Source
+
+_BESIDE_THE_WEIGHTS = re.compile(r"[^/]*[.](json|jinja|txt|model|tiktoken)|mask_embedding[.]pt")
+
+log = logging.getLogger(__name__)
+
+
+def local_folder(source: Source, repo: Repo) -> Path:
+    """A hub's repo goes to the Hub client's cache, where an engine run by hand has often put it already."""
+    if isinstance(source, FolderSource):
+        return source.root
+    client = HubClient(HubRepo(source.name, source.commit))
+    paths = [path for path in source.files if path in repo.shards or _BESIDE_THE_WEIGHTS.fullmatch(path)]
+    missing = [p for p in paths if not isinstance(try_to_load_from_cache(source.name, p, revision=source.commit), str)]
+    cache = Path(constants.HF_HUB_CACHE)
+    try:
+        if missing:
+            _require_space(cache, source.name, sum(source.files[path].size or 0 for path in missing))
+        files = {p: hf_hub_download(source.name, p, revision=source.commit, endpoint=client.endpoint) for p in paths}
+    except (OSError, httpx2.HTTPError) as error:
+        # The text of an HTTP error may quote a signed address.
+        cause = getattr(error, "strerror", None) or type(error).__name__
+        message = f"downloading {source.name} into {cache} failed ({cause}): try again, or name a folder that holds it"
+        raise FaultError("DownloadFailed", message) from None
+    return Path(files[paths[0]]).parents[paths[0].count("/")]
+
+
+def _require_space(cache: Path, name: str, needed: int) -> None:
+    cache.mkdir(parents=True, exist_ok=True)
+    if needed > (free := shutil.disk_usage(cache).free):
+        message = f"{name} needs {in_units(needed)}, and {cache} has {in_units(free)} free: set HF_HUB_CACHE"
+        raise FaultError("NoSpace", message)
+    log.info("Downloading %s (%s) into %s", name, in_units(needed), cache)

@@ -1,0 +1,79 @@
+"""Where the models run, in which precision, and whether they fit."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import torch
+
+from dflash_operator.models.faults import FaultError
+from dflash_operator.models.limits import GIB, in_units
+
+_WORKING_BYTES = GIB // 2
+_GPU_WORKING_BYTES = 3 * GIB
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+@dataclass(frozen=True)
+class Needs:
+    """In numbers, whose size depends on the precision."""
+
+    target: int
+    drafter: int
+    states: int
+
+
+@dataclass(frozen=True)
+class Placement:
+    dtype: torch.dtype
+    gpu_bytes: tuple[int, ...] = ()
+    """What the target may take of each GPU."""
+
+    @property
+    def device(self) -> torch.device:
+        """Of the drafter."""
+        return torch.device("cuda:0" if self.gpu_bytes else "cpu")
+
+    def __str__(self) -> str:
+        count = len(self.gpu_bytes)
+        where = f"{count} GPU{'s' * (count > 1)}" if count else "the CPU"
+        return f"{where}, in {str(self.dtype).removeprefix('torch.')}"
+
+
+def place(needs: Needs, dtype: str | None, free_memory: int, free_gpu_memory: tuple[int, ...]) -> Placement:
+    """The target is let go before the drafter is loaded, and its hidden states stay in main memory."""
+    if free_gpu_memory:
+        chosen: torch.dtype = getattr(torch, dtype or "bfloat16")
+        room = tuple(max(0, free - _GPU_WORKING_BYTES) for free in free_gpu_memory)
+        advice = "Free the GPUs, or hide them with CUDA_VISIBLE_DEVICES= to run on the CPU"
+        _require("the target", needs.target * chosen.itemsize, sum(room), "GPU memory", advice)
+        _require("the drafter", needs.drafter * chosen.itemsize, room[0], "the first GPU's memory", advice)
+        states = needs.states * chosen.itemsize + _WORKING_BYTES
+        _require("the hidden states", states, free_memory, "memory", "Give fewer or shorter prompts")
+        return Placement(chosen, room)
+
+    def needed(precision: torch.dtype) -> int:
+        return (max(needs.target, needs.drafter) + needs.states) * precision.itemsize + _WORKING_BYTES
+
+    # Most processors only emulate bfloat16.
+    chosen = getattr(torch, dtype or ("float32" if needed(torch.float32) <= free_memory else "bfloat16"))
+    _require("the target and its hidden states", needed(chosen), free_memory, "memory", "Use a larger machine")
+    return Placement(chosen)
+
+
+def free_memory() -> int:
+    """In a container, the system's figure is the whole node's."""
+    limits = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if path.exists()]
+    taken = psutil.Process().memory_info().rss
+    return int(min([psutil.virtual_memory().available, *(int(limit) - taken for limit in limits if limit.isdigit())]))
+
+
+def free_gpu_memory() -> tuple[int, ...]:
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return tuple(torch.cuda.mem_get_info(index)[0] for index in range(count))
+
+
+def _require(what: str, needed: int, free: int, kind: str, advice: str) -> None:
+    if needed > free:
+        message = f"{what} would take {in_units(needed)} of {kind}, and {in_units(free)} is free. {advice}"
+        raise FaultError("NotEnoughMemory", message)

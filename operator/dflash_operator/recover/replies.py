@@ -1,0 +1,177 @@
+"""Runs the target, once: its greedy reply to each prompt, and every layer's output along the way."""
+
+import contextlib
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor, nn
+
+from dflash_operator.models.faults import InputError
+from dflash_operator.recover.machine import Placement
+
+_BATCH_TOKENS = 4096
+_LOOP_TOKENS = 12
+_LONGEST_PERIOD = 4
+_NO_CODE: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Text:
+    """A prompt and its reply."""
+
+    tokens: Tensor
+    prompt_length: int
+    states: Tensor
+    """Shaped (layers, tokens but the last, width)."""
+
+
+@dataclass(frozen=True)
+class Replies:
+    """All that a drafter takes from its target."""
+
+    texts: list[Text]
+    embeddings: Tensor
+    head: Tensor
+
+
+class Tokenizer:
+    def __init__(self, folder: Path) -> None:
+        with _naming_the_trouble("tokenizer"):
+            self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, **_NO_CODE)
+        self.size = len(self._tokenizer)
+        self.added: dict[int, str] = {id_: str(token) for id_, token in self._tokenizer.added_tokens_decoder.items()}
+        self.mask_token: int | None = self._tokenizer.mask_token_id
+        self.end_token: int | None = self._tokenizer.eos_token_id
+
+    def encode(self, prompt: str) -> list[int]:
+        """As an engine does for a chat request."""
+        with _naming_the_trouble("chat template"):
+            if not self._tokenizer.chat_template:
+                return list(self._tokenizer.encode(prompt))
+            chat = [{"role": "user", "content": prompt}]
+            return list(self._tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=False))
+
+
+@torch.no_grad()
+def collect_replies(
+    folder: Path, placement: Placement, prompts: Sequence[list[int]], reply_tokens: int, end_token: int | None
+) -> Replies:
+    log.info("Loading the target on %s", placement)
+    model = _load(folder, placement)
+    own_ends = model.generation_config.eos_token_id
+    ends = {end_token, *(own_ends if isinstance(own_ends, list) else [own_ends])} - {None}
+    # The repo's own settings may ask for sampling or penalties.
+    model.generation_config = transformers.GenerationConfig(  # type: ignore[no-untyped-call]
+        do_sample=False, max_new_tokens=reply_tokens, eos_token_id=sorted(ends) or None, pad_token_id=0
+    )
+    texts: list[Text] = []
+    for batch in _batches(prompts):
+        log.info("Writing its replies: %d of %d done", len(texts), len(prompts))
+        texts += _reply(model, batch, ends)
+    embeddings, head = (part.weight.detach() for part in (model.get_input_embeddings(), model.get_output_embeddings()))
+    return Replies(texts, embeddings, head)
+
+
+def _load(folder: Path, placement: Placement) -> Any:
+    with _naming_the_trouble("model"):
+        config = transformers.AutoConfig.from_pretrained(folder, **_NO_CODE)
+        is_text_only = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        loader = transformers.AutoModelForCausalLM if is_text_only else transformers.AutoModelForImageTextToText
+        model, loading = loader.from_pretrained(
+            folder,
+            dtype=placement.dtype,
+            device_map="auto" if placement.gpu_bytes else None,
+            max_memory=dict(enumerate(placement.gpu_bytes)) or None,
+            # Left open, config.json could name a kernel to download, and the weights could be a pickle.
+            attn_implementation=None,
+            experts_implementation=None,
+            use_safetensors=True,
+            output_loading_info=True,
+            **_NO_CODE,
+        )
+    if missing := sorted(loading["missing_keys"]):
+        raise InputError("TargetUnloadable", f"the target's weights lack {missing[0]}: download the whole repo again")
+    return model
+
+
+def _batches(prompts: Sequence[list[int]]) -> Iterator[list[list[int]]]:
+    """Of similar lengths, since all are padded to the longest."""
+    batch: list[list[int]] = []
+    for prompt in sorted(prompts, key=len):
+        if batch and ((len(batch) + 1) * len(prompt) > _BATCH_TOKENS or len(prompt) > 4 * len(batch[0])):
+            yield batch
+            batch = []
+        batch.append(prompt)
+    yield batch
+
+
+def _reply(model: Any, prompts: list[list[int]], ends: set[int]) -> Iterator[Text]:
+    width = max(map(len, prompts))
+    padded = torch.tensor([[0] * (width - len(prompt)) + prompt for prompt in prompts])
+    is_text = torch.arange(width) >= torch.tensor([[width - len(prompt)] for prompt in prompts])
+    with _recording(_layers_of(model)) as outputs:
+        rows = model.generate(padded.to(model.device), attention_mask=is_text.long().to(model.device)).tolist()
+    by_layer = [torch.cat(outputs.pop(0), dim=1) for _ in range(len(outputs))]
+    for index, (prompt, row) in enumerate(zip(prompts, rows, strict=True)):
+        tokens = prompt + until_it_loops(_until_its_end(row[width:], ends))
+        span = slice(width - len(prompt), width - len(prompt) + len(tokens) - 1)
+        yield Text(torch.tensor(tokens), len(prompt), torch.stack([states[index, span] for states in by_layer]))
+
+
+def _layers_of(model: Any) -> nn.ModuleList:
+    depth = model.config.get_text_config().num_hidden_layers
+    stacks = (part for part in model.get_decoder().modules() if isinstance(part, nn.ModuleList))
+    if (layers := next((stack for stack in stacks if len(stack) == depth), None)) is None:
+        raise InputError("TargetUnloadable", f"the target has no stack of {depth} layers to take hidden states from")
+    return layers
+
+
+@contextlib.contextmanager
+def _recording(layers: nn.ModuleList) -> Iterator[list[list[Tensor]]]:
+    """The model's own `hidden_states` will not do: its last entry is normed, which an engine's is not."""
+    outputs: dict[nn.Module, list[Tensor]] = {layer: [] for layer in layers}
+
+    def record(layer: nn.Module, _: object, output: Tensor | tuple[Tensor, ...]) -> None:
+        outputs[layer].append((output[0] if isinstance(output, tuple) else output).to("cpu", copy=True))
+
+    with contextlib.ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_hook(record))
+        yield list(outputs.values())
+    outputs.clear()
+
+
+def _until_its_end(reply: list[int], ends: set[int]) -> list[int]:
+    return reply[: next((index + 1 for index, token in enumerate(reply) if token in ends), None)]
+
+
+def until_it_loops(reply: list[int]) -> list[int]:
+    """A broken target repeats itself, which a drafter that is not its own can predict too."""
+    for start in range(len(reply) - _LOOP_TOKENS + 1):
+        span = reply[start : start + _LOOP_TOKENS]
+        for period in range(1, _LONGEST_PERIOD + 1):
+            if span[period:] == span[:-period]:
+                return reply[: start + period]
+    return reply
+
+
+@contextlib.contextmanager
+def _naming_the_trouble(part: str) -> Iterator[None]:
+    try:
+        yield
+    except (torch.OutOfMemoryError, MemoryError):
+        raise
+    except Exception as error:  # each architecture and file format fails in a way of its own
+        if "custom code" in str(error):
+            message = f"the target's {part} needs code from its repo, which is never run: use a version without it"
+        else:
+            cause = str(error).strip().partition("\n")[0][:300]
+            message = f"transformers {transformers.__version__} cannot load the target's {part}: {cause}"
+        raise InputError("TargetUnloadable", message) from error

@@ -1,0 +1,31 @@
+"""What a recovery comes to."""
+
+from dflash_operator.api.model import Json, Model
+from dflash_operator.api.reports import Acceptance, Finding
+from dflash_operator.recover.configs import Value
+
+
+class Evidence(Model):
+    acceptance: Acceptance
+    """Of the config, on positions that were kept out of the search."""
+    formula_acceptance: Acceptance
+    """Of the usual guess, on the same positions."""
+    prompts: int
+    searched_positions: int
+    kept_out_positions: int
+    longest_text: int
+    """In tokens. A sliding window that is longer cannot show."""
+
+
+class RecoveryReport(Model):
+    ok: bool
+    message: str
+    found_in: str | None = None
+    """Where the config lay beside the same weights."""
+    config: Json | None = None
+    """Without `ok`, the best that was tried."""
+    config_overrides: Json | None = None
+    values: list[Value] = []
+    evidence: Evidence | None = None
+    findings: list[Finding] = []
+    """The warnings that `dflashctl check` has for the config."""

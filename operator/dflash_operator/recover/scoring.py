@@ -1,0 +1,72 @@
+"""How well a drafter predicts the target's own replies: a smooth score to search by, and an engine's figures."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from dflash_operator.api.reports import Acceptance
+from dflash_operator.recover.blocks import Pack, Stretch, packed
+from dflash_operator.recover.network import Network
+from dflash_operator.recover.settings import Settings
+
+_FAVOURITES = 2
+_RANKED_POSITIONS = 2
+_LOGIT_ROWS = 128
+
+
+class Scorer:
+    """Ranking the whole vocabulary would cost more than the drafter does, so only a shortlist of it is ranked."""
+
+    def __init__(self, network: Network, stretches: Sequence[Stretch], shortlist: Tensor) -> None:
+        self._network, self._packs = network, packed(stretches)
+        self._head, self._tokens = network.head[shortlist], network.head_tokens[shortlist]
+        self._scores: dict[Settings, Tensor] = {}
+
+    def by_block(self, settings: Settings) -> Tensor:
+        if settings not in self._scores:
+            self._scores[settings] = torch.cat([self._score(pack, settings) for pack in self._packs])
+        return self._scores[settings]
+
+    def _score(self, pack: Pack, settings: Settings) -> Tensor:
+        logits = (self._network.draft(pack, settings) @ self._head.T).float().nan_to_num()
+        is_right = pack.truth(settings.block_size)[:, 1:, None].to(logits.device) == self._tokens
+        right = logits.where(is_right, -torch.inf).amax(-1)
+        rival = logits.where(~is_right, -torch.inf).amax(-1)
+        accepted = (right - rival).sigmoid().cumprod(1).sum(1)
+        # Far from the right settings nothing is accepted, but the right token still climbs or falls in rank.
+        ranks = (logits >= right[..., None])[:, :_RANKED_POSITIONS].sum(-1)
+        return 1 + accepted + ranks.rsqrt().sum(1) / _RANKED_POSITIONS
+
+
+def shortlist(network: Network, stretches: Sequence[Stretch], settings: Settings, wanted: Tensor) -> Tensor:
+    """Rows of the head: those of the wanted tokens, and those that the drafter favours over them."""
+    rows = [torch.isin(network.head_tokens, wanted.to(network.device)).nonzero()]
+    rows += [_best_rows(network, network.draft(pack, settings), _FAVOURITES) for pack in packed(stretches)]
+    return torch.cat([part.flatten() for part in rows]).unique()
+
+
+def measure(network: Network, stretches: Iterable[Stretch], settings: Settings) -> Acceptance:
+    """What an engine would count. It drafts next from where the last draft failed, so hard places weigh more."""
+    accepted = [count for stretch in stretches for count in _walk(network, stretch, settings)]
+    masks, mean = settings.block_size - 1, sum(accepted) / len(accepted)
+    by_position = [sum(count > position for count in accepted) / len(accepted) for position in range(masks)]
+    return Acceptance(
+        rate=round(mean / masks, 4), length=round(1 + mean, 3), per_position=[round(share, 3) for share in by_position]
+    )
+
+
+def _walk(network: Network, stretch: Stretch, settings: Settings) -> Iterator[int]:
+    skipped = 0
+    for pack in packed([stretch]):
+        for states, truth in zip(network.draft(pack, settings), pack.truth(settings.block_size), strict=True):
+            if skipped:
+                skipped -= 1
+                continue
+            drafted = network.head_tokens[_best_rows(network, states[None], 1)].flatten().cpu()
+            skipped = int((drafted == truth[1:]).cumprod(0).sum())
+            yield skipped
+
+
+def _best_rows(network: Network, states: Tensor, count: int) -> Tensor:
+    return torch.cat([(part @ network.head.T).topk(count).indices for part in states.flatten(0, 1).split(_LOGIT_ROWS)])
