@@ -8,10 +8,10 @@ WITH_PYTORCH := .venv/.with-pytorch
 help: ## List the commands
 	@sed -n 's/^\([a-z0-9-]*\):.*## /make \1\t/p' Makefile
 
-demo: ## Play the founding incident on real vLLM; KEEP=1 leaves the cluster up
+demo: ## Play the founding incident on real vLLM; RECOVER=1 ends by recovering the config, KEEP=1 leaves the cluster up
 	@$(PYTHON) -m tests.demo.platform_check
-	@$(MAKE) --no-print-directory $(INSTALLED)
-	@$(BIN)/python -m tests.demo $(if $(KEEP),--keep)
+	@$(MAKE) --no-print-directory $(if $(RECOVER),$(WITH_PYTORCH),$(INSTALLED))
+	@$(BIN)/python -m tests.demo $(if $(KEEP),--keep) $(if $(RECOVER),--recover)
 
 test: $(INSTALLED) ## Unit tests, and the operator on a real control plane
 	$(BIN)/pytest tests/unit tests/integration --numprocesses 3 --dist loadfile $(ARGS)

@@ -30,5 +30,5 @@ CHANGES = {
 }
 
 
-def ensure_drafters(target: Path) -> dict[str, Path]:
-    return {name: ensure_drafter(target, print, **changes) for name, changes in CHANGES.items()}
+def ensure_changed_drafter(target: Path, name: str) -> Path:
+    return ensure_drafter(target, print, **CHANGES[name])

@@ -18,7 +18,8 @@ WHAT_IS_REAL = (
 def main():
     parser = argparse.ArgumentParser(prog="make demo")
     parser.add_argument("--keep", action="store_true", help="leave the cluster up until Ctrl-C")
-    keep, narrator = parser.parse_args().keep, Narrator()
+    parser.add_argument("--recover", action="store_true", help="end by recovering the lost config and serving it")
+    options, narrator = parser.parse_args(), Narrator()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     narrator.say(WHAT_IS_REAL)
     narrator.heading("Setting up")
@@ -29,8 +30,10 @@ def main():
             story.bare_weights_are_refused()
             story.a_guessed_config_is_rolled_back()
             story.the_guard_acts_on_live_traffic()
+            if options.recover:
+                story.a_recovered_config_serves()
             narrator.heading(f"Done in {narrator.elapsed}")
-            if keep:
+            if options.keep:
                 stay_up(platform, narrator)
     except KeyboardInterrupt:
         print("\nThe cluster is stopped and removed.")

@@ -1,12 +1,19 @@
-"""The founding incident in four steps. Each returns the status that it ended in, for tests/e2e to assert on."""
+"""The founding incident step by step. Each returns the status that it ended in, for tests/e2e to assert on."""
 
 import itertools
+import json
+import os
+import subprocess
+import sys
+import tempfile
 import time
+from pathlib import Path
 
 import yaml
 
 from tests.harness.deployment import has_ended
 from tests.harness.real_platform import BARE_REPO
+from tests.real_engine.models import TARGET_REPO
 
 _MOST_HARD_REQUESTS = 80
 _HARD_REPLY_TOKENS = 16
@@ -70,6 +77,30 @@ class Story:
         self._verdict(status)
         self._chat(self.platform.models.unfamiliar_prompts[0], _HARD_REPLY_TOKENS)
         return status
+
+    def a_recovered_config_serves(self):
+        self.narrator.heading("e. The bare weights again, with a config that is recovered by measurement")
+        drafter = {"uri": f"hf://{BARE_REPO}", "configOverrides": self._recover()}
+        self._apply(self.platform.spec(drafter=drafter), show="(the bare weights, with those overrides)")
+        status = self._until("Serving")
+        self._get("-o", "wide")
+        self._chat(self.platform.models.prompts[0])
+        return status
+
+    def _recover(self):
+        """It gets an empty Hub cache and no store, so it cannot find the true config."""
+        arguments = ["recover", "--target", TARGET_REPO, "--drafter", BARE_REPO]
+        arguments += ["--prompts", "prompts.txt", "--out", "config.json"]
+        self.narrator.command(" ".join(["dflashctl", *arguments]), "")
+        hub = {"HF_ENDPOINT": self.platform.operator.settings["hubEndpoint"], "NO_PROXY": "127.0.0.1"}
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "prompts.txt").write_text("\n".join(self.platform.models.prompts))
+            environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
+            environment |= hub | {"HF_HOME": folder, "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+            command = [sys.executable, "-m", "dflash_operator", *arguments]
+            if status := subprocess.run(command, cwd=folder, env=environment, check=False).returncode:
+                raise StoryError(f"dflashctl recover ended with exit status {status}.")
+            return json.loads(Path(folder, "config.json").read_text())
 
     def _apply(self, spec, show):
         self.narrator.command("kubectl apply -f -", f"{show.rstrip()}\n{self.deployment.apply(spec).stdout}")

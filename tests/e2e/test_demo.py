@@ -1,4 +1,4 @@
-"""The demo's four steps on real vLLM. They build on each other, so they run in order on one cluster."""
+"""The demo's steps on real vLLM. They build on each other, so they run in order on one cluster."""
 
 import pytest
 
@@ -51,3 +51,11 @@ def test_the_guard_acts_by_itself_on_live_traffic(story, sound):
     status = story.the_guard_acts_on_live_traffic()
     assert f"{sound['servingRevision']} was stopped by the guard" in status["conditions"]["Stalled"]["message"]
     assert (status["method"], status["conditions"]["Available"]["status"]) == ("none", "True")
+
+
+@pytest.mark.lengthy
+def test_the_bare_weights_serve_with_a_recovered_config(story, sound):
+    status = story.a_recovered_config_serves()
+    assert (status["method"], status["conditions"]["Ready"]["status"]) == ("dflash", "True")
+    assert status["servingRevision"] != sound["servingRevision"]
+    assert status["acceptance"]["length"] > 0.95 * sound["acceptance"]["length"]

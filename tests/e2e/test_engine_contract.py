@@ -14,6 +14,8 @@ import pytest
 from dflash_operator.engines import sglang
 from dflash_operator.engines.base import Launch
 from dflash_operator.engines.vllm import PROFILE, QUERIES, Vllm
+from tests.e2e.recover.prediction import HALF_FAMILIAR_PROMPTS, REPLY_TOKENS, predicted_acceptance
+from tests.real_engine.acceptance import counted_acceptance
 from tests.real_engine.install import CPU_ARGUMENTS, MAX_MODEL_LEN, MAX_NUM_SEQS, ensure_vllm
 from tests.real_engine.models import ensure_models
 from tests.real_engine.running import REPLY_SECONDS, running_engine
@@ -216,6 +218,15 @@ def test_the_counters_of_a_sound_drafter_add_up(engine, models):
 def test_acceptance_collapses_on_unfamiliar_text(engine):
     growth, _ = growth_from(engine, [chat("Tell me a story about an unfamiliar town.", max_tokens=32)])
     assert acceptance_length(growth) < 1.3
+
+
+def test_recovers_forward_pass_predicts_what_vllm_accepts(engine, models, request):
+    if request.node.callspec.params["engine"] != "real":
+        pytest.skip("the stand-in runs no drafter")
+    counted = counted_acceptance(engine, HALF_FAMILIAR_PROMPTS, REPLY_TOKENS)
+    predicted = predicted_acceptance(models.target, models.drafter)
+    assert 1.3 < counted.length < K - 1
+    assert predicted.per_position == pytest.approx(counted.per_position, abs=0.005)
 
 
 # This one ends the engine, so it stays the last to use it.

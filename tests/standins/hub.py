@@ -13,6 +13,7 @@ _HELD_BYTES = 8 * 2**20
 _CHUNK_BYTES = 2**20
 _ROUTES = {
     "tree": r"/api/models/(?P<repo>[^/]+/[^/]+)/tree/(?P<revision>[^/]+)/?",
+    "commits": r"/api/models/(?P<repo>[^/]+/[^/]+)/commits/(?P<revision>[^/]+)",
     "info": r"/api/models/(?P<repo>[^/]+/[^/]+)(/revision/(?P<revision>.+))?",
     "file": r"/(?P<repo>[^/]+/[^/]+)/resolve/(?P<revision>[^/]+)/(?P<path>.+)",
 }
@@ -159,17 +160,22 @@ class _Handler(BaseHTTPRequestHandler):
         if route == "info":
             siblings = [{"rfilename": name} for name in files]
             return self.reply(200, {"id": parts["repo"], "sha": commit, "private": False, "siblings": siblings})
-        if route == "tree":
-            return self.refuse(404, None) if self.hub.no_tree else self.tree(files, int(query.get("cursor", [0])[0]))
+        if route in ("tree", "commits"):
+            return self.page(route, repo, files, int(query.get("cursor", [0])[0]))
         if parts["path"] not in files:
             return self.refuse(404, "EntryNotFound")
         return self.file(commit, parts["path"], files[parts["path"]])
 
-    def tree(self, files, cursor):
+    def page(self, route, repo, files, cursor):
+        if route == "commits":
+            entries = [{"id": commit} for commit in reversed(repo.commits)]
+        elif self.hub.no_tree:
+            return self.refuse(404, None)
+        else:
+            entries = [self.entry(name, blob) for name, blob in files.items()]
         end = cursor + self.hub.page_size
-        entries = [self.entry(name, blob) for name, blob in list(files.items())[cursor:end]]
         link = f'<{self.hub.url}{urlsplit(self.path).path}?recursive=true&cursor={end}>; rel="next"'
-        self.reply(200, entries, {"Link": link} if end < len(files) else {})
+        return self.reply(200, entries[cursor:end], {"Link": link} if end < len(entries) else {})
 
     def entry(self, name, blob):
         entry = {"type": "file", "path": name}
