@@ -43,6 +43,8 @@ class PinnedModel(Model):
     """For a folder, a fingerprint of its content."""
     size: int
     """Bytes that the store needs for it."""
+    content: str | None = None
+    """For a drafter, a hash of the files that an engine loads."""
 
 
 class CheckReport(Model):
@@ -58,6 +60,13 @@ class CheckReport(Model):
     """That of the eagle3 fallback, if it passes."""
     drafter_config: dict[str, str] = {}
     """The config as the engine will see it: JSON values by dotted key, to show what differs between revisions."""
+
+
+class LookReport(Model):
+    commit: str
+    content: str
+    unfinished: str | None = None
+    """Why it is not yet a whole checkpoint."""
 
 
 class FetchProgress(Model):
@@ -94,6 +103,7 @@ class JobMessage(Model):
     check: CheckReport | None = None
     fetch: FetchReport | None = None
     trial: TrialReport | None = None
+    look: LookReport | None = None
     fault: Fault | None = None
 
     def encode(self) -> bytes:
@@ -113,6 +123,8 @@ class JobMessage(Model):
             return self.replace(check=_shorter_check(self.check))
         if self.trial:
             return self.replace(trial=_shorter_trial(self.trial))
+        if self.look and self.look.unfinished:
+            return self.replace(look=self.look.replace(unfinished=_halve(self.look.unfinished)))
         return self.replace(fault=self.fault and self.fault.replace(message=_halve(self.fault.message)))
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -27,7 +27,7 @@ class FolderSource:
         self.repo_id = cached_repo_id(str(root))
         self.broken_links: tuple[str, ...] = ()
         self._boundary = boundary and boundary.resolve()
-        self._modified: dict[str, int] = {}
+        self.modified: dict[str, int] = {}
         try:
             if not root.is_dir() or not self._is_inside(root):
                 what = "is a file" if root.is_file() else "does not exist"
@@ -38,9 +38,12 @@ class FolderSource:
 
     @cached_property
     def commit(self) -> str:
-        """A fingerprint of names, sizes and content. Of a large file it takes samples, since training changes all."""
+        return self.fingerprint(self.files)
+
+    def fingerprint(self, paths: Iterable[str]) -> str:
+        """Of names, sizes and content. Of a large file it takes samples, since training changes all."""
         digest = hashlib.sha256()
-        for file in self.files.values():
+        for file in map(self.files.__getitem__, paths):
             digest.update(f"{file.path}\0{file.size}\0".encode())
             for start, end in _sampled_spans(file.size or 0):
                 digest.update(b"".join(self.stream(file.path, start, end)))
@@ -52,7 +55,7 @@ class FolderSource:
 
     def require_untouched(self) -> None:
         """Unlike the fingerprint, this notices a write of any size."""
-        if FolderSource(self.root, self.name, self._boundary)._modified != self._modified:
+        if FolderSource(self.root, self.name, self._boundary).modified != self.modified:
             raise self._changed("it was written to while it was being copied")
 
     def stream(self, path: str, start: int = 0, end: int | None = None) -> Generator[bytes]:
@@ -77,7 +80,7 @@ class FolderSource:
                     self.broken_links += (path,)
                 elif entry.is_file():
                     status = entry.stat()
-                    self._modified[path] = status.st_mtime_ns
+                    self.modified[path] = status.st_mtime_ns
                     yield RepoFile(path, status.st_size)
                 elif entry.is_dir() and not entry.is_symlink():
                     folders.append(entry)

@@ -10,6 +10,7 @@ from typing import TypeVar
 import yaml
 
 from dflash_operator.api.model import Json
+from dflash_operator.models.checkpoint import content_of
 from dflash_operator.models.damage import HEAD_BYTES, Damage, DamageError, refuse_impostor
 from dflash_operator.models.documents import encoding_of, parse_config, parse_object
 from dflash_operator.models.limits import KIB, MAX_CONFIG_BYTES, MAX_FILES, MAX_TABLE_BYTES, in_units
@@ -50,6 +51,7 @@ def read_repo(source: Source, *, with_tokenizer: bool) -> Repo:
         tokenizer=tokenizer,
         has_chat_template=has_chat_template,
         base_models=_base_models(source),
+        content=None if with_tokenizer else content_of(source, set(shards)),
     )
 
 

@@ -38,6 +38,8 @@ class Repo:
     has_chat_template: bool = False
     base_models: tuple[str, ...] = ()
     """As its model card declares them."""
+    content: str | None = None
+    """For a drafter, a hash of the files that an engine loads."""
 
     @cached_property
     def tensors(self) -> Mapping[str, Tensor] | None:

@@ -23,7 +23,9 @@ def judge(facts: Facts, *, target_in_place: bool = False) -> CheckReport:
         ok=all(finding.severity != "error" for finding in findings),
         findings=sorted(findings, key=lambda finding: _GRAVEST_FIRST.index(finding.severity)),
         target=PinnedModel(commit=target.commit, size=0 if target_in_place else target.size),
-        drafter=PinnedModel(commit=drafter.repo.commit, size=drafter.repo.size) if drafter else None,
+        drafter=PinnedModel(commit=drafter.repo.commit, size=drafter.repo.size, content=drafter.repo.content)
+        if drafter
+        else None,
         method=facts.method,
         num_speculative_tokens=facts.tokens or None,
         usable_fallbacks=usable,

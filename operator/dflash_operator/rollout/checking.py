@@ -4,11 +4,13 @@ from dflash_operator.api.host_access import host_access
 from dflash_operator.api.reports import CheckReport
 from dflash_operator.api.status import ConditionType, Phase
 from dflash_operator.api.uri import HubRepo
-from dflash_operator.rollout.actions import CreateRevision, DeleteJob, DeleteReplicaSet, DeleteRevision, UpdateRevision
+from dflash_operator.rollout.actions import CreateRevision, DeleteJob, DeleteReplicaSet, UpdateRevision
+from dflash_operator.rollout.checkpoints import follow_interval, with_same_content
 from dflash_operator.rollout.jobs import CheckJob, job_name
 from dflash_operator.rollout.ladder import Course
+from dflash_operator.rollout.legacy import retire
 from dflash_operator.rollout.placement import claim_name_of
-from dflash_operator.rollout.revision import Record, Revision, State
+from dflash_operator.rollout.revision import Checkpoint, Record, Revision, State
 from dflash_operator.rollout.setup import Setup, source_name
 from dflash_operator.rollout.step import Progress, Step, do, message_of, run_job, waiting
 from dflash_operator.rollout.thresholds import have_changed
@@ -43,7 +45,7 @@ def record_safe_rung(world: World, course: Course) -> Step:
         stored = first.replace(nodes=nodes)
     sources = rung.record.setup.source_names
     state = State(sources=sorted(sources), stored=stored, retry=_handled_retry(world))
-    return do(CreateRevision(rung.record, state, _next_number(world)))
+    return do(CreateRevision(rung.record, state, next_number(world)))
 
 
 def forget(world: World, revision: Revision) -> Step:
@@ -52,7 +54,8 @@ def forget(world: World, revision: Revision) -> Step:
         return Step((DeleteReplicaSet(replica_set),), _REMAKING)
     # A finished Job would give its old report again.
     checked_by = revision.state.jobs.get(CheckJob.kind, "")
-    return Step((DeleteJob(checked_by) if checked_by in world.observed.jobs else DeleteRevision(revision),), _REMAKING)
+    step = do(DeleteJob(checked_by)) if checked_by in world.observed.jobs else retire(world, [revision])
+    return step | waiting(_REMAKING)
 
 
 def _predates_a_fix(world: World, revision: Revision) -> bool:
@@ -73,13 +76,13 @@ def _preflight(world: World) -> Step:
             " Or have allowHostPath set for the site."
         )
         return waiting(_CHECKING.stall("HostPathNotAllowed", message))
-    request = CheckJob(world.setup, _pinned_commits(world), world.resource.retry, _node_with_the_sources(world))
+    request = CheckJob(world.setup, _pinned_commits(world), world.resource.retry, node_with_the_sources(world))
     if report := message_of(world, request).check:
-        return _record(world, report, job_name(world, request))
+        return record_report(world, report, job_name(world, request))
     return run_job(world, request, _CHECKING)
 
 
-def _node_with_the_sources(world: World) -> str | None:
+def node_with_the_sources(world: World) -> str | None:
     """A ReadWriteOnce claim that an engine has mounted can be read only on that engine's node."""
     for revision in world.revisions:
         setup = revision.record.setup
@@ -101,7 +104,9 @@ def _pinned_commits(world: World) -> dict[str, str]:
         holders = {"target": world.promoted, "drafter": []}
     else:
         passed = [revision for revision in world.revisions if not revision.refused]
-        holders = {"target": [*world.promoted, *passed], "drafter": passed}
+        # An edit is made to the checkpoint that passed, and not to a later one that did not.
+        chosen = [revision for revision in passed if not revision.state.checkpoint or _has_passed(revision.state)]
+        holders = {"target": [*world.promoted, *passed], "drafter": [*chosen, *passed]}
     commits = {}
     for role, source in world.setup.sources.items():
         holder = next((r for r in holders[role] if source_name(role, source) in r.state.sources), None)
@@ -110,7 +115,7 @@ def _pinned_commits(world: World) -> dict[str, str]:
     return commits
 
 
-def _record(world: World, report: CheckReport, job: str) -> Step:
+def record_report(world: World, report: CheckReport, job: str, *, as_checkpoint: bool = False) -> Step:
     record = Record(
         setup=world.setup.with_method(report.method),
         target=report.target,
@@ -122,7 +127,7 @@ def _record(world: World, report: CheckReport, job: str) -> Step:
         defaults=world.site.pod_defaults,
         hub_token=world.spec.hf_token_secret_ref,
     )
-    known = world.revision(record.id)
+    known = world.revision(record.id) or _good_twin(world, record)
     state = known.state if known else State()
     if state.rejection and world.retry_is_pending:
         state = reopened(state)
@@ -133,14 +138,33 @@ def _record(world: World, report: CheckReport, job: str) -> Step:
         findings=report.findings,
         retry=world.resource.retry,
         jobs=state.jobs | {CheckJob.kind: job},
+        checkpoint=_standing_as_checkpoint(state, as_checkpoint),
     )
-    number = _next_number(world)
+    number = next_number(world)
     return do(UpdateRevision(known, state, number) if known else CreateRevision(record, state, number))
+
+
+def _good_twin(world: World, record: Record) -> Revision | None:
+    """While a branch is followed, not even a retry restarts an engine for a new model card."""
+    if not (record.drafter and follow_interval(world)):
+        return None
+    twin = with_same_content(world, record.target.commit, record.drafter.commit, record.drafter.content)
+    return twin if twin and twin.state.good else None
+
+
+def _standing_as_checkpoint(state: State, is_followed: bool) -> Checkpoint | None:
+    if is_followed:
+        return Checkpoint.JUDGED if state.rejection else Checkpoint.OFFERED
+    return Checkpoint.JUDGED if _has_passed(state) else None
+
+
+def _has_passed(state: State) -> bool:
+    return state.good and state.checkpoint is Checkpoint.JUDGED
 
 
 def _handled_retry(world: World) -> str | None:
     return None if world.retry_is_pending else world.resource.retry
 
 
-def _next_number(world: World) -> int:
+def next_number(world: World) -> int:
     return world.revisions[0].number + 1 if world.revisions else 1

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from dflash_operator.api.status import Condition, ConditionType, Status
+from dflash_operator.rollout.following import Following
 from dflash_operator.rollout.guarding import Guarding
 from dflash_operator.rollout.ladder import Course
 from dflash_operator.rollout.outlook import Outlook, Standing
@@ -19,7 +20,12 @@ class _Answer(NamedTuple):
 
 
 def conditions_of(
-    world: World, course: Course, outlook: Outlook, serving: Revision | None, guarding: Sequence[Guarding]
+    world: World,
+    course: Course,
+    outlook: Outlook,
+    serving: Revision | None,
+    guarding: Sequence[Guarding],
+    following: Following | None,
 ) -> list[Condition]:
     if world.spec.suspend and outlook.standing is Standing.RECONCILING:
         standing = _standing(None, "Suspended", "Nothing is changed until spec.suspend is false again.")
@@ -31,6 +37,8 @@ def conditions_of(
         ConditionType.GUARDED: _guarded(world, serving, guarding),
         ConditionType.DEGRADED: _degraded(guarding),
     }
+    if following:
+        answers[ConditionType.FOLLOWING] = _Answer(following.holds, following.reason, following.message)
     resource = world.resource
     kinds = (kind for kind in ConditionType if kind in answers)
     return [_condition(kind, answers[kind], resource.status, resource.generation, world.now) for kind in kinds]

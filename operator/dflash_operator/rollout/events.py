@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dflash_operator.api.status import Condition, ConditionType, Phase, Status
+from dflash_operator.rollout.following import CHECKPOINT_REJECTED, UP_TO_DATE
 
 _AFTER_REJECTION = (Phase.REFUSED, Phase.ROLLING_BACK, Phase.ROLLED_BACK, Phase.FAILED)
 
@@ -25,6 +26,7 @@ def transitions(before: Status, after: Status) -> Iterator[Event]:
         else:
             yield Event(ready.reason, ready.message, warning=after.holds(ConditionType.STALLED))
     yield from _untold_rejections(before, after, ready)
+    yield from _news_of_following(before, after, ready)
     for kind, trouble, relief in (
         (ConditionType.GUARDED, "False", "ScrapeRecovered"),
         (ConditionType.DEGRADED, "True", "BreachEnded"),
@@ -51,6 +53,17 @@ def _untold_rejections(before: Status, after: Status, ready: Condition | None) -
     for entry in after.history if before.conditions else ():
         if entry.message and entry.revision not in known and not (ready and entry.message in ready.message):
             yield Event("Rejected", entry.message, warning=True)
+
+
+def _news_of_following(before: Status, after: Status, ready: Condition | None) -> Iterator[Event]:
+    """A look that finds nothing new is no Event, and a verdict has been told already."""
+    was, now = (status.condition(ConditionType.FOLLOWING) for status in (before, after))
+    if now is None or now.status == "Unknown" or (was and (was.status, was.reason) == (now.status, now.reason)):
+        return
+    if now.reason not in (UP_TO_DATE, CHECKPOINT_REJECTED, ready.reason if ready else None):
+        yield Event(now.reason, now.message, warning=now.status == "False")
+    elif now.reason == UP_TO_DATE and was and was.status == "False":
+        yield Event("FollowingResumed", now.message, warning=False)
 
 
 def _trouble(condition: Condition | None, value: str) -> Condition | None:

@@ -1,9 +1,11 @@
 """What a trial must show besides the floors. A drafter can clear them and still slow the server."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dflash_operator.api.reports import TrialReport
 from dflash_operator.rollout.revision import Revision
+from dflash_operator.rollout.setup import digest
 from dflash_operator.rollout.world import World
 
 
@@ -20,16 +22,18 @@ def first_miss(world: World, revision: Revision, report: TrialReport) -> Miss | 
 
 def best_length(world: World, revision: Revision, report: TrialReport) -> float | None:
     """The best of earlier trials with the same target, prompts and way of drafting."""
-    return max(
-        (
-            other.state.best_length
-            for other in world.revisions
-            if other.state.best_length
-            and other.state.trial
-            and _conditions(other, other.state.trial) == _conditions(revision, report)
-        ),
-        default=None,
-    )
+    return best_lengths(world.revisions).get(digest(_conditions(revision, report)))
+
+
+def best_lengths(revisions: Iterable[Revision]) -> dict[str, float]:
+    """By a hash of the conditions."""
+    lengths: list[tuple[str, float]] = []
+    for revision in revisions:
+        state = revision.state
+        lengths += state.legacy.best_lengths.items()
+        if state.best_length and state.trial:
+            lengths.append((digest(_conditions(revision, state.trial)), state.best_length))
+    return dict(sorted(lengths))
 
 
 def _conditions(revision: Revision, report: TrialReport) -> object:

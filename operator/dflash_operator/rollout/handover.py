@@ -16,7 +16,7 @@ from dflash_operator.rollout.capacity import Node
 from dflash_operator.rollout.fetching import fetch
 from dflash_operator.rollout.placement import Place, is_stored, suitable_nodes
 from dflash_operator.rollout.readiness import replacing
-from dflash_operator.rollout.revision import Revision
+from dflash_operator.rollout.revision import Checkpoint, Revision
 from dflash_operator.rollout.step import Progress, Step, do, waiting
 from dflash_operator.rollout.world import Obstacle, Pod, ReplicaSet, World
 
@@ -54,6 +54,11 @@ class Handover:
     def _still_serving(self) -> int:
         """Pods left from the goal's earlier time in service, which stay through its new trial."""
         return self._current.replicas if self._current and self._current.serving else 0
+
+    @property
+    def _is_checkpoint(self) -> bool:
+        """Nobody chose this moment for it, so it may cost no downtime."""
+        return self.goal.state.checkpoint is (Checkpoint.JUDGED if self.trusted else Checkpoint.OFFERED)
 
     @property
     def _size(self) -> int:
@@ -101,7 +106,11 @@ class Handover:
         rollout = self.world.spec.rollout
         # A rejected revision must leave service, whatever the strategy.
         urgent = not all(map(self._is_good, outgoing))
-        if self._room_is_coming() or (rollout.strategy == "Surge" and not urgent):
+        if self._room_is_coming():
+            return Step()
+        if not urgent and self._is_checkpoint and rollout.strategy != "Replace":
+            return Step() if self.trusted else waiting(_no_room_for_checkpoint(self.goal, blocked))
+        if not urgent and rollout.strategy == "Surge":
             return Step()
         if blocked.reason == QUOTA_EXCEEDED:
             # Nothing shows whether one pod less would satisfy the quota, so Auto does not gamble on it.
@@ -164,6 +173,15 @@ class Handover:
     def _merit(self, replica_set: ReplicaSet) -> tuple[bool, int]:
         revision = self.world.revision(replica_set.revision)
         return (revision.state.good, revision.state.promotion) if revision else (True, 0)
+
+
+def _no_room_for_checkpoint(goal: Revision, blocked: Obstacle) -> Progress:
+    message = (
+        f"There is no room for revision {goal.id} beside the serving pods, and following stops none of them unless"
+        f" rollout.strategy is Replace. Write that, make room for a pod with {goal.demand}, or ask for a retry to roll"
+        f" out the latest checkpoint once. The cluster says: {blocked.message}"
+    )
+    return Progress(Phase.STARTING, "WaitingForRoom", message, stalled=True, idle=True)
 
 
 def _shrink(worst_first: list[ReplicaSet], excess: int) -> Step:

@@ -6,15 +6,15 @@ from dflash_operator.rollout.actions import (
     ApplyService,
     DeleteJob,
     DeleteReplicaSet,
-    DeleteRevision,
     SetDisruptionBudget,
 )
 from dflash_operator.rollout.ladder import Course
+from dflash_operator.rollout.legacy import retire
 from dflash_operator.rollout.revision import Revision
 from dflash_operator.rollout.step import Step, do
 from dflash_operator.rollout.world import World
 
-# A rejection lasts only as long as its record, and a record without models costs little.
+# A revision that the user goes back to is refused only while its record lasts, and one without models costs little.
 _REJECTIONS_KEPT = 32
 
 
@@ -30,8 +30,7 @@ def keep_house(world: World, course: Course, goal: Revision | None, needed_jobs:
         *([] if observed.has_disruption_budget == budget else [SetDisruptionBudget(budget)]),
         *(DeleteJob(name) for name in observed.jobs if name not in kept_jobs),
         *(DeleteReplicaSet(each) for each in empty if goal is None or each.revision != goal.id),
-        *map(DeleteRevision, _expired(world, course)),
-    )
+    ) | retire(world, _expired(world, course))
 
 
 def _wants_disruption_budget(world: World) -> bool:
@@ -44,7 +43,7 @@ def _expired(world: World, course: Course) -> list[Revision]:
     good = [revision for revision in world.promoted if revision.state.good]
     on_the_ladder = [revision for rung in course.rungs for revision in (rung.revision, *rung.origins)]
     # The newest record also remembers the last retry request.
-    needed = [course.wanted, *world.revisions[:1], *world.promoted[:1], *good[:2], *on_the_ladder]
+    needed = [course.wanted, course.base, *world.revisions[:1], *world.promoted[:1], *good[:2], *on_the_ladder]
     needed_ids = {revision.id for revision in needed if revision} | set(world.observed.replica_sets)
     spare = [revision for revision in world.revisions if revision.id not in needed_ids]
     rejected = [revision for revision in spare if revision.state.rejection]

@@ -1,10 +1,11 @@
 """The Jobs that the planner asks for. A name hashes the Job's inputs, so changed inputs make a new Job."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import ClassVar
 
 from dflash_operator.api.model import Json
-from dflash_operator.api.spec import KeyRef
+from dflash_operator.api.spec import Drafter, KeyRef
 from dflash_operator.rollout.revision import Revision
 from dflash_operator.rollout.setup import Setup, digest
 from dflash_operator.rollout.world import World
@@ -65,7 +66,21 @@ class TrialJob:
         return [self.revision.id, self.revision.state.verdicts, self.attempt, self.min_length, self.min_rate, prompts]
 
 
-JobRequest = CheckJob | FetchJob | TrialJob
+@dataclass(frozen=True)
+class LookJob:
+    kind: ClassVar[str] = "look"
+    drafter: Drafter
+    turn: int
+    known: tuple[str, ...]
+    settle: timedelta
+    node: str | None
+
+    def inputs(self, world: World) -> object:
+        """Nothing that a rollout changes, or each would bring the next look forward."""
+        return [self.drafter.to_json(), self.turn, world.resource.retry, _json(world.spec.hf_token_secret_ref)]
+
+
+JobRequest = CheckJob | FetchJob | TrialJob | LookJob
 
 
 def job_name(world: World, request: JobRequest) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from dflash_operator.api.spec import Fallback
+from dflash_operator.rollout.checkpoints import find_wanted
 from dflash_operator.rollout.revision import Parking, Record, Retreat, Revision, Stage
 from dflash_operator.rollout.setup import NO_SPECULATION, Setup
 from dflash_operator.rollout.world import World
@@ -30,6 +31,8 @@ class Course:
     """What can serve in its place, best first."""
     parking: Parking | None = None
     """Why what the spec asks for was set aside."""
+    base: Revision | None = None
+    """What the spec asks for if no newer checkpoint passes."""
 
     @property
     def safe_rung(self) -> Rung | None:
@@ -57,13 +60,14 @@ class Course:
 
 
 def choose_course(world: World) -> Course:
-    wanted = _find_wanted(world)
-    return Course(wanted, _rungs(world, wanted), world.parking_of(wanted) if wanted else None)
+    rungs = _rungs_from_the_incumbent(world) if world.promoted else ()
+    wanted, base = find_wanted(world, Course(None, rungs).safe)
+    if wanted and wanted.state.rejection and not world.promoted:
+        rungs = tuple(_fallbacks(world, wanted))
+    return Course(wanted, rungs, world.parking_of(wanted) if wanted else None, base)
 
 
-def _rungs(world: World, wanted: Revision | None) -> tuple[Rung, ...]:
-    if not world.promoted:
-        return tuple(_fallbacks(world, wanted)) if wanted and wanted.state.rejection else ()
+def _rungs_from_the_incumbent(world: World) -> tuple[Rung, ...]:
     incumbent = world.promoted[0]
     if incumbent.state.good:
         return (Rung(incumbent.record, (incumbent,), incumbent, usable=True),)
@@ -89,14 +93,6 @@ def rungs_below(world: World, failed: Revision, retreat: Retreat) -> tuple[Rung,
     for rung in rungs:
         distinct.setdefault(rung.record.id, rung)
     return tuple(rung for revision_id, rung in distinct.items() if revision_id != failed.id)
-
-
-def _find_wanted(world: World) -> Revision | None:
-    setup = world.setup
-    for revision in world.revisions:
-        if setup.source_names <= set(revision.state.sources) and revision.is_of(setup):
-            return revision
-    return None
 
 
 def _fallbacks(world: World, failed: Revision) -> Iterator[Rung]:

@@ -5,6 +5,7 @@ from enum import Enum, auto
 
 from dflash_operator.api.names import RETRY_ANNOTATION, SHORT_NAME
 from dflash_operator.api.status import ConditionType, Phase
+from dflash_operator.rollout.checkpoints import serves_in_full
 from dflash_operator.rollout.ladder import Course
 from dflash_operator.rollout.revision import Rejection, Revision, Stage
 from dflash_operator.rollout.step import Progress
@@ -26,6 +27,22 @@ class Outlook:
 
 
 def outlook_of(world: World, course: Course, forward: Progress | None, back: Progress | None) -> Outlook:
+    return _beside_checkpoints(world, course, back) or _towards_the_spec(world, course, forward, back)
+
+
+def _beside_checkpoints(world: World, course: Course, back: Progress | None) -> Outlook | None:
+    """The spec asks for the latest checkpoint that passes, so one that has not is for Following to tell of."""
+    safe, candidate = course.safe, course.candidate
+    if safe is None or safe is not course.base or world.retry_is_pending or course.parking:
+        return None
+    if _only_checkpoints_come_and_go(world, safe, candidate):
+        return Outlook(Standing.READY, Phase.SERVING, "Serving", _serves(safe))
+    if back and (rejection := _leaving_checkpoint(world)):
+        return _rolling_back(course, rejection, back)
+    return _under_way(back) if back and candidate else None
+
+
+def _towards_the_spec(world: World, course: Course, forward: Progress | None, back: Progress | None) -> Outlook:
     wanted = course.wanted
     if forward:
         return _under_way(forward)
@@ -47,6 +64,21 @@ def outlook_of(world: World, course: Course, forward: Progress | None, back: Pro
     if back and world.promoted and (rejection := world.promoted[0].state.rejection):
         return _rolling_back(course, rejection, back)
     return _under_way(back or Progress(Phase.CHECKING, "Checking", "Preflight has reported."))
+
+
+def _only_checkpoints_come_and_go(world: World, safe: Revision, candidate: Revision | None) -> bool:
+    others = [(pod, world.revision(pod.revision)) for pod in world.pods if pod.revision != safe.id]
+    return (
+        bool(world.spec.replicas and (others or candidate))
+        and safe in world.promoted[:1]
+        and serves_in_full(world, safe)
+        and all(not pod.serving and revision and revision.state.checkpoint for pod, revision in others)
+    )
+
+
+def _leaving_checkpoint(world: World) -> Rejection | None:
+    revisions = (world.revision(pod.revision) for pod in world.observed.pods)
+    return next((r.state.rejection for r in revisions if r and r.state.checkpoint and r.state.rejection), None)
 
 
 def _under_way(progress: Progress) -> Outlook:

@@ -7,7 +7,9 @@ from dflash_operator.api.status import Status
 from dflash_operator.api.values import parse_duration
 from dflash_operator.rollout.actions import Action, LedgerWrite
 from dflash_operator.rollout.checking import check_spec, record_safe_rung
+from dflash_operator.rollout.checkpoints import serves_in_full
 from dflash_operator.rollout.fetching import maintain_claim, prepare
+from dflash_operator.rollout.following import follow, withdraw_stale_offers
 from dflash_operator.rollout.guarding import WatchOrder, guard
 from dflash_operator.rollout.handover import Handover, hold_still
 from dflash_operator.rollout.housekeeping import keep_house
@@ -56,7 +58,7 @@ def plan(world: World) -> Plan:
     back = _prepared(world, course.safe)
     forward = _prepared(world, None if checking.progress or _is_fetching(back) else course.candidate)
     goal = None
-    if forward.revision and forward.place and not (back.place and _rollback_goes_first(world, forward.revision)):
+    if forward.revision and forward.place and not (back.place and _must_wait(world, course, forward.revision)):
         goal = forward.revision
         forward = replace(forward, step=_roll_out(world, course, forward.revision, forward.place))
     elif back.revision and back.place:
@@ -69,15 +71,19 @@ def plan(world: World) -> Plan:
     step |= record_safe_rung(world, course) | checking | back.step | forward.step
     step |= park_if_stuck(world, course, forward.step.progress if back.place else None, back.step.progress)
     step |= maintain_claim(world, forward.revision or back.revision) | (Step() if goal else hold_still(world))
-    step |= keep_house(world, course, goal, step.jobs)
+    ahead, behind = checking.progress or forward.step.progress, back.step.progress
+    following = follow(world, course, ahead, behind)
+    step |= withdraw_stale_offers(world, course) | (following.step if following else Step())
+    step |= keep_house(world, course, goal, [*step.jobs, following.last_job or ""] if following else step.jobs)
 
     # A verdict is written down before anything acts on it.
     verdicts = [action for action in step.actions if isinstance(action, LedgerWrite)]
     return Plan(
         actions=() if world.spec.suspend else tuple(verdicts[:1]) or step.actions,
-        status=build_status(world, course, guarding, checking.progress or forward.step.progress, back.step.progress),
+        status=build_status(world, course, guarding, ahead, behind, following),
         watches=tuple(each.order for each in guarding),
-        settled=world.spec.suspend or not (step.progress or step.jobs),
+        settled=world.spec.suspend or not (step.jobs or (step.progress and not step.progress.idle)),
+        wake_at=following.wake_at if following else None,
     )
 
 
@@ -98,6 +104,17 @@ def _roll_out(world: World, course: Course, goal: Revision, place: Place) -> Ste
 def _is_fetching(track: _Track) -> bool:
     """One fetch at a time, so that both choose one node; but a stuck one must not block the edit that mends it."""
     return bool(track.step.jobs) and not (track.step.progress and track.step.progress.stalled)
+
+
+def _must_wait(world: World, course: Course, candidate: Revision) -> bool:
+    return _rollback_goes_first(world, candidate) or _service_goes_first(world, course, candidate)
+
+
+def _service_goes_first(world: World, course: Course, candidate: Revision) -> bool:
+    """A checkpoint that waits for room must not take it from a lost pod's successor, or from one more replica."""
+    is_waiting = candidate.is_offered and not any(pod.node for pod in world.pods_of(candidate.id))
+    is_short = course.safe is not None and not serves_in_full(world, course.safe)
+    return is_waiting and is_short and world.spec.rollout.strategy != "Replace"
 
 
 def _rollback_goes_first(world: World, candidate: Revision) -> bool:

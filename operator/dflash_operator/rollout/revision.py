@@ -111,6 +111,23 @@ class Parking(Model):
     """It waits until the user asks for anything else."""
 
 
+class Checkpoint(StrEnum):
+    """Where a revision stands that drafter.followInterval brought in, and that nobody asked for by name."""
+
+    OFFERED = "Offered"
+    JUDGED = "Judged"
+    WITHDRAWN = "Withdrawn"
+
+
+class Legacy(Model):
+    """Taken over from records that have expired."""
+
+    rejections: list[str] = []
+    """Oldest first. Each hashes a setup, its models' content and the thresholds that it was rejected by."""
+    best_lengths: dict[str, float] = {}
+    """By a hash of the trial's conditions."""
+
+
 class State(Model):
     sources: list[str] = []
     """The branches and tags that resolved to this revision's commits."""
@@ -135,6 +152,15 @@ class State(Model):
     """Tells one trial's Job from the next one's."""
     jobs: dict[str, str] = {}
     """Finished Jobs to keep, by kind."""
+    checkpoint: Checkpoint | None = None
+    legacy: Legacy = Legacy()
+
+    def after_service(self) -> "State":
+        return self.replace(checkpoint=self.checkpoint and Checkpoint.JUDGED)
+
+    def after_trial(self) -> "State":
+        """A checkpoint that the user went back to is theirs from then on."""
+        return self.replace(checkpoint=Checkpoint.JUDGED if self.checkpoint is Checkpoint.OFFERED else None)
 
 
 @dataclass(frozen=True)
@@ -163,6 +189,10 @@ class Revision:
         if setup.speculation.method is None and any(each.code == "MethodMismatch" for each in self.state.findings):
             return False
         return self.id == setup.with_method(self.method).revision_id(*self.record.commits)
+
+    @property
+    def is_offered(self) -> bool:
+        return self.state.checkpoint is Checkpoint.OFFERED
 
     @property
     def refused(self) -> bool:

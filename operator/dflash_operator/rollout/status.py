@@ -7,6 +7,7 @@ from dflash_operator.api.reports import Finding
 from dflash_operator.api.status import HistoryEntry, MeasuredAcceptance, Phase, Status
 from dflash_operator.guard.counters import rounded
 from dflash_operator.rollout.conditions import conditions_of
+from dflash_operator.rollout.following import Following
 from dflash_operator.rollout.guarding import Guarding
 from dflash_operator.rollout.ladder import Course
 from dflash_operator.rollout.outlook import outlook_of
@@ -24,7 +25,12 @@ _NO_HASHES = Finding(
 
 
 def build_status(
-    world: World, course: Course, guarding: Sequence[Guarding], forward: Progress | None, back: Progress | None
+    world: World,
+    course: Course,
+    guarding: Sequence[Guarding],
+    forward: Progress | None,
+    back: Progress | None,
+    following: Following | None,
 ) -> Status:
     """`forward` is the progress towards what the spec asks for, and `back` that towards the safe revision."""
     resource, serving = world.resource, _serving(world)
@@ -35,7 +41,7 @@ def build_status(
     return Status(
         observed_generation=resource.generation,
         phase=Phase.SUSPENDED if world.spec.suspend else outlook.phase,
-        conditions=conditions_of(world, course, outlook, serving, guarding),
+        conditions=conditions_of(world, course, outlook, serving, guarding, following),
         url=f"http://{resource.name}.{resource.namespace}.svc:{names.SERVICE_PORT}",
         replicas=sum(pod.serving for pod in world.pods),
         ready_replicas=sum(pod.gets_traffic for pod in world.pods),
@@ -46,6 +52,7 @@ def build_status(
         target_commit=serving.record.commits[0] if serving else None,
         drafter_commit=serving.record.commits[1] if serving else None,
         acceptance=_acceptance(resource.status, serving, watched) if serving else None,
+        last_look=following.last_look if following else None,
         tokens_per_second=trial.tokens_per_second if trial else None,
         fetch=next((progress.fetch for progress in (forward, back) if progress), None),
         findings=_findings(course.wanted) if course.wanted else [],
@@ -97,6 +104,7 @@ def _entry(revision: Revision, serving: Revision | None) -> HistoryEntry:
         created_at=revision.created_at,
         promoted_at=state.promoted_at,
         rejected_at=rejection.at if rejection else None,
+        followed=True if state.checkpoint else None,
         target_commit=target_commit,
         drafter_commit=drafter_commit,
         acceptance=(rejection.acceptance if rejection else None) or (trial.acceptance if trial else None),

@@ -22,6 +22,8 @@ class Progress:
     message: str
     stalled: bool = False
     fetch: FetchProgress | None = None
+    idle: bool = False
+    """It may last for days, and only something that is watched can end it."""
 
     def stall(self, reason: str, message: str) -> "Progress":
         return Progress(self.phase, reason, message, stalled=True)

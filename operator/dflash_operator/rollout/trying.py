@@ -25,7 +25,8 @@ def judge_incoming(world: World, course: Course, revision: Revision) -> Step:
     if trusted and revision is world.promoted[0]:
         return Step()
     if trusted and any(pod.ready for pod in pods):
-        return do(UpdateRevision(revision, revision.state.replace(promotion=_next_promotion(world), concern=None)))
+        state = revision.state.after_service().replace(promotion=_next_promotion(world), concern=None)
+        return do(UpdateRevision(revision, state))
     last_rung = course.is_last_rung(revision)
     for pod in pods:
         # A pod that is already behind the Service may have crashed long ago, for reasons of its own.
@@ -77,7 +78,7 @@ def _verdict(world: World, course: Course, revision: Revision, report: TrialRepo
 
 def _promoted(world: World, course: Course, revision: Revision, report: TrialReport) -> State:
     lengths = (best_length(world, revision, report), report.acceptance.length if report.acceptance else None)
-    state = revision.state
+    state = revision.state.after_trial()
     return state.replace(
         good=True,
         fallback=is_fallback(course, revision),

@@ -69,7 +69,7 @@ def rejected(
         acceptance=rounded(acceptance) if acceptance else None,
         thresholds=thresholds_at(stage, world.spec),
     )
-    state = revision.state
+    state = revision.state.after_service() if stage is Stage.GUARD else revision.state.after_trial()
     return state.replace(
         rejection=rejection,
         good=False,
@@ -82,7 +82,7 @@ def rejected(
 
 def reopened(state: State) -> State:
     """Its models may have been pruned while it was rejected."""
-    return state.replace(rejection=None, stored=None)
+    return state.replace(rejection=None, stored=None, checkpoint=None)
 
 
 def without_fetch(jobs: dict[str, str]) -> dict[str, str]:

@@ -13,6 +13,7 @@ from dflash_operator.api.reports import (
     FetchReport,
     Finding,
     JobMessage,
+    LookReport,
     PinnedModel,
     TrialReport,
 )
@@ -26,7 +27,7 @@ from dflash_operator.kube.observe.nodes import demand_of
 from dflash_operator.rollout import actions
 from dflash_operator.rollout.capacity import Node, total
 from dflash_operator.rollout.events import transitions
-from dflash_operator.rollout.jobs import CheckJob, FetchJob
+from dflash_operator.rollout.jobs import CheckJob, FetchJob, LookJob
 from dflash_operator.rollout.planner import plan
 from dflash_operator.rollout.revision import Revision
 from dflash_operator.rollout.world import Claim, Crash, Job, Observed, Obstacle, Pod, ReplicaSet, Resource, World
@@ -46,8 +47,13 @@ def spec(drafter="good", **changes):
     return Spec.model_validate(changed(base, changes))
 
 
-def kind_of(setup):
-    return setup.drafter.location.name.removeprefix("acme/") if setup.drafter else setup.method
+def followed(drafter="good", interval="1h", **changes):
+    plain = spec(drafter, **changes)
+    return plain.replace(drafter=plain.drafter and plain.drafter.replace(follow_interval=interval))
+
+
+def kind_of(record):
+    return record.drafter.content.split()[0] if record.drafter else record.setup.method
 
 
 def folders_of(revision):
@@ -72,14 +78,15 @@ class Simulation:
         # Faults of the site, as sets of drafters' or methods' names that they strike.
         self.faults = {"fetch": set(), "trial": set(), "mount": set(), "schedule": set()}
         self.fault_reason = "Outage"
+        # By commit. A checkpoint does as the drafter after which its content is named: "weaker 2".
+        self.contents, self.unfinished, self.hub_is_down, self.tried = {}, set(), False, []
+        self.writes = 0
         self._numbers = itertools.count()
 
     @property
     def serving(self):
         """What gets traffic, by the name of its drafter or method."""
-        return sorted(
-            kind_of(self.revisions[pod.revision].record.setup) for pod in self.pods.values() if pod.gets_traffic
-        )
+        return sorted(kind_of(self.revisions[pod.revision].record) for pod in self.pods.values() if pod.gets_traffic)
 
     @property
     def message(self):
@@ -88,6 +95,14 @@ class Simulation:
     def apply(self, new_spec):
         self.spec = new_spec
         return self.settle()
+
+    def push(self, content, uri="acme/good", *, whole=True):
+        """A new commit, which with the same content as an earlier one differs only in its model card."""
+        commit = self.commits[uri] = hashlib.sha1(b"%d" % next(self._numbers)).hexdigest()
+        self.contents[commit] = content
+        if not whole:
+            self.unfinished.add(commit)
+        return self
 
     def breach(self):
         breach = Breach("LowAcceptanceLength", "acceptance length 1.14 is low", COLLAPSED, 12, self.now.timestamp())
@@ -120,6 +135,7 @@ class Simulation:
             if not survive():
                 return True
             self._carry_out(action)
+            self.writes += 1
         if not decided.writes_ledger:
             self.events += transitions(self.status, decided.status)
             self.status, self.watches = decided.status, decided.watches
@@ -136,7 +152,8 @@ class Simulation:
             if happens():
                 self._fill(each)
         for job in list(self.jobs.values()):
-            if happens() and not (job.message and not job.message.fault):
+            may_retry = not isinstance(self.requests[job.name], LookJob)
+            if happens() and (job.message is None or (job.message.fault and may_retry)):
                 message = self._run(self.requests[job.name])
                 self.jobs[job.name] = replace(job, message=message, ended_at=job.ended_at or self.now)
         return before != (self.pods, self.jobs)
@@ -174,7 +191,7 @@ class Simulation:
             del self.pods[pod.name]
             return
         revision = self.revisions[pod.revision]
-        kind = kind_of(revision.record.setup)
+        kind = kind_of(revision.record)
         if pod.node is None and kind in self.faults["schedule"]:
             pod = replace(pod, unschedulable=pod.unschedulable or Obstacle("Unschedulable", "anti-affinity", self.now))
         elif pod.node is None:
@@ -209,9 +226,15 @@ class Simulation:
             self.pods[name] = Pod(name, name, replica_set.revision, requests, serving=replica_set.serving)
 
     def _run(self, request):
+        if self.hub_is_down and request.kind != "trial":
+            return JobMessage(fault=Fault(reason="HubUnavailable", message="the hub answered 503"))
+        if isinstance(request, LookJob):
+            commit = self._head_of(request.drafter.uri)
+            unfinished = "model.safetensors is cut short" if commit in self.unfinished else None
+            return JobMessage(look=LookReport(commit=commit, content=self.contents[commit], unfinished=unfinished))
         if isinstance(request, CheckJob):
             return JobMessage(check=self._check(request.setup, request.commits))
-        if kind_of(request.revision.record.setup) in self.faults[request.kind]:
+        if kind_of(request.revision.record) in self.faults[request.kind]:
             return JobMessage(fault=Fault(reason=self.fault_reason, message="it cannot be done"))
         if isinstance(request, FetchJob):
             self.store = self.store & set(request.keep) | folders_of(request.revision)
@@ -221,7 +244,9 @@ class Simulation:
             assert all(folders_of(revision) <= self.store for revision in running), "a model in use was pruned"
             return JobMessage(fetch=FetchReport(verified=True))
         self.trials += 1
-        length = self.lengths.get(kind_of(request.revision.record.setup))
+        record = request.revision.record
+        self.tried.append(record.drafter and record.drafter.content)
+        length = self.lengths.get(kind_of(record))
         passed = length is None or length >= request.min_length
         if passed:
             self.passed.add(request.revision.id)
@@ -239,12 +264,14 @@ class Simulation:
             role: PinnedModel(commit=resolved.get(role) or self._head_of(source.uri), size=self.model_size)
             for role, source in setup.sources.items()
         }
-        ok, usable = (
-            kind_of(setup) != "bare",
-            {"none": 0, "ngram": 4} | ({"mtp": 3} if "mtp" in setup.target.uri else {}),
-        )
+        ok, kind = True, None
+        if drafter := pinned.get("drafter"):
+            pinned["drafter"] = drafter.replace(content=self.contents[drafter.commit])
+            kind = self.contents[drafter.commit].split()[0]
+            ok = kind != "bare" and drafter.commit not in self.unfinished
+        usable = {"none": 0, "ngram": 4} | ({"mtp": 3} if "mtp" in setup.target.uri else {})
         findings = [] if ok else [Finding(code="no-config", severity="error", message="No config.json", fix="Add it")]
-        made_for = setup.drafter and ("eagle3" if "eagle" in kind_of(setup) else "dflash")
+        made_for = kind and ("eagle3" if "eagle" in kind else "dflash")
         if made_for and setup.speculation.method not in (None, made_for):
             findings.append(Finding(code="MethodMismatch", severity="error", message="Another method", fix="Use it"))
         if (spare := setup.speculation.fallback_drafter) and "eagle" in spare.uri:
@@ -260,7 +287,9 @@ class Simulation:
         )
 
     def _head_of(self, uri):
-        return self.commits.get(uri) or hashlib.sha1(uri.encode()).hexdigest()
+        commit = self.commits.get(uri) or hashlib.sha1(uri.encode()).hexdigest()
+        self.contents.setdefault(commit, f"{uri.removeprefix('acme/')} {commit}")
+        return commit
 
     def _carry_out(self, action):  # noqa: C901
         match action:

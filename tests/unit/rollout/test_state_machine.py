@@ -4,14 +4,20 @@ import os
 import random
 from dataclasses import replace
 from datetime import timedelta
+from itertools import product
 
 import pytest
 
 from dflash_operator.api.status import ConditionType, Status
-from tests.unit.rollout.simulation import Simulation, spec
+from dflash_operator.rollout import housekeeping
+from tests.unit.rollout.simulation import LENGTHS, Simulation, followed, spec
 
 SEEDS = range(int(os.environ.get("DFLASH_SEEDS", "40")))
 DRAFTERS = ("good", "good", "better", "weaker", "guessed", "bare", "crashing", None)
+# Few enough that content comes back, as it does with a new model card or a revert.
+CHECKPOINTS = [
+    f"{kind} {n}" for kind in ("good", "better", "weaker", "weakest", "guessed", "bare", "crashing") for n in "12"
+]
 CLUSTERS = ({"a": 2}, {"a": 4}, {"a": 2, "b": 2}, {"a": 2, "b": 2, "c": 2}, {"a": 8})
 
 
@@ -23,6 +29,7 @@ class Run:
         self.sim = Simulation(spec(**self.fields), gpus=dict(self.random.choice(CLUSTERS)))
         self.rejected, self.sizes, self.in_service = {}, {}, []
         self.asked = 0  # How often the user has asked to lift a rejection.
+        self.interval = None
 
     def disturb(self):
         choose, sim = self.random.choice, self.sim
@@ -64,7 +71,7 @@ class Run:
                 sim.faults[choose(list(sim.faults))].add(choose(["good", "better", "mtp", "none"]))
             case "wait":
                 sim.now += timedelta(hours=2)
-        sim.spec = spec(**self.fields)
+        sim.spec = followed(interval=self.interval, **self.fields)
 
     def tick(self):
         self.sim.reconcile(survive=lambda: self.random.random() < 0.85)
@@ -107,9 +114,60 @@ class Run:
         assert len(sim.serving) == min(replicas, room), sim.message
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_the_planner_keeps_its_promises(seed):
-    run = Run(seed)
+class FollowingRun(Run):
+    """A trainer pushes while all of the above goes on."""
+
+    def disturb(self):
+        choose, sim = self.random.choice, self.sim
+        self.interval = choose(["3m"] * 7 + [None])
+        sim.hub_is_down = self.random.random() < 0.1
+        if self.random.random() < 0.6:
+            sim.push(choose(CHECKPOINTS), f"acme/{self.fields['drafter']}", whole=self.random.random() < 0.85)
+            sim.now += timedelta(minutes=3)
+            self.in_service.clear()
+        if self.random.random() < 0.5:
+            super().disturb()
+        sim.spec = followed(interval=self.interval, **self.fields)
+
+    def check_settled(self):
+        self.sim.hub_is_down = False
+        self.sim.run_for(self.check, minutes=1)
+        super().check_settled()
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 8])
+def test_left_to_itself_following_costs_no_pod_and_no_quality(seed, monkeypatch):
+    monkeypatch.setattr(housekeeping, "_REJECTIONS_KEPT", 1)
+    chance = random.Random(seed)
+    replicas, gpus = chance.choice([(1, {"a": 2}), (1, {"a": 4}), (2, {"a": 4}), (2, {"a": 2, "b": 2, "c": 2})])
+    rollout = {"strategy": chance.choice(["Auto", "Surge"]), "revisionHistoryLimit": chance.choice([0, 2])}
+    wanted = followed(interval="1m", replicas=replicas, rollout=rollout, storage={"accessMode": "ReadWriteMany"})
+    sim, verdicts = Simulation(wanted, gpus=gpus).settle(), {}
+    for _ in range(600):
+        if chance.random() < 0.04:
+            sim.push(chance.choice(CHECKPOINTS), whole=chance.random() < 0.85)
+            sim.hub_is_down = chance.random() < 0.15
+        if chance.random() < 0.02:
+            sim.status = Status()
+        sim.reconcile(survive=lambda: chance.random() < 0.85)
+        sim.advance(happens=lambda: chance.random() < 0.7)
+
+        assert len(sim.serving) >= replicas, "following stopped a serving pod"
+        assert sim.status.phase in (None, "Serving", "Promoting", "Starting"), sim.message
+        assert not sim.status.holds(ConditionType.STALLED), sim.message
+        checked = {revision.record.drafter.commit for revision in sim.revisions.values()}
+        assert checked.isdisjoint(sim.unfinished), "a half-written checkpoint was judged"
+        assert min(LENGTHS[kind] for kind in sim.serving) >= 0.75 * LENGTHS["good"]
+        assert max(len(sim.revisions), len(sim.store), len(sim.jobs) // 2) <= 9
+        for revision in sim.revisions.values():
+            content, state = revision.record.drafter.content, revision.state
+            assert verdicts.get(content, state.rejection) == state.rejection, "a rejected checkpoint came back"
+            verdicts |= {content: state.rejection} if state.rejection else {}
+
+
+@pytest.mark.parametrize(("kind", "seed"), [*product([Run], SEEDS), *product([FollowingRun], SEEDS[: len(SEEDS) // 5])])
+def test_the_planner_keeps_its_promises(kind, seed):
+    run = kind(seed)
     for _ in range(5):
         for _ in range(4):
             run.disturb()

@@ -5,6 +5,7 @@ import json
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import ExitStatus
+from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.kube.manifests import pods
 from dflash_operator.kube.manifests.merging import merged
 from dflash_operator.kube.manifests.metadata import (
@@ -15,11 +16,13 @@ from dflash_operator.kube.manifests.metadata import (
     labels,
     metadata,
 )
-from dflash_operator.rollout.jobs import CheckJob, FetchJob, JobRequest, TrialJob
+from dflash_operator.rollout.jobs import CheckJob, FetchJob, JobRequest, LookJob, TrialJob
 from dflash_operator.rollout.revision import Revision
 from dflash_operator.rollout.world import World
 
 _ATTEMPTS = 5
+# The next look is the retry, and a look that hangs must not be the last.
+_ONE_LOOK = {"backoffLimit": 0, "activeDeadlineSeconds": 600}
 _PROMPTS_FOLDER = "/prompts"
 _PROMPTS_FILE = "prompts.txt"
 # What lets the engine onto its node and its files lets a Job on too.
@@ -28,6 +31,7 @@ _SHARED_WITH_THE_ENGINE = ("tolerations", "imagePullSecrets", "securityContext",
 
 def job(world: World, name: str, request: JobRequest) -> Json:
     annotations: Json = {}
+    attempts = {"backoffLimit": _ATTEMPTS - 1}
     match request:
         case CheckJob():
             spec = _check_pod(world, request)
@@ -40,11 +44,13 @@ def job(world: World, name: str, request: JobRequest) -> Json:
             }
         case TrialJob():
             spec = _trial_pod(world, request)
+        case LookJob():
+            spec, attempts = _look_pod(world, request), _ONE_LOOK
     verdict = {"containerName": request.kind, "operator": "In", "values": [int(ExitStatus.NEGATIVE_VERDICT)]}
     return {
         "metadata": metadata(world.resource, name, request.kind, annotations=annotations),
         "spec": {
-            "backoffLimit": _ATTEMPTS - 1,
+            **attempts,
             "podFailurePolicy": {
                 "rules": [
                     {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
@@ -72,8 +78,26 @@ def _check_pod(world: World, request: CheckJob) -> Json:
     env = pods.hub_environment(site, world.spec.hf_token_secret_ref)
     mounts = [*volumes.source_claims(setup.source_claims), *volumes.scratch()]
     check = pods.dflashctl(request.kind, site, ["check", *pods.flags(values)], env, mounts)
-    template = setup.pod_template.to_json().get("spec", {}) if setup.pod_template else {}
-    return pods.pinned(_like_the_engine(pods.pod_spec(site, volumes, containers=[check]), template), request.node)
+    return _reader_pod(world, volumes, check, request.node)
+
+
+def _look_pod(world: World, request: LookJob) -> Json:
+    volumes, location = pods.Volumes(), request.drafter.location
+    arguments = [
+        *("look", str(location)),
+        *pods.flags({"settle": f"{request.settle.total_seconds():g}", "claims-dir": names.CLAIMS_MOUNT}),
+        *(f"--known={content}" for content in request.known),
+        *(["--no-config"] if request.drafter.config_overrides else []),
+    ]
+    env = pods.hub_environment(world.site, world.spec.hf_token_secret_ref)
+    mounts = [*volumes.source_claims([location.claim] if isinstance(location, ClaimFolder) else []), *volumes.scratch()]
+    return _reader_pod(world, volumes, pods.dflashctl(request.kind, world.site, arguments, env, mounts), request.node)
+
+
+def _reader_pod(world: World, volumes: pods.Volumes, container: Json, node: str | None) -> Json:
+    """For work on the spec's sources, before there is a revision."""
+    template = world.setup.pod_template.to_json().get("spec", {}) if world.setup.pod_template else {}
+    return pods.pinned(_like_the_engine(pods.pod_spec(world.site, volumes, containers=[container]), template), node)
 
 
 def _fetch_pod(world: World, request: FetchJob) -> Json:
