@@ -9,12 +9,15 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from pydantic import ValidationError
+
 from dflash_operator.api.reports import ExitStatus, FetchReport, JobMessage
 from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.cli import fetch_progress
 from dflash_operator.cli.model_arguments import add_model_arguments, parse_commit, run_to_an_end
 from dflash_operator.cli.reporting import add_output_arguments, leave_message
 from dflash_operator.models.addresses import open_source, parse_address
+from dflash_operator.models.census import Census
 from dflash_operator.models.faults import InputError
 from dflash_operator.models.fetching import Fetched, Retention, Wanted, fetch
 from dflash_operator.models.progress import Progress
@@ -31,6 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     store.add_argument("--prune", action="store_true", help="remove all but these models, --keep, and other users'")
     store.add_argument(
         "--keep", action="append", default=[], type=_model_folder, metavar="FOLDER", help="as v1/repos/COMMIT"
+    )
+    store.add_argument(
+        "--census", type=_census, metavar="JSON", help="from the operator: with --prune, forget users that are gone"
     )
     parser.add_argument("--progress-port", type=int, metavar="PORT", help="serve GET /progress while it runs")
     parser.add_argument("--progress-host", default="127.0.0.1", metavar="HOST", help="default: %(default)s")
@@ -70,7 +76,7 @@ def _fetch_into_store(options: argparse.Namespace, wanted: list[Wanted]) -> list
     with fetch_progress.logged(progress), contextlib.ExitStack() as stack:
         if options.progress_port is not None:
             stack.enter_context(fetch_progress.served(progress, options.progress_host, options.progress_port))
-        retention = Retention(options.user, frozenset(options.keep), options.prune)
+        retention = Retention(options.user, frozenset(options.keep), options.prune, options.census)
         return fetch(Store(options.store), wanted, retention, progress, options.claims_dir)
 
 
@@ -96,6 +102,13 @@ def as_a_job() -> Iterator[None]:
     finally:
         signal.signal(signal.SIGTERM, earlier)
         logger.removeHandler(handler)
+
+
+def _census(text: str) -> Census:
+    try:
+        return Census.model_validate_json(text)
+    except ValidationError:
+        raise argparse.ArgumentTypeError("it is not a census; by hand, remove the user's file in v1/users") from None
 
 
 def _model_folder(text: str) -> PurePosixPath:

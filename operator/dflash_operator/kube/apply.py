@@ -6,6 +6,7 @@ from typing import assert_never
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
 from dflash_operator.kube import kinds
+from dflash_operator.kube.census import take_census
 from dflash_operator.kube.client import Client
 from dflash_operator.kube.manifests import engine, jobs, objects
 from dflash_operator.kube.manifests.metadata import DELETION_COST, GENERATION_ANNOTATION, present, revision_name
@@ -32,7 +33,7 @@ async def apply(client: Client, world: World, snapshot: Snapshot, action: action
             name = revision_name(resource, revision.id)
             await client.delete(kinds.REVISION, namespace, name, resourceVersion=revision.version)
         case actions.CreateJob(name, request):
-            await create(kinds.JOB, jobs.job(world, name, request))
+            await create(kinds.JOB, jobs.job(world, name, request, await take_census(client, world, request)))
         case actions.DeleteJob(name):
             await client.delete(kinds.JOB, namespace, name, uid=_seen(snapshot, kinds.JOB, name)["uid"])
         case actions.CreateClaim(size):

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from dflash_operator.api.model import Json
 from dflash_operator.models.addresses import Address, open_source
+from dflash_operator.models.census import Census
 from dflash_operator.models.damage import DamageError
 from dflash_operator.models.faults import FaultError, InputError
 from dflash_operator.models.folder import FolderSource
@@ -35,6 +36,7 @@ class Retention:
     user: str
     keep: frozenset[PurePosixPath] = frozenset()
     prune: bool = False
+    census: Census | None = None
 
 
 @dataclass(frozen=True)
@@ -96,8 +98,12 @@ def _retain(store: Store, retention: Retention, fetching: set[PurePosixPath]) ->
     kept = fetching | retention.keep | (set() if retention.prune else store.kept_by(retention.user))
     # Pruning comes first, since on a full disk even the record cannot be written.
     if retention.prune:
+        if retention.census:
+            store.release_the_deleted(retention.census)
         store.prune(kept | store.kept_by_others(retention.user))
     store.keep(retention.user, kept)
+    if retention.census:
+        store.note_origin(retention.user, retention.census.volume)
 
 
 def _vouch_for(source: Source, copy: Path) -> Manifest:

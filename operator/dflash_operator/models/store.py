@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from dflash_operator.api.model import Json, Model
+from dflash_operator.models.census import Census
 from dflash_operator.models.documents import merge_patch, parse_config
 from dflash_operator.models.faults import FaultError
 from dflash_operator.models.layout import FORMAT, model_folder
@@ -26,6 +27,7 @@ from dflash_operator.models.source import COMMIT
 MODEL_FOLDER = re.compile(rf"{FORMAT}/(?:repos|views)/({COMMIT})(?:-[0-9a-f]{{16}})?")
 
 _LONGEST_NAME = 200
+_ORIGIN = ".origin"
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +43,13 @@ class Manifest(Model):
     source: str
     verified: bool
     files: dict[str, StoredFile]
+
+
+class Origin(Model):
+    """Whose a record is, and through which volume it was written. Without one, a record is never released."""
+
+    user: str
+    volume: str
 
 
 class Store:
@@ -118,8 +127,25 @@ class Store:
         return {folder for record in self._records() if record != self._record(user) for folder in _folders_in(record)}
 
     def keep(self, user: str, folders: set[PurePosixPath]) -> None:
-        if folders != self.kept_by(user):
-            self._write(self._record(user), "".join(f"{folder}\n" for folder in sorted(folders)))
+        """The record's time shows that its user was alive. Setting it needs no space, as writing does."""
+        if folders == self.kept_by(user):
+            with contextlib.suppress(OSError):
+                os.utime(self._record(user))
+                return
+        self._write(self._record(user), "".join(f"{folder}\n" for folder in sorted(folders)))
+
+    def note_origin(self, user: str, volume: str) -> None:
+        origin, record = Origin(user=user, volume=volume), self._record(user)
+        if _origin_of(record) != origin:
+            self._write(record.with_suffix(_ORIGIN), origin.model_dump_json())
+
+    def release_the_deleted(self, census: Census) -> None:
+        for record in self._records():
+            origin = _origin_of(record)
+            if origin and census.shows_gone(origin.user, origin.volume, record.stat().st_mtime):
+                log.info("%s no longer exists, so it keeps no models", origin.user)
+                record.unlink()
+                record.with_suffix(_ORIGIN).unlink()
 
     def prune(self, kept: Iterable[PurePosixPath]) -> None:
         names = {folder.name for folder in kept}
@@ -179,6 +205,13 @@ class Store:
 
 def _folders_in(record: Path) -> set[PurePosixPath]:
     return set(map(PurePosixPath, record.read_text(errors="replace").split())) if record.exists() else set()
+
+
+def _origin_of(record: Path) -> Origin | None:
+    try:
+        return Origin.model_validate_json(record.with_suffix(_ORIGIN).read_bytes())
+    except (OSError, ValidationError):
+        return None
 
 
 def _publish(folder: Path, destination: Path) -> None:

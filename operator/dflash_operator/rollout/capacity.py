@@ -42,6 +42,7 @@ class Node:
     """By all its pods. Looked up only while a decision hangs on it."""
     promised: Amounts = field(default_factory=dict)
     """To other resources that are still fetching here."""
+    uid: str = ""
 
     def suits(self, demand: Demand) -> bool:
         """It could run the pod if it were empty."""

@@ -15,7 +15,7 @@ from dflash_operator.rollout.setup import Setup, source_name
 from dflash_operator.rollout.step import Progress, Step, do, message_of, run_job, waiting
 from dflash_operator.rollout.thresholds import have_changed
 from dflash_operator.rollout.verdicts import refusal, reopened
-from dflash_operator.rollout.world import World
+from dflash_operator.rollout.world import Obstacle, World
 
 _CHECKING = Progress(Phase.CHECKING, "Checking", "Preflight is checking the models' files.")
 _REMAKING = Progress(Phase.CHECKING, "Remaking", "What the revision was made from has changed, so it is made anew.")
@@ -70,16 +70,23 @@ def _predates_a_fix(world: World, revision: Revision) -> bool:
 
 
 def _preflight(world: World) -> Step:
-    if not world.site.allow_host_path and (fields := _ways_onto_the_node(world.setup)):
-        message = (
-            f"This cluster does not allow hostPath volumes, nor other ways onto a node. Remove {'; '.join(fields[:8])}."
-            " Or have allowHostPath set for the site."
-        )
-        return waiting(_CHECKING.stall("HostPathNotAllowed", message))
+    if forbidden := forbidden_by_the_site(world):
+        return waiting(_CHECKING.held_by(forbidden, world))
     request = CheckJob(world.setup, _pinned_commits(world), world.resource.retry, node_with_the_sources(world))
     if report := message_of(world, request).check:
         return record_report(world, report, job_name(world, request))
     return run_job(world, request, _CHECKING)
+
+
+def forbidden_by_the_site(world: World) -> Obstacle | None:
+    """No Job is built from such a spec."""
+    if world.site.allow_host_path or not (fields := _ways_onto_the_node(world.setup)):
+        return None
+    message = (
+        f"This cluster does not allow hostPath volumes, nor other ways onto a node. Remove {'; '.join(fields[:8])}."
+        " Or have allowHostPath set for the site."
+    )
+    return Obstacle("HostPathNotAllowed", message)
 
 
 def node_with_the_sources(world: World) -> str | None:

@@ -48,6 +48,15 @@ def fetch(world: World, revision: Revision, place: Place, node: str | None) -> S
     return run_job(world, request, progress.held_by(claim.obstacle if claim else None, world))
 
 
+def prune_host_paths(world: World, revision: Revision, place: Place) -> Step:
+    """A pod fills its node's folder by itself, but only a Job knows what may go, so one follows it there."""
+    done = revision.state.stored.nodes if revision.state.stored else []
+    nodes = (pod.node for pod in world.pods_of(revision.id) if world.is_open(pod.node) and pod.node not in done)
+    if revision.record.setup.storage.host_path and len(done) < _MOST_NODES and (node := next(nodes, None)):
+        return replace(fetch(world, revision, place, node), progress=None)
+    return Step()
+
+
 def maintain_claim(world: World, incoming: Revision | None) -> Step:
     """Follow storage.size and retainPolicy, and grow a claim that we sized when the incoming models would not fit."""
     claim, storage = world.observed.claims.get(world.resource.claim_name), world.spec.storage

@@ -6,7 +6,7 @@ from datetime import datetime
 from dflash_operator.api.reports import LookReport
 from dflash_operator.api.status import LastLook, Phase
 from dflash_operator.rollout.actions import UpdateRevision
-from dflash_operator.rollout.checking import next_number, node_with_the_sources, record_report
+from dflash_operator.rollout.checking import forbidden_by_the_site, next_number, node_with_the_sources, record_report
 from dflash_operator.rollout.checkpoints import follow_interval, with_same_content
 from dflash_operator.rollout.jobs import CheckJob, job_name
 from dflash_operator.rollout.ladder import Course
@@ -42,6 +42,8 @@ def follow(world: World, course: Course, forward: Progress | None, back: Progres
         return Following(None, "Paused", "No checkpoint is looked for until spec.suspend is false again.")
     if wanted is None or _is_paused(world, course, forward):
         return Following(None, "Paused", "No checkpoint is looked for until the spec's own revision has its verdict.")
+    if forbidden := forbidden_by_the_site(world):
+        return Following(False, forbidden.reason, forbidden.message)
     looks = keep_looking(world, drafter, interval)
     # A trainer that is faster than a rollout must not keep every checkpoint from its verdict.
     is_busy = any(progress and not progress.stalled for progress in (forward, back))

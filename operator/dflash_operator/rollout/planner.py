@@ -8,7 +8,7 @@ from dflash_operator.api.values import parse_duration
 from dflash_operator.rollout.actions import Action, LedgerWrite
 from dflash_operator.rollout.checking import check_spec, record_safe_rung
 from dflash_operator.rollout.checkpoints import serves_in_full
-from dflash_operator.rollout.fetching import maintain_claim, prepare
+from dflash_operator.rollout.fetching import maintain_claim, prepare, prune_host_paths
 from dflash_operator.rollout.following import follow, withdraw_stale_offers
 from dflash_operator.rollout.guarding import WatchOrder, guard
 from dflash_operator.rollout.handover import Handover, hold_still
@@ -97,6 +97,7 @@ def _prepared(world: World, revision: Revision | None) -> _Track:
 def _roll_out(world: World, course: Course, goal: Revision, place: Place) -> Step:
     trusted = course.is_trusted(goal)
     step = judge_incoming(world, course, goal) | Handover(world, goal, place, trusted).step()
+    step |= prune_host_paths(world, goal, place)
     progress = awaited(world, goal, place, trusted=trusted)
     return step | waiting(progress) if progress else step
 

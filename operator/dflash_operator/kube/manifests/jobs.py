@@ -16,6 +16,7 @@ from dflash_operator.kube.manifests.metadata import (
     labels,
     metadata,
 )
+from dflash_operator.models.census import Census
 from dflash_operator.rollout.jobs import CheckJob, FetchJob, JobRequest, LookJob, TrialJob
 from dflash_operator.rollout.revision import Revision
 from dflash_operator.rollout.world import World
@@ -29,14 +30,14 @@ _PROMPTS_FILE = "prompts.txt"
 _SHARED_WITH_THE_ENGINE = ("tolerations", "imagePullSecrets", "securityContext", "serviceAccountName")
 
 
-def job(world: World, name: str, request: JobRequest) -> Json:
+def job(world: World, name: str, request: JobRequest, census: Census | None = None) -> Json:
     annotations: Json = {}
     attempts = {"backoffLimit": _ATTEMPTS - 1}
     match request:
         case CheckJob():
             spec = _check_pod(world, request)
         case FetchJob():
-            spec = _fetch_pod(world, request)
+            spec = _fetch_pod(world, request, census)
             annotations = {
                 NODE_ANNOTATION: request.node,
                 VOLUME_ANNOTATION: request.volume,
@@ -100,13 +101,14 @@ def _reader_pod(world: World, volumes: pods.Volumes, container: Json, node: str 
     return pods.pinned(_like_the_engine(pods.pod_spec(world.site, volumes, containers=[container]), template), node)
 
 
-def _fetch_pod(world: World, request: FetchJob) -> Json:
+def _fetch_pod(world: World, request: FetchJob, census: Census | None) -> Json:
     site, record, volumes = world.site, request.revision.record, pods.Volumes()
     arguments = [
         *pods.fetch_arguments(world.resource, record, into_store=True),
         *pods.flags({"progress-host": "0.0.0.0", "progress-port": site.engine_port}),
         "--prune",
         *(f"--keep={folder}" for folder in request.keep),
+        *pods.flags({"census": census and census.model_dump_json(exclude_none=True)}),
     ]
     mounts = [
         volumes.store(world.resource, record, writable=True),

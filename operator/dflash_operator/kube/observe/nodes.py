@@ -18,6 +18,7 @@ def node_of(body: Json) -> Node:
         allocatable=amounts(body.get("status", {}).get("allocatable", {})),
         taints=[taint for taint in taints if taint not in unwell],
         open=condition(body, "Ready") is not None and not (unwell or spec.get("unschedulable")),
+        uid=body["metadata"].get("uid", ""),
     )
 
 
