@@ -11,12 +11,22 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 _HELD_BYTES = 8 * 2**20
 _CHUNK_BYTES = 2**20
+_hashes = {}
 _ROUTES = {
     "tree": r"/api/models/(?P<repo>[^/]+/[^/]+)/tree/(?P<revision>[^/]+)/?",
     "commits": r"/api/models/(?P<repo>[^/]+/[^/]+)/commits/(?P<revision>[^/]+)",
     "info": r"/api/models/(?P<repo>[^/]+/[^/]+)(/revision/(?P<revision>.+))?",
     "file": r"/(?P<repo>[^/]+/[^/]+)/resolve/(?P<revision>[^/]+)/(?P<path>.+)",
 }
+
+
+def _hash_of(path, status):
+    """A big file that stays as it is from commit to commit is read once."""
+    version = (path, status.st_ino, status.st_size, status.st_mtime_ns)
+    if version not in _hashes:
+        with path.open("rb") as file:
+            _hashes[version] = hashlib.file_digest(file, "sha256").hexdigest()
+    return _hashes[version]
 
 
 class Blob:
@@ -29,8 +39,7 @@ class Blob:
         if self.content is None and not hash_if_big:
             self.digest = hashlib.sha256(bytes(path)).hexdigest()
         elif self.in_lfs:
-            with path.open("rb") as file:
-                self.digest = hashlib.file_digest(file, "sha256").hexdigest()
+            self.digest = hashlib.sha256(self.content).hexdigest() if self.content else _hash_of(path, path.stat())
         else:
             self.digest = hashlib.sha1(b"blob %d\0%s" % (self.size, self.content)).hexdigest()
 

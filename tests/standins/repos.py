@@ -50,6 +50,15 @@ def write_drafter(folder, **config_changes):
     return folder
 
 
+def write_checkpoint(folder, step, sound=0.8):
+    """The same drafter with other weights. `sound` is the chance that the stand-in engine accepts its next token."""
+    folder = write_drafter(folder)
+    shapes = dflash_shapes(DRAFTER_CONFIG, len(DRAFTER_CONFIG["dflash_config"]["target_layer_ids"]))
+    write_safetensors(folder / "model.safetensors", shapes, seed=step)
+    write_json(folder / "trained_as.json", DRAFTER_CONFIG | {"chances": {"sound": sound}})
+    return folder
+
+
 def changed(config, changes):
     result = dict(config)
     for key, value in changes.items():

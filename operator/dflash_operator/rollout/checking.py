@@ -113,7 +113,8 @@ def _pinned_commits(world: World) -> dict[str, str]:
         passed = [revision for revision in world.revisions if not revision.refused]
         # An edit is made to the checkpoint that passed, and not to a later one that did not.
         chosen = [revision for revision in passed if not revision.state.checkpoint or _has_passed(revision.state)]
-        holders = {"target": [*world.promoted, *passed], "drafter": [*chosen, *passed]}
+        good = [revision for revision in world.promoted if revision.state.good]
+        holders = {"target": [*world.promoted, *passed], "drafter": good if follow_interval(world) else chosen + passed}
     commits = {}
     for role, source in world.setup.sources.items():
         holder = next((r for r in holders[role] if source_name(role, source) in r.state.sources), None)

@@ -56,11 +56,11 @@ def _untold_rejections(before: Status, after: Status, ready: Condition | None) -
 
 
 def _news_of_following(before: Status, after: Status, ready: Condition | None) -> Iterator[Event]:
-    """A look that finds nothing new is no Event, and a verdict has been told already."""
+    """A look that finds nothing new is no Event, and a verdict or a stopping pod is told by the others."""
     was, now = (status.condition(ConditionType.FOLLOWING) for status in (before, after))
     if now is None or now.status == "Unknown" or (was and (was.status, was.reason) == (now.status, now.reason)):
         return
-    if now.reason not in (UP_TO_DATE, CHECKPOINT_REJECTED, ready.reason if ready else None):
+    if now.reason not in (UP_TO_DATE, CHECKPOINT_REJECTED, "Replacing", ready.reason if ready else None):
         yield Event(now.reason, now.message, warning=now.status == "False")
     elif now.reason == UP_TO_DATE and was and was.status == "False":
         yield Event("FollowingResumed", now.message, warning=False)

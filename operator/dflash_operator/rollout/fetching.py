@@ -74,8 +74,9 @@ def maintain_claim(world: World, incoming: Revision | None) -> Step:
 
 
 def _fetching(revision: Revision) -> Progress:
-    amount = in_units(sum(revision.record.sizes.values()))
-    return Progress(Phase.FETCHING, "Fetching", f"Fetching the models of revision {revision.id} ({amount} in all).")
+    size = sum(revision.record.sizes.values())
+    amount = f" ({in_units(size)} in all)" if size else ""
+    return Progress(Phase.FETCHING, "Fetching", f"Fetching the models of revision {revision.id}{amount}.")
 
 
 def _uses_own_claim(revision: Revision) -> bool:
