@@ -33,7 +33,8 @@ def with_same_content(world: World, target: str, commit: str, content: str | Non
         return (
             drafter is not None
             and (drafter.commit == commit or (content is not None and drafter.content == content))
-            and revision.id == world.setup.revision_id(target, drafter.commit)
+            and revision.record.target.commit == target
+            and revision.is_of(world.setup)
         )
 
     def rank(revision: Revision) -> tuple[bool, bool]:
@@ -50,7 +51,7 @@ def _lineage(world: World) -> Iterator[Revision]:
     """Newest first."""
     setup, names = world.setup, world.setup.source_names
     for revision in world.revisions:
-        if names <= set(revision.state.sources) and revision.id == setup.revision_id(*revision.record.commits):
+        if names <= set(revision.state.sources) and revision.is_of(setup):
             yield revision
 
 

@@ -11,7 +11,7 @@ from dflash_operator.rollout.checkpoints import follow_interval, with_same_conte
 from dflash_operator.rollout.jobs import CheckJob, job_name
 from dflash_operator.rollout.ladder import Course
 from dflash_operator.rollout.legacy import was_rejected
-from dflash_operator.rollout.looking import Looks, keep_looking
+from dflash_operator.rollout.looking import LONGEST_PAUSE_AFTER_TROUBLE, Looks, keep_looking
 from dflash_operator.rollout.revision import Checkpoint, Revision
 from dflash_operator.rollout.step import Progress, Step, do, message_of, run_job
 from dflash_operator.rollout.thresholds import have_changed
@@ -48,6 +48,9 @@ def follow(world: World, course: Course, forward: Progress | None, back: Progres
     # A trainer that is faster than a rollout must not keep every checkpoint from its verdict.
     is_busy = any(progress and not progress.stalled for progress in (forward, back))
     news = _answer(world, course, wanted, looks, is_busy)
+    if news.holds is False:
+        # What was seen may be gone, as when a trainer has written to its folder since.
+        looks = keep_looking(world, drafter, min(interval, LONGEST_PAUSE_AFTER_TROUBLE))
     if course.candidate and forward and not news.step.jobs:
         told = f"Checkpoint {_short(wanted.record.commits[1])}: {forward.message}"
         news = Following(not forward.stalled, forward.reason, told, news.step)

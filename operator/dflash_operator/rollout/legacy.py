@@ -1,9 +1,11 @@
 """What must outlive a revision's record: that its checkpoint was rejected, and the best length so far."""
 
 from collections.abc import Sequence
+from itertools import product
 
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import LookReport
+from dflash_operator.api.spec import METHODS_WITH_A_DRAFTER
 from dflash_operator.rollout.actions import DeleteRevision, UpdateRevision
 from dflash_operator.rollout.gates import best_lengths
 from dflash_operator.rollout.revision import Legacy, Revision, Stage
@@ -32,8 +34,8 @@ def retire(world: World, expired: Sequence[Revision]) -> Step:
 
 def was_rejected(world: World, target: str, look: LookReport) -> bool:
     """By thresholds that still have the same values."""
-    versions = (look.content, look.commit)
-    marks = {_mark(world.setup, target, v, thresholds_at(stage, world.spec)) for v in versions for stage in Stage}
+    cases = product(map(world.setup.with_method, METHODS_WITH_A_DRAFTER), (look.content, look.commit), Stage)
+    marks = {_mark(setup, target, version, thresholds_at(stage, world.spec)) for setup, version, stage in cases}
     return any(not marks.isdisjoint(revision.state.legacy.rejections) for revision in world.revisions)
 
 

@@ -13,7 +13,7 @@ from dflash_operator.rollout.step import Step
 from dflash_operator.rollout.world import Job, Obstacle, World
 
 _LONGEST_SETTLE = timedelta(minutes=1)
-_LONGEST_PAUSE_WITHOUT_AN_ANSWER = timedelta(minutes=5)
+LONGEST_PAUSE_AFTER_TROUBLE = timedelta(minutes=5)
 _MOST_KNOWN = 8
 
 
@@ -45,7 +45,7 @@ def keep_looking(world: World, drafter: Drafter, interval: timedelta) -> Looks:
         return Looks(Step(jobs=(running.name,)), last, running.obstacle or trouble, None)
     if last and last.ended_at:
         report = _report_of(last)
-        pause = interval if report and not report.unfinished else min(interval, _LONGEST_PAUSE_WITHOUT_AN_ANSWER)
+        pause = interval if report and not report.unfinished else min(interval, LONGEST_PAUSE_AFTER_TROUBLE)
         if world.now < last.ended_at + pause:
             return Looks(Step(), last, trouble, last.ended_at + pause)
     # With both names taken, housekeeping is deleting the older Job.

@@ -102,6 +102,17 @@ def test_a_half_written_checkpoint_is_told_from_a_whole_one(job, address, tmp_pa
     assert told in message.look.unfinished
 
 
+def test_a_link_to_the_best_checkpoint_is_followed(job, tmp_path):
+    contents = []
+    for step in "01":
+        write_checkpoint(tmp_path / "run" / step, step)
+        (tmp_path / "run" / "checkpoint_best").unlink(missing_ok=True)
+        (tmp_path / "run" / "checkpoint_best").symlink_to(step)
+        assert job("look", "pvc://run/checkpoint_best") == job("look", f"pvc://run/{step}")
+        contents.append(job("look", "pvc://run/checkpoint_best")[1].look.content)
+    assert contents[0] != contents[1]
+
+
 def test_overrides_may_stand_in_for_the_config(job, address, folder):
     (folder / "config.json").unlink()
     assert job("look", address(), "--no-config")[0] == 0

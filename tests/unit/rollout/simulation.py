@@ -53,7 +53,9 @@ def followed(drafter="good", interval="1h", **changes):
 
 
 def kind_of(record):
-    return record.drafter.content.split()[0] if record.drafter else record.setup.method
+    if record.drafter is None:
+        return record.setup.method
+    return (record.drafter.content or record.setup.drafter.location.name.removeprefix("acme/")).split()[0]
 
 
 def folders_of(revision):
@@ -179,7 +181,7 @@ class Simulation:
             name: Node(
                 name,
                 {GPU_PRODUCT_LABEL: "NVIDIA-RTX-A6000"},
-                {GPU_RESOURCE: count},
+                {GPU_RESOURCE: count, "cpu": 32, "memory": 2**38},
                 open=name not in self.cordoned,
                 used=total(pod.requests for pod in self.pods.values() if pod.node == name),
             )
@@ -232,6 +234,8 @@ class Simulation:
             commit = self._head_of(request.drafter.uri)
             unfinished = "model.safetensors is cut short" if commit in self.unfinished else None
             return JobMessage(look=LookReport(commit=commit, content=self.contents[commit], unfinished=unfinished))
+        if self._has_been_overwritten(request):
+            return JobMessage(fault=Fault(reason="SourceChanged", message="the folder has changed"))
         if isinstance(request, CheckJob):
             return JobMessage(check=self._check(request.setup, request.commits))
         if kind_of(request.revision.record) in self.faults[request.kind]:
@@ -258,6 +262,15 @@ class Simulation:
             tokens_per_second=20 * (length or 1),
         )
         return JobMessage(trial=report)
+
+    def _has_been_overwritten(self, request):
+        """A folder has only its latest content."""
+        if isinstance(request, CheckJob):
+            drafter, commit = request.setup.drafter, request.commits.get("drafter")
+        else:
+            drafter, commit = request.revision.record.setup.drafter, request.revision.record.commits[1]
+        is_read = commit and f"v1/repos/{commit}" not in self.store and request.kind != "trial"
+        return is_read and drafter.uri.startswith("pvc://") and commit != self._head_of(drafter.uri)
 
     def _check(self, setup, resolved):
         pinned = {

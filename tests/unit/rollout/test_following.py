@@ -5,11 +5,12 @@ from datetime import timedelta
 
 import pytest
 
+from dflash_operator.api.site import Site
 from dflash_operator.api.status import ConditionType, Status
 from dflash_operator.rollout import housekeeping, legacy
 from dflash_operator.rollout.planner import plan
 from dflash_operator.rollout.world import Pod
-from tests.unit.rollout.simulation import followed, serving, spec
+from tests.unit.rollout.simulation import Simulation, followed, serving, spec
 
 SPARE_GPUS = {"node-1": 4}
 REPLACE = {"strategy": "Replace"}
@@ -141,6 +142,29 @@ def test_a_half_written_checkpoint_is_waited_for(sim):
     assert (following(sim), len(sim.revisions)) == (("True", "CheckpointIncomplete"), 1)
     assert "model.safetensors is cut short" in news(sim)
     assert sim.push("better 2").run_for(minutes=8).serving == ["better"], "it looks again before the hour is over"
+
+
+@pytest.mark.parametrize("reason", ["Checking", "Fetching"])
+def test_a_folder_that_is_overwritten_on_the_way_in_is_looked_at_again_soon(reason):
+    folder, wanted = "pvc://runs/latest", followed()
+    sim = Simulation(wanted.replace(drafter=wanted.drafter.replace(uri=folder)), gpus=SPARE_GPUS)
+    sim.push("good 1", folder).settle().push("weaker 1", folder).now += timedelta(hours=1)
+    for _ in range(20):
+        sim.reconcile()
+        if following(sim)[1] == reason:
+            break
+        sim.advance()
+    sim.push("better 1", folder).run_for(minutes=8)
+    assert sim.tried == ["good 1", "better 1"]
+    assert [entry.outcome for entry in sim.status.history] == ["Serving", "Good"]
+
+
+def test_a_job_prunes_each_host_path_that_a_pod_has_filled():
+    site = Site(jobImage="jobs", allowHostPath=True)
+    wanted = followed(storage={"hostPath": "/models"}, replicas=2)
+    sim = look(serving(wanted, gpus={"a": 2, "b": 2, "c": 2}, site=site).push("better 1"))
+    assert sim.serving == ["better", "better"]
+    assert {(pod.revision, pod.node) for pod in sim.pods.values()} <= sim.pulled
 
 
 def test_a_first_deployment_that_was_refused_takes_the_first_sound_checkpoint():
