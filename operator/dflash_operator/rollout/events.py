@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 from dflash_operator.api.status import Condition, ConditionType, Phase, Status
 from dflash_operator.rollout.following import CHECKPOINT_REJECTED, UP_TO_DATE
@@ -50,7 +51,10 @@ def _headline(status: Status) -> object:
 def _untold_rejections(before: Status, after: Status, ready: Condition | None) -> Iterator[Event]:
     """A fallback, or the serving revision during a rollout, can fail while the headline is about another."""
     known = {entry.revision for entry in before.history if entry.message}
-    for entry in after.history if before.conditions else ():
+    # When a record expires, an older one moves up into the history again.
+    listed = {entry.revision for entry in before.history}
+    new = takewhile(lambda entry: entry.revision not in listed, after.history)
+    for entry in [*new, *(e for e in after.history if e.revision in listed)] if before.conditions else ():
         if entry.message and entry.revision not in known and not (ready and entry.message in ready.message):
             yield Event("Rejected", entry.message, warning=True)
 

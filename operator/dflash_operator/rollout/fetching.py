@@ -8,6 +8,7 @@ from dflash_operator.api.values import parse_size
 from dflash_operator.models.limits import GIB, in_units
 from dflash_operator.rollout.actions import CreateClaim, UpdateClaim, UpdateRevision
 from dflash_operator.rollout.checking import forget
+from dflash_operator.rollout.checkpoints import follow_interval
 from dflash_operator.rollout.jobs import FetchJob, job_name
 from dflash_operator.rollout.placement import Place, claim_of, find_place, is_stored
 from dflash_operator.rollout.revision import Revision, Stored
@@ -16,6 +17,7 @@ from dflash_operator.rollout.world import Obstacle, World
 
 _HEADROOM = 1.1
 _MOST_NODES = 100
+_MOST_CHECKPOINTS_FORESEEN = 10
 
 
 def prepare(world: World, revision: Revision) -> Place | Step:
@@ -86,8 +88,11 @@ def _uses_own_claim(revision: Revision) -> bool:
 
 def _initial_size(world: World, revision: Revision) -> int:
     """Room for two versions, since the old one serves while the new one is fetched."""
-    size = world.spec.storage.size
-    return parse_size(size) if size else _with_headroom(2 * sum(revision.record.sizes.values()))
+    size, drafter = world.spec.storage.size, revision.record.drafter
+    # Not every class of storage can grow, and following soon fills the history.
+    kept = min(world.spec.rollout.revision_history_limit, _MOST_CHECKPOINTS_FORESEEN) + 1
+    checkpoints = kept * drafter.size if drafter and follow_interval(world) else 0
+    return parse_size(size) if size else _with_headroom(2 * sum(revision.record.sizes.values()) + checkpoints)
 
 
 def _with_headroom(size: int) -> int:

@@ -29,7 +29,8 @@ class Following:
     reason: str
     message: str
     step: Step = field(default_factory=Step)
-    last_job: str | None = None
+    ended_jobs: tuple[str, ...] = ()
+    """Kept for their reports; nothing waits for them."""
     last_look: LastLook | None = None
     wake_at: datetime | None = None
 
@@ -38,10 +39,8 @@ def follow(world: World, course: Course, forward: Progress | None, back: Progres
     drafter, interval, wanted = world.setup.drafter, follow_interval(world), course.wanted
     if drafter is None or interval is None:
         return None
-    if world.spec.suspend:
-        return Following(None, "Paused", "No checkpoint is looked for until spec.suspend is false again.")
-    if wanted is None or _is_paused(world, course, forward):
-        return Following(None, "Paused", "No checkpoint is looked for until the spec's own revision has its verdict.")
+    if (until := _paused_until(world, course, forward)) or wanted is None:
+        return Following(None, "Paused", f"No checkpoint is looked for until {until}.")
     if forbidden := forbidden_by_the_site(world):
         return Following(False, forbidden.reason, forbidden.message)
     looks = keep_looking(world, drafter, interval)
@@ -59,7 +58,7 @@ def follow(world: World, course: Course, forward: Progress | None, back: Progres
     return replace(
         news,
         step=news.step | looks.step,
-        last_job=last.name if last else None,
+        ended_jobs=(last.name,) if last else (),
         last_look=seen or world.resource.status.last_look,
         wake_at=looks.next_at,
     )
@@ -72,11 +71,17 @@ def withdraw_stale_offers(world: World, course: Course) -> Step:
     return do(*(UpdateRevision(each, each.state.replace(checkpoint=Checkpoint.WITHDRAWN)) for each in stale))
 
 
-def _is_paused(world: World, course: Course, forward: Progress | None) -> bool:
+def _paused_until(world: World, course: Course, forward: Progress | None) -> str | None:
     """What the user asked for goes first: a checkpoint must not take its place, since it has fewer rights."""
+    if world.spec.suspend:
+        return "spec.suspend is false again"
+    if course.parking:
+        return "you edit the spec or ask for a retry"
     candidate = course.candidate
-    users_turn = candidate is not None and not candidate.is_offered and bool(forward or world.spec.replicas)
-    return users_turn or world.retry_is_pending or course.parking is not None
+    is_users = candidate is not None and not candidate.is_offered and bool(forward or world.spec.replicas)
+    return (
+        "the spec's own revision has its verdict" if is_users or world.retry_is_pending or not course.wanted else None
+    )
 
 
 def _answer(world: World, course: Course, wanted: Revision, looks: Looks, is_busy: bool) -> Following:

@@ -74,7 +74,7 @@ def plan(world: World) -> Plan:
     ahead, behind = checking.progress or forward.step.progress, back.step.progress
     following = follow(world, course, ahead, behind)
     step |= withdraw_stale_offers(world, course) | (following.step if following else Step())
-    step |= keep_house(world, course, goal, [*step.jobs, following.last_job or ""] if following else step.jobs)
+    step |= keep_house(world, course, goal, step.jobs + (following.ended_jobs if following else ()))
 
     # A verdict is written down before anything acts on it.
     verdicts = [action for action in step.actions if isinstance(action, LedgerWrite)]

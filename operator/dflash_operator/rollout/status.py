@@ -56,10 +56,7 @@ def build_status(
         tokens_per_second=trial.tokens_per_second if trial else None,
         fetch=next((progress.fetch for progress in (forward, back) if progress), None),
         findings=_findings(course.wanted) if course.wanted else [],
-        history=[
-            _entry(revision, serving)
-            for revision in world.revisions[: max(_SHORTEST_HISTORY, world.spec.rollout.revision_history_limit)]
-        ],
+        history=[_entry(revision, serving) for revision in _worth_listing(world)],
         last_handled_retry=resource.status.last_handled_retry if world.retry_is_pending else resource.retry,
     )
 
@@ -86,6 +83,12 @@ def _acceptance(previous: Status, revision: Revision, watched: Guarding | None) 
 def _findings(revision: Revision) -> list[Finding]:
     stored = revision.state.stored
     return [*revision.state.findings, *([_NO_HASHES] if stored and not stored.verified else [])]
+
+
+def _worth_listing(world: World) -> list[Revision]:
+    """A run of rejected checkpoints must not push out the revision in service."""
+    most = max(_SHORTEST_HISTORY, world.spec.rollout.revision_history_limit)
+    return [each for index, each in enumerate(world.revisions) if index < most or each in world.promoted[:1]]
 
 
 def _entry(revision: Revision, serving: Revision | None) -> HistoryEntry:

@@ -202,6 +202,23 @@ def test_records_jobs_and_the_store_stay_bounded(sim, monkeypatch):
     assert (len(sim.status.history), len(sim.sets)) == (10, 1)
 
 
+def test_each_rejection_is_one_event_and_history_never_loses_what_serves():
+    sim = serving(followed(rollout={"revisionHistoryLimit": 1}), gpus=SPARE_GPUS)
+    kinds = ["guessed"] * 8 + ["good"] * 4 + ["guessed"] * 11
+    for number, kind in enumerate(kinds):
+        look(sim.push(f"{kind} {number}"))
+    assert [event.reason for event in sim.events].count("Rejected") == kinds.count("guessed")
+    assert [entry.outcome for entry in sim.status.history] == ["Rejected"] * 10 + ["Serving"]
+
+
+def test_the_claim_is_made_with_room_for_the_checkpoints_that_are_kept():
+    sim = serving(followed(), gpus=SPARE_GPUS)
+    size = sim.claims["qwen-models"].size
+    for number in range(10):
+        look(sim.push(f"good {number}"))
+    assert sim.claims["qwen-models"].size == size
+
+
 @pytest.mark.parametrize("strategy", ["Auto", "Surge"])
 def test_with_no_spare_gpus_a_checkpoint_waits_and_says_so(strategy):
     sim = serving(followed(rollout={"strategy": strategy}))
