@@ -1,9 +1,12 @@
 """Each case is one change to a sound pair. Every rule has a case, and a case allows no other error."""
 
+import argparse
+import shlex
 from pathlib import Path
 
 import pytest
 
+from dflash_operator.cli import recover
 from dflash_operator.engines.profile import Ability
 from dflash_operator.preflight import manual
 from dflash_operator.preflight.verdict import SUBJECTS, rules_of
@@ -302,6 +305,18 @@ def test_a_fault_is_named_and_nothing_else_is_blamed(tmp_path, code, named, chan
     assert named in " ".join(f"{finding.message} {finding.fix}" for finding in found), report.findings
     assert {finding.code for finding in report.findings if finding.severity == "error"} <= {code}
     assert report.ok == (found[0].severity != "error")
+
+
+def test_the_advised_recover_command_is_one_that_can_be_pasted_and_is_only_for_dflash(tmp_path):
+    def fix(pair):
+        return pair.remove("drafter/config.json").complaints()[0].fix
+
+    folder = tmp_path / "it's $HOME"
+    program, subcommand, *arguments = shlex.split(fix(Pair(folder)).split("`")[1])
+    recover.add_arguments(parser := argparse.ArgumentParser())
+    options = parser.parse_args(arguments)
+    assert (program, subcommand, options.drafter) == ("dflashctl", "recover", str(folder / "drafter"))
+    assert "dflashctl" not in fix(Pair(tmp_path).drafter("eagle3"))
 
 
 def test_every_rule_has_a_case_and_a_code_of_its_own():

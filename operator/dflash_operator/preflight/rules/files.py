@@ -26,7 +26,7 @@ def config_missing(facts: Facts) -> Found:
             fix = f"Name the folder that holds one: {some(nested)}."
         elif _is_specforge_checkpoint(repo):
             fix = _EXPORT
-        elif role == "drafter":
+        elif role == "drafter" and facts.method == "dflash":
             fix += (
                 " Weights do not tell the layer ids, the mask token or which layers slide, and a guess runs without an"
                 f" error, only slowly. Measure them with {recover_command(facts.target.repo.name, repo.name)}, and"

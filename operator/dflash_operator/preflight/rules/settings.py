@@ -1,0 +1,104 @@
+"""The engine's settings"""
+
+from dflash_operator.api.owned_arguments import OWNED_ARGUMENT_RULES
+from dflash_operator.engines.profile import Ability, Flags
+from dflash_operator.engines.registry import other_engine_of
+from dflash_operator.models.documents import flatten
+from dflash_operator.preflight.facts import Facts
+from dflash_operator.preflight.rule import Found, rule
+
+
+@rule("BatchTooSmall", "error")
+def batch_too_small(facts: Facts) -> Found:
+    """`--max-num-batched-tokens` is too low for the engine to start."""
+    tokens, sequences = facts.settings.batched_tokens, facts.settings.sequences
+    if tokens is None or sequences is None:
+        return
+    least = max(sequences, facts.tokens + 2)
+    if facts.method == "dflash" and not facts.engine_can(Ability.DRAFTS_OUTSIDE_THE_BATCH):
+        least = max(least, (facts.tokens - 1) * sequences + 1)
+    if tokens < least:
+        yield (
+            f"--max-num-batched-tokens is {tokens}, but {facts.engine} needs {least} to start with {sequences}"
+            f" sequences and {facts.tokens} speculative tokens.",
+            "Remove the argument, so that the operator sets it, or lower engine.maxNumSeqs.",
+        )
+
+
+@rule("BatchLimitsSequences", "warning")
+def batch_limits_sequences(facts: Facts) -> Found:
+    """`--max-num-batched-tokens` lets fewer requests run at once than `maxNumSeqs` asks for."""
+    tokens, sequences = facts.settings.batched_tokens, facts.setup.max_num_seqs
+    if tokens and sequences and (active := tokens // (facts.tokens + 1)) < sequences:
+        yield (
+            f"Each request takes {facts.tokens + 1} of the {tokens} tokens in a batch, so {active} run at once, not the"
+            f" {sequences} of engine.maxNumSeqs.",
+            f"Remove --max-num-batched-tokens, or raise it to {sequences * (facts.tokens + 1)} or more.",
+        )
+
+
+@rule("ContextTooLong", "error")
+def context_too_long(facts: Facts) -> Found:
+    """`maxModelLen` is past the target's own context, so the engine refuses to start."""
+    target, asked = facts.target, facts.setup.max_model_len
+    is_forced = any("ALLOW_LONG" in name or "LONGER_CONTEXT" in name for name in facts.setup.environment)
+    is_stretched = is_forced or target.scales_rope or facts.settings.changes_target_config
+    if asked and target.is_known and not is_stretched and asked > (own := target.body.context or asked):
+        yield (
+            f"engine.maxModelLen is {asked:,}, but the target's max_position_embeddings is {own:,}.",
+            f"Set engine.maxModelLen to {own} or less.",
+        )
+
+
+@rule("ArgumentOwned", "error")
+def argument_owned(facts: Facts) -> Found:
+    """`extraArgs` holds an argument that the operator renders itself. `kubectl apply` refuses it too."""
+    for owned in OWNED_ARGUMENT_RULES:
+        if not all(map(owned.holds, facts.setup.extra_args)):
+            what, _, advice = owned.message.partition(": ")
+            yield f"engine.extraArgs holds an argument that it may not: {what}.", f"{advice[:1].upper()}{advice[1:]}."
+
+
+@rule("ArgumentForeign", "error")
+def argument_foreign(facts: Facts) -> Found:
+    """`extraArgs` holds a common argument of another engine, as when only `engine.name` was changed."""
+    given = Flags(facts.setup.extra_args)
+    for foreign, own in facts.profile.foreign_flags.items():
+        if given.has(foreign):
+            yield (
+                f"engine.extraArgs holds {foreign}, with which {facts.profile.title} does not start.",
+                f"Remove it. The nearest that {facts.profile.title} has is {own}." if own else "Remove it.",
+            )
+
+
+@rule("ImageForeign", "error")
+def image_foreign(facts: Facts) -> Found:
+    """`engine.image` is named for another engine than `engine.name`."""
+    if other := other_engine_of(facts.setup.image or "", facts.setup.engine):
+        yield (
+            f"The engine is {facts.profile.title}, but its image is {facts.setup.image}.",
+            f"Write engine.name: {other}, or an image of {facts.profile.title}, or none for the site's.",
+        )
+
+
+@rule("ServedNameUnsupported", "error")
+def served_name_unsupported(facts: Facts) -> Found:
+    """The engine does not start under this model name."""
+    for name in facts.setup.served_model_names[:1]:
+        if reserved := sorted(set(name) & set(facts.profile.reserved_in_names)):
+            yield (
+                f"{facts.profile.title} takes no '{reserved[0]}' in a model's name, and the name is {name}.",
+                "Put another name first in servedModelNames.",
+            )
+
+
+@rule("AcceptanceFaked", "error")
+def acceptance_faked(facts: Facts) -> Found:
+    """A setting makes the engine accept drafts unseen, which spoils the answers and blinds the guard."""
+    options = (f"{key}={value}" for key, value in flatten(facts.setup.extra_options).items())
+    for text in (*facts.setup.extra_args, *options, *facts.setup.environment):
+        if found := facts.profile.fakes_acceptance.search(text):
+            yield (
+                f"The engine is told to fake its acceptance ({found[0]}).",
+                "Remove that setting: it is for benchmarks.",
+            )
