@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import contextlib
+import gc
 import logging
 import re
 import sys
@@ -57,6 +58,9 @@ def run(options: argparse.Namespace) -> int:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("dflash_operator").setLevel(logging.DEBUG if options.verbose else logging.INFO)
     _allow_a_socket_for_each_pod()
+    # Otherwise each listing sets the collector going through all that was imported, time and again.
+    gc.freeze()
+    gc.set_threshold(20_000)
     client = Client(options.kubeconfig, options.context, options.namespace)
     lease = Key(*options.lease) if options.lease else None
     running = Options(lease, (options.metrics_host, options.metrics_port), options.resync)

@@ -10,6 +10,7 @@ import aiohttp
 import yaml
 from kubernetes.aio import config
 from kubernetes.aio.client import ApiClient, Configuration
+from pydantic_core import from_json
 
 from dflash_operator.api.model import Json
 from dflash_operator.api.names import OPERATOR
@@ -175,7 +176,7 @@ class Client:
     async def _json(self, method: str, path: str, **request: Any) -> Json:
         content = await self.call(method, path, **request)
         try:
-            reply: Json = json.loads(content)
+            reply: Json = from_json(content)
         except ValueError as error:
             raise ApiError(0, "Unreachable", f"what answers at {self.configuration.host} is no API server") from error
         return reply

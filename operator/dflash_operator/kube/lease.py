@@ -81,7 +81,7 @@ class Lease:
             log.warning("The Lease %s: the API server did not answer within %g s", self._key, self._timing.call)
             return False
         except ApiError as error:
-            if error.status in (403, 404, 422) and not self.is_held():
+            if error.status in (403, 404, 422) and self._held_until == -math.inf:
                 raise ApiError(403, error.reason, f"cannot take the Lease {self._key}: {error}") from error
             if error.status != 409:
                 log.warning("The Lease %s: %s", self._key, error)

@@ -4,8 +4,9 @@ import asyncio
 import contextlib
 import logging
 import signal
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
+from functools import partial
 
 import aiohttp
 
@@ -48,17 +49,30 @@ async def run_operator(client: Client, site: Site, metrics: Metrics, options: Op
             ready = await stack.enter_async_context(serving(*options.address, metrics.registry))
         await stack.enter_async_context(client)
         await _check_access(client)
-        ready.set()
-        if options.lease is None:
-            await _lead(client, site, metrics, options)
-            return
-        # With connections of its own, so that a renewal never queues behind other calls.
-        lease = Lease(await stack.enter_async_context(client.sibling()), options.lease)
-        stack.push_async_callback(lease.release)
-        await _first_of(lease.acquire(), _signalled())
-        if lease.is_held():
+        lease = None
+        if options.lease:
+            # With connections of its own, so that a renewal never queues behind other calls.
+            lease = Lease(await stack.enter_async_context(client.sibling()), options.lease)
             client.may_write = lease.is_held
-            await _first_of(lease.keep(), _lead(client, site, metrics, options))
+            stack.push_async_callback(lease.release)
+        queue, stopping = WorkQueue(), asyncio.Event()
+        cache = Cache(lambda key: queue.add_after(key, _BURST_SECONDS))
+        for number in (signal.SIGINT, signal.SIGTERM):  # Until kopf takes them over.
+            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+
+        async def run() -> None:
+            # Whole before the first pass: half of it would look like lost nodes and deleted children.
+            for kind in kinds.WATCHED:
+                await resync.fill(client, cache, kind)
+            ready.set()
+            # A standby watches too, so that it can act as soon as it leads.
+            await _first_of(
+                watch(client, cache, stopping),
+                resync.keep_in_step(client, cache, options.resync_seconds),
+                _holding(lease, partial(_reconcile, client, cache, queue, site, metrics)),
+            )
+
+        await _first_of(run(), stopping.wait())
 
 
 async def _check_access(client: Client) -> None:
@@ -68,47 +82,28 @@ async def _check_access(client: Client) -> None:
             await client.list(kind, namespace, limit="1")
 
 
-async def _lead(client: Client, site: Site, metrics: Metrics, options: Options) -> None:
-    queue = WorkQueue()
-    cache = Cache(lambda key: queue.add_after(key, _BURST_SECONDS))
-    # Whole before the first pass: half of it would look like lost nodes and deleted children.
-    for kind in kinds.WATCHED:
-        await resync.fill(client, cache, kind)
+async def _holding(lease: Lease | None, work: Callable[[], Coroutine[object, object, None]]) -> None:
+    if lease is None:
+        await work()
+        return
+    await lease.acquire()
+    await _first_of(lease.keep(), work())
+
+
+async def _reconcile(client: Client, cache: Cache, queue: WorkQueue, site: Site, metrics: Metrics) -> None:
     # A pod that hangs must not hold a connection that another one waits for.
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
         scrapers = Scrapers(session, parse_duration(site.scrape_interval).total_seconds(), queue, metrics)
         reconciler = Reconciler(client, session, cache, scrapers, metrics, site)
-        tasks = [asyncio.create_task(queue.work(reconciler.reconcile)) for _ in range(_WORKERS)]
-        tasks.append(asyncio.create_task(resync.keep_in_step(client, cache, options.resync_seconds)))
         metrics.leader.set(1)
         log.info("Watching DFlashDeployments at %s", client.configuration.host)
-
-        async def stop() -> None:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+        try:
+            await _first_of(*(queue.work(reconciler.reconcile) for _ in range(_WORKERS)))
+        finally:
             scrapers.stop()
 
-        try:
-            await watch(client, cache, stop)
-        finally:
-            await stop()
 
-
-async def _signalled() -> None:
-    """kopf listens for these itself, once it runs."""
-    loop, received = asyncio.get_running_loop(), asyncio.Event()
-    signals = (signal.SIGINT, signal.SIGTERM)
-    for number in signals:
-        loop.add_signal_handler(number, received.set)
-    try:
-        await received.wait()
-    finally:
-        for number in signals:
-            loop.remove_signal_handler(number)
-
-
-async def _first_of(*coroutines: Coroutine[object, object, None]) -> None:
+async def _first_of(*coroutines: Coroutine[object, object, object]) -> None:
     """End as the first of them ends, and cancel the others."""
     tasks = [asyncio.create_task(each) for each in coroutines]
     try:

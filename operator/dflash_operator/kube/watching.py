@@ -5,7 +5,7 @@ Its create and update handlers are edge-triggered, and its timers and daemons wo
 
 import asyncio
 import itertools
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import kopf
@@ -18,8 +18,8 @@ _FIRST_RETRIES_SECONDS = (0.5, 1, 1, 2, 2, 3)
 _LATER_RETRIES_SECONDS = 5
 
 
-async def watch(client: Client, cache: Cache, stop: Callable[[], Awaitable[None]]) -> None:
-    """Run until SIGINT or SIGTERM, and then `stop`: kopf would wait for our tasks."""
+async def watch(client: Client, cache: Cache, stopping: asyncio.Event) -> None:
+    """Run until cancelled. On SIGINT or SIGTERM, set `stopping`: left to itself, kopf would wait for our tasks."""
     asyncio.get_running_loop().set_exception_handler(_unless_closing_a_watch)
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.posting.enabled = False
@@ -39,7 +39,7 @@ async def watch(client: Client, cache: Cache, stop: Callable[[], Awaitable[None]
 
     @kopf.on.cleanup(registry=registry)
     async def clean_up(**_: Any) -> None:
-        await stop()
+        stopping.set()
 
     for kind in kinds.WATCHED:
         _forward(kind, registry, cache)

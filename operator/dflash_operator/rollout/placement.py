@@ -42,7 +42,13 @@ def find_place(world: World, revision: Revision) -> Place | Obstacle:
         name = claim_name_of(world, revision.record.setup)
         return Obstacle("ClaimNotFound", f"There is no claim {name}: create it, or remove storage.claimName.")
     pinned = claim is not None and not claim.shared
-    established, ranked = _established_node(world, revision, volume, pinned), _ranked_nodes(world, revision)
+    # Every pass comes here, so one with nothing to choose must not go through the cluster's nodes.
+    if not pinned and is_stored(revision, volume):
+        return Place(volume, _last_node(revision, volume), pinned)
+    established = _established_node(world, revision, volume, pinned)
+    if established and is_stored(revision, volume, established.name):
+        return Place(volume, established.name, pinned)
+    ranked = _ranked_nodes(world, revision)
     if claim and claim.bound and pinned and ranked and not established:
         return Place(volume, None, pinned, tuple(node.name for node in ranked[:_MOST_CHOICES]))
     node = established or next(iter(ranked), None)
@@ -51,7 +57,7 @@ def find_place(world: World, revision: Revision) -> Place | Obstacle:
             # The scheduler will say so, and its pending pod can summon a node.
             return Place(volume, _last_node(revision, volume), pinned)
         return no_matching_node(world, revision)
-    if pinned and not node.suits(revision.demand) and not is_stored(revision, volume, node.name):
+    if pinned and not node.suits(revision.demand):
         return needs_shared_storage(node.name, revision) if ranked else no_matching_node(world, revision)
     return Place(volume, node.name, pinned)
 
@@ -62,8 +68,9 @@ def is_stored(revision: Revision, volume: str, node: str | None = None) -> bool:
 
 
 def suitable_nodes(world: World, revision: Revision, pin: str | None = None) -> list[Node]:
-    nodes = world.observed.nodes.values()
-    return [node for node in nodes if pin in (None, node.name) and node.open and node.suits(revision.demand)]
+    known = world.observed.nodes
+    nodes = known.values() if pin is None else [known[pin]] if pin in known else []
+    return [node for node in nodes if node.open and node.suits(revision.demand)]
 
 
 def no_matching_node(world: World, revision: Revision) -> Obstacle:

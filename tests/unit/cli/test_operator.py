@@ -51,3 +51,13 @@ def test_an_api_server_that_is_not_there(capsys, tmp_path):
         status, message = run(capsys, "--job-image=x", f"--kubeconfig={tmp_path / 'config'}")
     assert status == 3
     assert f"cannot reach {server}" in message
+
+
+@pytest.mark.parametrize(
+    ("option", "advice"),
+    [("--lease=name", "NAMESPACE/NAME"), ("--namespace=a,b", "once for each"), ("--resync=60", "such as 90s")],
+)
+def test_a_bad_option(capsys, option, advice):
+    with pytest.raises(SystemExit, match="2"):
+        run(capsys, "--job-image=x", option)
+    assert advice in capsys.readouterr().err

@@ -1,0 +1,1 @@
+"""What each release stored, for later ones to open. A folder is added for a release, and never changed."""

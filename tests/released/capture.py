@@ -1,0 +1,51 @@
+"""`python -m tests.released.capture NAME` runs today's operator, and keeps what it stored in the folder NAME."""
+
+import json
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+from tests.chaos.story import Story
+from tests.harness.bench import BARE, engine_env, spec, stand_in_platform
+from tests.harness.copies import objects_of
+from tests.local_cluster.polling import eventually
+
+SHAPED = {
+    "servedModelNames": ["chat"],
+    "speculation": {"numSpeculativeTokens": 5, "fallbacks": [{"method": "ngram"}, {"method": "none"}]},
+    "engine": {"maxModelLen": 2048, "extraArgs": ["--enforce-eager"], **engine_env(GREETING="hello")},
+    "storage": {"accessMode": "ReadWriteMany", "size": "2Gi", "retainPolicy": "Delete"},
+    "guard": {"minAcceptanceRate": 0.1, "probation": "2h"},
+    "podTemplate": {"metadata": {"labels": {"team": "a"}}},
+}
+
+
+def capture(folder):
+    folder.mkdir()
+    with tempfile.TemporaryDirectory() as models, stand_in_platform(Path(models)) as benches, benches() as bench:
+        story = Story(bench, "rolled-back")
+        for act in ("first_deployment", "surge", "rollback_by_the_guard", "rollback_by_the_trial"):
+            story.play(act)
+        bench.add_node("gpu-2", gpus=8)
+        resources = [story.resource]
+        for name, changes, phase in (("shaped", SHAPED, "Serving"), ("fallen-back", {"drafter": BARE}, "Refused")):
+            resources.append(resource := bench.deployment(name))
+            resource.apply(spec(**changes))
+            resource.wait_for_phase(phase)
+            resource.wait_for("Guarded")
+            eventually(lambda r=resource: len(r.children("jobs", "batch/v1")) == len(r.children("pods")) - 1 == 2)
+        for resource in resources:
+            _write(folder / f"{resource.name}.json", objects_of(resource))
+        _write(folder / "settings", bench.operator.settings)
+        with tarfile.open(folder / "store.tar.gz", "w:gz") as archive:
+            archive.add(bench.cluster.claim_folder(bench.namespace, "rolled-back-models"), ".")
+
+
+def _write(path, value):
+    lines = (json.dumps(each, separators=(",", ":")) for each in value) if isinstance(value, list) else None
+    path.write_text("[\n" + ",\n".join(lines) + "\n]\n" if lines else json.dumps(value, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    capture(Path(__file__).parent / sys.argv[1])
