@@ -15,7 +15,7 @@ class Change(NamedTuple):
     in_store: frozenset | None = None  # For a running engine: the models' folders, just after the change.
 
 
-def violations(changes, *, pods_are_lost=False):
+def violations(changes, *, pods_are_lost=False, store_is_lost=False):
     """`changes` are in the order of their resourceVersions, which one etcd gives out in turn."""
     found, state = [], _State()
     for change in changes:
@@ -23,7 +23,7 @@ def violations(changes, *, pods_are_lost=False):
         state.take(change)
         found += _untried_endpoint(state, change)
         found += _return_of_the_rejected(state, change, before)
-        found += _pruned_model(change)
+        found += () if store_is_lost else _pruned_model(change)
         if had_endpoint and not (state.has_endpoint or state.is_short_of_room or pods_are_lost):
             found.append(f"the last serving pod, {_name(change.body)}, stopped without need")
     return list(dict.fromkeys(found))
@@ -103,7 +103,11 @@ def _is_labelled(pod):
 
 
 def _verdicts(record):
-    return json.loads(record["metadata"]["annotations"][names.STATE_ANNOTATION])
+    """A stranger's record, or one that a test has damaged, has none."""
+    try:
+        return json.loads(record["metadata"]["annotations"][names.STATE_ANNOTATION])
+    except (KeyError, ValueError):
+        return {}
 
 
 def _revision(body):

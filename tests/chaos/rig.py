@@ -15,7 +15,7 @@ class Rig:
         self.bench, self.cluster, self.story = bench, bench.cluster, Story(bench)
         self.resource = self.story.resource
         self.recorder = cleanup.enter_context(contextlib.closing(Recorder(bench.cluster, bench.namespace)))
-        self.pods_are_lost = False  # For a test that takes a serving pod away itself.
+        self.pods_are_lost = self.store_is_lost = False  # For a test that takes them away itself.
         self.expected = []  # The violations that a test commits itself.
         self.replicas, self._cleanup = [], cleanup
 
@@ -32,7 +32,8 @@ class Rig:
     def violations(self):
         secrets = [HUB_TOKEN, API_KEY, *(replica.token for replica in self.replicas)]
         crashes = ["the operator logged a traceback"] if "Traceback" in self.logs() else []
-        return crashes + self.recorder.violations(secrets, self.logs(), pods_are_lost=self.pods_are_lost)
+        losses = {"pods_are_lost": self.pods_are_lost, "store_is_lost": self.store_is_lost}
+        return crashes + self.recorder.violations(secrets, self.logs(), **losses)
 
 
 @contextlib.contextmanager

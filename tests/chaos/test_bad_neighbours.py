@@ -126,8 +126,10 @@ def test_a_malformed_resource_or_record_stalls_alone_and_goes_on_serving(rig, ne
     state = neighbour.children("controllerrevisions", "apps/v1")[0]["metadata"]["annotations"][names.STATE_ANNOTATION]
     neighbour.kubectl("annotate", "--overwrite", record, f"{names.STATE_ANNOTATION}=[")
     neighbour.wait_for("Stalled", "DamagedRecord")
+    neighbour.wait_for("Guarded", "DamagedRecord", "False")
 
     rig.story.play("first_deployment")
     assert neighbour.chat("Hello")["choices"]
     neighbour.kubectl("annotate", "--overwrite", record, f"{names.STATE_ANNOTATION}={state}")
     neighbour.wait_for("Ready")
+    neighbour.wait_for("Guarded")

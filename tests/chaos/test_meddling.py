@@ -56,7 +56,8 @@ def test_edits_that_harm_no_pod_are_put_right_and_restart_none(rig, state):
 
 @pytest.mark.lengthy
 def test_what_is_taken_away_comes_back(rig, state):
-    rig.pods_are_lost, kubectl, name = True, rig.resource.kubectl, f"qwen-{state['serving']}"
+    rig.pods_are_lost = rig.store_is_lost = True
+    kubectl, name = rig.resource.kubectl, f"qwen-{state['serving']}"
     for damage in (
         ("delete", "pods", f"--selector={names.REVISION_LABEL}"),
         ("scale", "replicaset", name, "--replicas=0"),
@@ -156,10 +157,10 @@ def test_a_strangers_object_with_our_name_is_left_alone(undisturbed, rig, operat
 
 
 def test_a_restore_with_new_uids_and_no_status_keeps_the_rejection(rig, operator, state):
-    """As Velero restores: objects lose their UIDs, owners and status, and the resource comes after its records."""
+    """Objects lose their UIDs, owners and status, and the volume comes back empty."""
     before = rig.story.play("rollback_by_the_trial")
     backup = [*fetch(rig, f"persistentvolumeclaims,{CHILDREN}")["items"], fetch(rig, "dfd/qwen")]
-    rig.pods_are_lost = True
+    rig.pods_are_lost = rig.store_is_lost = True
     operator.stop()
     rig.resource.kubectl("delete", "dfd,persistentvolumeclaims", "--all", "--cascade=foreground")
     restored = [_as_restored(each) for each in backup if each["kind"] != "Job"]

@@ -212,7 +212,7 @@ class Reconciler:
     async def _stall(self, key: Key, body: Json, reason: str, message: str) -> None:
         previous = status_of(body)
         current = previous.replace(observed_generation=body["metadata"]["generation"])
-        status = stalled_by(current, previous, reason, message, datetime.now(UTC))
+        status = stalled_by(current, previous, reason, message, datetime.now(UTC), unguarded=True)
         self._metrics.reconciled(key, status, None)
         if status != previous:
             await announce(self._client, body, status)

@@ -44,9 +44,13 @@ def conditions_of(
     return [_condition(kind, answers[kind], resource.status, resource.generation, world.now) for kind in kinds]
 
 
-def stalled_by(status: Status, previous: Status, reason: str, message: str, now: datetime) -> Status:
+def stalled_by(
+    status: Status, previous: Status, reason: str, message: str, now: datetime, *, unguarded: bool = False
+) -> Status:
     """For faults that the planner cannot see, such as a write that the API server refuses."""
     standing = _standing(Standing.STALLED, reason, message)
+    if unguarded:
+        standing[ConditionType.GUARDED] = _Answer(False, reason, f"Nothing can be rolled back. {message}")
     conditions = [
         _condition(kind, standing[kind], previous, status.observed_generation, now)
         if kind in standing
@@ -88,7 +92,8 @@ def _guarded(world: World, serving: Revision | None, guarding: Sequence[Guarding
     if serving and any(each.reading.has_baseline for each in guarding):
         return _Answer(True, "Scraping", "The guard reads acceptance from every serving pod.")
     # A restart of the operator does not end the trouble.
-    if guarding and (before := world.resource.status.condition(ConditionType.GUARDED)) and before.status == "False":
+    before = world.resource.status.condition(ConditionType.GUARDED)
+    if guarding and before and before.reason == "ScrapeFailed":
         return _Answer(False, before.reason, before.message)
     return _Answer(None, "NoReadingYet" if guarding else "NothingToGuard")
 
