@@ -42,7 +42,8 @@ its `image`, and `priorityClassName` from its `priorityClass`.
 ## Metrics
 
 The operator serves these at `/metrics`, each with the labels `namespace` and `name`, and removes them with their
-resource. There are also `dflash_reconcile_duration_seconds` and the usual `process_*` metrics.
+resource. Each replica also has `dflash_leader` (1 while it reconciles), `dflash_reconcile_duration_seconds` and the
+usual `process_*` metrics. [Monitoring](monitoring.md) puts them to use.
 
 | Metric | More labels | Meaning |
 |---|---|---|

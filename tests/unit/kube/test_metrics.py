@@ -1,5 +1,7 @@
 """The operator's metrics, of resources that the planner has really taken there."""
 
+from datetime import timedelta
+
 import pytest
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
@@ -10,7 +12,7 @@ from dflash_operator.kube.problems import Problem
 from dflash_operator.kube.snapshot import Key
 from dflash_operator.rollout.conditions import stalled_by
 from dflash_operator.rollout.planner import plan
-from tests.unit.rollout.simulation import COLLAPSED, Simulation, serving, spec
+from tests.unit.rollout.simulation import COLLAPSED, Simulation, followed, serving, spec
 
 KEY = Key("ns", "qwen")
 
@@ -84,6 +86,14 @@ def test_a_pod_that_cannot_be_read_makes_the_guard_blind():
     sim = serving(spec())
     sim.readings = {sim.watches[0].key: Reading(blind="pod-a: timed out")}
     assert problems(sim.settle()) == {"GuardBlind": "ScrapeFailed"}
+
+
+@pytest.mark.parametrize(("gpus", "expected"), [(4, {}), (2, {"NotFollowing": "WaitingForRoom"})])
+def test_a_checkpoint_that_cannot_be_tried_is_a_problem_and_one_that_is_rejected_is_not(gpus, expected):
+    sim = serving(followed(), gpus={"node-1": gpus}).push("guessed 1")
+    sim.now += timedelta(hours=1)
+    assert problems(sim.settle().run_for(minutes=5)) == expected
+    assert len(sim.status.history) == 2
 
 
 def test_a_resource_that_cannot_be_read_is_stalled():
