@@ -4,11 +4,14 @@ import json
 import os
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from dflash_operator.api import names
+from dflash_operator.cli.main import main
+from dflash_operator.cli.plugin import cluster
 from tests.harness.bench import GUESSED, spec
 
 
@@ -46,9 +49,13 @@ def test_a_pipeline_learns_of_a_rollback_and_of_a_retry_that_fails_again(bench, 
     assert dflash("status").stdout.splitlines()[1].split()[:2] == ["qwen", "RolledBack"]
 
 
-def test_a_missing_resource_and_a_missing_permission_are_told_apart(bench, dflash):
+def test_a_missing_resource_permission_and_crd_are_told_apart(bench, dflash, monkeypatch, capsys):
     missing = dflash("status qwen")
     assert (missing.returncode, "has no DFlashDeployment qwen" in missing.stderr) == (2, True)
     nobody = bench.cluster.kubeconfig_for(bench.namespace, "default")
     refused = dflash(f"retry qwen --kubeconfig {nobody}")
     assert (refused.returncode, 'cannot patch resource "dflashdeployments"' in refused.stderr) == (3, True)
+    # The other tests need the CRD, so this asks for a group that the cluster never had.
+    monkeypatch.setattr(cluster, "RESOURCE", replace(cluster.RESOURCE, api_version="absent.dflash.dev/v1"))
+    assert main(["status", "qwen", f"--kubeconfig={bench.cluster.kubeconfig}"]) == 3
+    assert "has no DFlashDeployment CRD" in capsys.readouterr().err

@@ -5,6 +5,7 @@ import socket
 import pytest
 import yaml
 
+from dflash_operator.cli.plugin.kubeconfig import log_in
 from tests.unit.plugin.stories import end_of
 
 
@@ -98,6 +99,30 @@ def test_a_token_file_and_a_login_program_are_found_beside_the_kubeconfig(dflash
         (tmp_path / "config").write_text(yaml.safe_dump(api.kubeconfig(**user)))
         dflash("status")
         assert asked(api) == ("ns", f"Bearer {token}")
+
+
+def test_nothing_is_sent_when_the_login_program_fails(dflash, api, tmp_path):
+    user = {"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "false"}}
+    (tmp_path / "config").write_text(yaml.safe_dump(api.kubeconfig(**user)))
+    done = dflash("status")
+    assert (done.status, "login program, failed" in done.err, api.requests) == (3, True, [])
+
+
+def test_in_a_pod_its_account_is_used_unless_there_is_a_kubeconfig(api, tmp_path, monkeypatch):
+    for setting, content in {
+        "kubernetes.config.incluster_config.SERVICE_TOKEN_FILENAME": "token-of-the-pod",
+        "kubernetes.config.incluster_config.SERVICE_CERT_FILENAME": "authority",
+        "dflash_operator.cli.plugin.kubeconfig._POD_NAMESPACE": "pipelines",
+    }.items():
+        (tmp_path / content).write_text(content)
+        monkeypatch.setattr(setting, tmp_path / content)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(api.server_port))
+    assert log_in(None, None).namespace == "ns"
+    monkeypatch.delenv("KUBECONFIG")
+    login = log_in(None, None)
+    assert login.namespace == "pipelines"
+    assert login.configuration.get_api_key_with_prefix("BearerToken").endswith(" token-of-the-pod")
 
 
 def test_a_user_who_acts_as_another_does_so_here(dflash, api, tmp_path):

@@ -11,7 +11,7 @@ from kubernetes.client.rest import RESTClientObject
 
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
-from dflash_operator.cli.plugin.failure import Failure, Mistake, Outage
+from dflash_operator.cli.plugin.failure import Failure, Mistake, NoSuchResource, Outage
 from dflash_operator.cli.plugin.kubeconfig import Login
 from dflash_operator.cli.plugin.resource import Resource
 from dflash_operator.kube.kinds import RESOURCE
@@ -105,7 +105,7 @@ class Cluster:
             said, name = f"{self._host} answered HTTP {reply.status}", None
         if reply.status == HTTPStatus.NOT_FOUND and name:
             message = f"namespace {self.namespace} has no {names.KIND} {name}: kubectl dflash status -A lists them all"
-            return Mistake("NotFound", message)
+            return NoSuchResource("NotFound", message)
         if reply.status == HTTPStatus.NOT_FOUND:
             message = f"the cluster at {self._host} has no {names.KIND} CRD: install the chart, or check the context"
             return Failure("NoCrd", message)

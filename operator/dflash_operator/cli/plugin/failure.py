@@ -21,3 +21,7 @@ class Mistake(Failure):
     """The command line or the kubeconfig is wrong."""
 
     status = ExitStatus.WRONG_USAGE
+
+
+class NoSuchResource(Mistake):
+    pass

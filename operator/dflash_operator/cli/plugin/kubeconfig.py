@@ -15,7 +15,7 @@ from kubernetes.config.incluster_config import load_incluster_config
 from kubernetes.config.kube_config import load_kube_config_from_dict
 
 from dflash_operator.api.model import Json
-from dflash_operator.cli.plugin.failure import Mistake
+from dflash_operator.cli.plugin.failure import Failure, Mistake
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _SECTIONS = {"clusters": "cluster", "users": "user", "contexts": "context"}
@@ -69,6 +69,9 @@ def _as_user(config: Json, context: str | None) -> Login:
     if not configuration.host:
         raise ConfigException(f"the cluster of context {chosen!r} has no server")
     user: Json = next((each["user"] for each in config["users"] if each["name"] == contexts[chosen].get("user")), {})
+    if user.get("exec") and not (configuration.api_key or configuration.cert_file):
+        # The package has logged why, and would go on as nobody.
+        raise Failure("LoginFailed", f"{user['exec']['command']}, the kubeconfig's login program, failed: log in again")
     acting_as = [("Impersonate-User", user["as"])] if user.get("as") else []
     acting_as += [("Impersonate-Group", group) for group in user.get("as-groups") or ()]
     return Login(configuration, contexts[chosen].get("namespace") or "default", tuple(acting_as))

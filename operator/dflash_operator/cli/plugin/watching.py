@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dflash_operator.api.status import Condition, ConditionType, Phase
 from dflash_operator.cli.plugin.cluster import Cluster
-from dflash_operator.cli.plugin.failure import Failure, Mistake, Outage
+from dflash_operator.cli.plugin.failure import Failure, NoSuchResource, Outage
 from dflash_operator.cli.plugin.resource import Outcome, Resource
 from dflash_operator.cli.plugin.status_text import progress_of
 
@@ -70,7 +70,7 @@ def _states(cluster: Cluster, first: Resource, deadline: float, say: Callable[[s
         try:
             yield cluster.get(first.name, seconds=max(2, deadline - time.monotonic()))
             in_outage = False
-        except Mistake as error:
+        except NoSuchResource as error:
             raise _deleted(first) from error
         except Outage as error:
             if not in_outage:
