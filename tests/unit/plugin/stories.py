@@ -2,9 +2,10 @@
 
 import copy
 import functools
+from datetime import timedelta
 
 from dflash_operator.api import names
-from tests.unit.rollout.simulation import Simulation, serving, spec
+from tests.unit.rollout.simulation import Simulation, followed, serving, spec
 
 
 def body_of(sim, generation=1):
@@ -56,6 +57,18 @@ def _breached(**guard):
     return _played(serving(spec(guard=guard), spec("better", guard=guard)).breach())
 
 
+def _pushed(checkpoint, gpus):
+    sim = serving(followed(), gpus={"node-1": gpus}).push(checkpoint)
+    sim.now += timedelta(hours=1)
+    return _played(sim)
+
+
+def _checkpoint_breached():
+    sim = serving(followed(), gpus={"node-1": 4}).push("better 1")
+    sim.now += timedelta(hours=1)
+    return _played(sim.settle().breach())
+
+
 def _hub_down():
     sim = Simulation(spec())
     sim.faults["fetch"].add("good")
@@ -74,6 +87,9 @@ _STORIES = {
     "retry that passes": lambda: _retried(mended=True),
     "retry that fails": lambda: _retried(mended=False),
     "fault of the site": _hub_down,
+    "rejected checkpoint": lambda: _pushed("guessed 1", gpus=4),
+    "checkpoint without room": lambda: _pushed("better 1", gpus=2),
+    "breached checkpoint": _checkpoint_breached,
     "scaled to zero": lambda: _played(Simulation(spec(replicas=0))),
     "suspended edit": lambda: _after_an_edit(spec("better", suspend=True)),
     "suspended while serving": lambda: _after_an_edit(spec(suspend=True)),

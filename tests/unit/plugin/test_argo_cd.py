@@ -11,7 +11,7 @@ from tests.unit.plugin.stories import TITLES, edited, end_of, story
 
 PATCH = Path(__file__).parents[3] / "examples" / "gitops" / "argocd-cm.yaml"
 SCRIPT = yaml.safe_load(PATCH.read_text())["data"][f"resource.customizations.health.{names.GROUP}_{names.KIND}"]
-HEALTHY = ("first rollout", "good edit", "retry that passes", "scaled to zero", "rejected checkpoint")
+HEALTHY = ("first rollout", "good edit", "retry that passes", "scaled to zero")
 
 
 def health(body):
@@ -24,7 +24,8 @@ def health(body):
 @pytest.mark.parametrize("title", TITLES)
 def test_each_story_ends_with_its_health_and_a_message(title):
     found = health(end_of(title))
-    assert found["status"] == ("Healthy" if title in HEALTHY else "Suspended" if "suspended" in title else "Degraded")
+    is_healthy = title in HEALTHY or "checkpoint" in title
+    assert found["status"] == ("Healthy" if is_healthy else "Suspended" if "suspended" in title else "Degraded")
     assert found["message"] in [each["message"] for each in end_of(title)["status"]["conditions"] if each["message"]]
 
 

@@ -17,6 +17,8 @@ NEXT_STEP = {
     "refusal": "Fix the spec",
     "observed breach": "Live traffic is under a floor",
     "fault of the site": "Nothing was rejected",
+    "rejected checkpoint": "The next checkpoint is tried by itself",
+    "checkpoint without room": "Mend what keeps new checkpoints out",
     "scaled to zero": "kubectl scale dfd qwen -n ns --replicas=1",
     "suspended edit": "Resume it",
 }
@@ -54,6 +56,21 @@ def test_a_rejected_revision_is_drawn_beside_the_serving_one(dflash):
         ["2", "40%", "#" * 12, "4%", "#"],
         ["3", "10%", "###"],
     ]
+
+
+def test_a_rejected_checkpoint_is_shown_though_the_resource_is_ready(dflash):
+    body = end_of("breached checkpoint")
+    [bad] = [entry for entry in body["status"]["history"] if entry["outcome"] == "Rejected"]
+    report = dflash("status qwen", body).out
+    assert "Following (CheckpointRejected)" in report
+    assert f"{bad['revision']}, rejected" in report
+    assert f"{bad['revision']} was made from a new checkpoint" in dflash("history qwen", body).out
+
+
+def test_the_floors_are_shown_only_while_they_bind(dflash):
+    strict = edited(end_of("good edit"), spec={"guard": {"minAcceptanceRate": 0.1, "mode": "Observe"}})
+    assert "length 1.5, rate 10.0%; a breach is only reported" in dflash("status qwen", strict).out
+    assert "Floors" not in dflash("status qwen", end_of("fallback")).out
 
 
 def test_a_stale_or_missing_status_is_marked(dflash):

@@ -20,14 +20,17 @@ ENDINGS = {
     "retry that passes": (0, "Ready", "Serving"),
     "retry that fails": (1, "Rejected", "RolledBack"),
     "fault of the site": (3, "Stalled", "Fetching"),
+    "rejected checkpoint": (0, "Ready", "Serving"),
+    "checkpoint without room": (0, "Ready", "Serving"),
+    "breached checkpoint": (0, "Ready", "Serving"),
     "scaled to zero": (0, "Ready", "ScaledToZero"),
     "suspended edit": (3, "Suspended", "Suspended"),
     "suspended while serving": (0, "Ready", "Suspended"),
 }
 
 
-def rolling_back():
-    return next(body for body in story("failed trial") if body["status"]["phase"] == "RollingBack")
+def rolling_back(title="failed trial"):
+    return next(body for body in story(title) if body["status"]["phase"] == "RollingBack")
 
 
 @pytest.mark.parametrize("title", TITLES)
@@ -86,6 +89,7 @@ def test_deletion_ends_it_without_a_verdict(dflash, how):
         (lambda: story("retry that passes")[0], 3, "before the operator answered"),
         (lambda: story("first rollout")[1], 3, "the rollout goes on"),
         (rolling_back, 1, "was rejected"),
+        (lambda: rolling_back("breached checkpoint"), 3, "the rollout goes on"),
     ],
 )
 def test_the_timeout_says_what_was_known(dflash, state, status, complaint):
