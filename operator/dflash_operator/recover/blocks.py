@@ -12,8 +12,8 @@ from dflash_operator.recover.replies import Text
 
 PAST_THE_END = -1
 
-_PACK_TOKENS = 512
-_PACK_BLOCKS = 64
+_PACK_TOKENS = 256
+_PACK_BLOCKS = 32
 
 
 @dataclass(frozen=True)

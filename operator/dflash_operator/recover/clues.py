@@ -21,7 +21,7 @@ _ROWS_AT_ONCE = 8192
 def likely_layer_ids(network: Network, stretches: Sequence[Stretch]) -> tuple[int, ...]:
     """Matches how the columns of each part of `fc` vary together with how each layer's features do."""
     depth, _, width = stretches[0].text.states.shape
-    parts = torch.stack([_correlations(part.float()) for part in network.weights["fc.weight"].split(width, dim=1)])
+    parts = torch.stack([_correlations(part.float()) for part in torch.split(network.weights["fc.weight"], width, 1)])
     share = _MOST_TOKENS // len(stretches)
     likeness = []
     for layer in range(depth):
@@ -66,5 +66,5 @@ def likely_mask_tokens(network: Network) -> list[int]:
 
 def _first_inputs(network: Network) -> Iterator[Tensor]:
     scale = network.weights["layers.0.input_layernorm.weight"]
-    for rows in network.embeddings.split(_ROWS_AT_ONCE):
+    for rows in torch.split(network.embeddings, _ROWS_AT_ONCE):
         yield functional.normalize((rows.float() * scale).nan_to_num(), dim=1)

@@ -52,6 +52,11 @@ class Contest:
     def is_clearly_better(self, one: Settings, other: Settings) -> bool:
         return _exceeds(self._finals, one, other, CLEAR_GAIN, standard_errors=2.5)
 
+    def starts_better(self, longer: Settings, shorter: Settings) -> bool:
+        """Whether the longer block also drafts the positions of the shorter one better."""
+        shared = self._finals.by_block(longer, shorter.block_size - 1)
+        return shared.mean().item() > self.score(shorter) * (1 + CLEAR_GAIN)
+
     def tells_apart(self, winner: Settings, loser: Settings) -> bool:
         is_plain = _exceeds(self._heats, winner, loser, CLEAR_GAIN, standard_errors=3)
         return is_plain or self.is_clearly_better(winner, loser)

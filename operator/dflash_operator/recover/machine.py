@@ -1,9 +1,11 @@
 """Where the models run, in which precision, and whether they fit."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
+import psutil  # type: ignore[import-untyped]
 import torch
 
 from dflash_operator.models.faults import FaultError
@@ -71,6 +73,16 @@ def free_memory() -> int:
 def free_gpu_memory() -> tuple[int, ...]:
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     return tuple(torch.cuda.mem_get_info(index)[0] for index in range(count))
+
+
+@contextlib.contextmanager
+def naming_a_shortage() -> Iterator[None]:
+    """The check before loading is an estimate, and others may take memory meanwhile."""
+    try:
+        yield
+    except (torch.OutOfMemoryError, MemoryError):
+        message = "memory ran out: free some, or give fewer or shorter prompts"
+        raise FaultError("NotEnoughMemory", message) from None
 
 
 def _require(what: str, needed: int, free: int, kind: str, advice: str) -> None:

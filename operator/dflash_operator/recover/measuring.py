@@ -41,6 +41,7 @@ class TooFewPositions(Exception):
 class Bench:
     """A drafter, and its target's replies to try it on."""
 
+    @machine.naming_a_shortage()
     def __init__(self, pair: Pair, prompts: Sequence[str], reply_tokens: int, dtype: str | None = None) -> None:
         transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
@@ -76,6 +77,7 @@ class Bench:
             rope_theta=config.number(*keys) or USUAL_ROPE_THETA,
         )
 
+    @machine.naming_a_shortage()
     @torch.no_grad()
     def search(self) -> Search:
         formula = self.formula()
@@ -83,12 +85,13 @@ class Bench:
         log.info("The weights point to layers %s and mask token %d", list(layer_ids), masks[0])
         special = frozenset(filter(self._is_special, masks))
         search = Search(self.network, self.searched, Candidates(len(self.texts[0].states), masks, special, formula))
-        search.descend(Settings(layer_ids, masks[0], _FIRST_BLOCK_SIZE, formula.rope_theta))
+        search.run_from(Settings(layer_ids, masks[0], _FIRST_BLOCK_SIZE, formula.rope_theta))
         if search.contest.score(search.best) < _GOOD_SCORE:
             log.info("Starting again, from the usual formula")
-            search.descend(formula)
+            search.run_from(formula)
         return search
 
+    @machine.naming_a_shortage()
     @torch.no_grad()
     def evidence(self, settings: Settings) -> Evidence:
         return Evidence(
@@ -148,7 +151,8 @@ def _from_both_ends(prompts: list[list[int]]) -> Iterator[list[int]]:
 
 
 def _numbers_in(repo: Repo) -> int:
-    """A packed tensor counts as the 16-bit numbers that would take its room."""
+    """A quantizer packs several numbers into an integer, which then counts by the room that it takes."""
+    tensors = (repo.tensors or {}).values()
     return sum(
-        max(math.prod(t.shape), t.size // 2 * t.dtype.startswith(("I", "U"))) for t in (repo.tensors or {}).values()
+        tensor.size // 2 if tensor.dtype.startswith(("I", "U")) else math.prod(tensor.shape) for tensor in tensors
     )

@@ -40,7 +40,7 @@ class Network:
             normed = self._norm(f"{layer}.post_attention_layernorm", states, settings)
             gate, up = (self._linear(f"{layer}.mlp.{part}_proj", normed) for part in ("gate", "up"))
             states = states + self._linear(f"{layer}.mlp.down_proj", functional.silu(gate) * up)
-        return self._norm("norm", states, settings).unflatten(0, (-1, settings.block_size))[:, 1:]
+        return torch.unflatten(self._norm("norm", states, settings), 0, (-1, settings.block_size))[:, 1:]
 
     def _embed(self, pack: Pack, settings: Settings) -> Tensor:
         anchors = self.embeddings[pack.truth(1).to(self.device)]
@@ -51,7 +51,8 @@ class Network:
         name, sources = f"layers.{index}.self_attn", torch.cat([context, blocks])
 
         def heads(part: str, states: Tensor) -> Tensor:
-            return self._linear(f"{name}.{part}_proj", states).unflatten(1, (-1, self.shapes.head_dim)).transpose(0, 1)
+            projected = self._linear(f"{name}.{part}_proj", states)
+            return projected.view(len(states), -1, self.shapes.head_dim).transpose(0, 1)
 
         queries = layout.rotate(self._norm(f"{name}.q_norm", heads("q", blocks), layout.settings))
         keys = layout.rotate(self._norm(f"{name}.k_norm", heads("k", sources), layout.settings))

@@ -66,7 +66,7 @@ def collect_replies(
     log.info("Loading the target on %s", placement)
     model = _load(folder, placement)
     own_ends = model.generation_config.eos_token_id
-    ends = {end_token, *(own_ends if isinstance(own_ends, list) else [own_ends])} - {None}
+    ends = {end for end in (end_token, *(own_ends if isinstance(own_ends, list) else [own_ends])) if end is not None}
     # The repo's own settings may ask for sampling or penalties.
     model.generation_config = transformers.GenerationConfig(  # type: ignore[no-untyped-call]
         do_sample=False, max_new_tokens=reply_tokens, eos_token_id=sorted(ends) or None, pad_token_id=0
@@ -83,7 +83,7 @@ def _load(folder: Path, placement: Placement) -> Any:
     with _naming_the_trouble("model"):
         config = transformers.AutoConfig.from_pretrained(folder, **_NO_CODE)
         is_text_only = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
-        loader = transformers.AutoModelForCausalLM if is_text_only else transformers.AutoModelForImageTextToText
+        loader: Any = transformers.AutoModelForCausalLM if is_text_only else transformers.AutoModelForImageTextToText
         model, loading = loader.from_pretrained(
             folder,
             dtype=placement.dtype,

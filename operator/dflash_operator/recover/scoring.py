@@ -23,27 +23,30 @@ class Scorer:
         self._head, self._tokens = network.head[shortlist], network.head_tokens[shortlist]
         self._scores: dict[Settings, Tensor] = {}
 
-    def by_block(self, settings: Settings) -> Tensor:
+    def by_block(self, settings: Settings, masks: int | None = None) -> Tensor:
+        """About the acceptance length, plus 1. With `masks`, only so many of a block's first positions count."""
         if settings not in self._scores:
             self._scores[settings] = torch.cat([self._score(pack, settings) for pack in self._packs])
-        return self._scores[settings]
+        return 1 + self._scores[settings][:, :masks].sum(1)
 
     def _score(self, pack: Pack, settings: Settings) -> Tensor:
         logits = (self._network.draft(pack, settings) @ self._head.T).float().nan_to_num()
         is_right = pack.truth(settings.block_size)[:, 1:, None].to(logits.device) == self._tokens
         right = logits.where(is_right, -torch.inf).amax(-1)
         rival = logits.where(~is_right, -torch.inf).amax(-1)
-        accepted = (right - rival).sigmoid().cumprod(1).sum(1)
+        accepted = (right - rival).sigmoid().cumprod(1)
         # Far from the right settings nothing is accepted, but the right token still climbs or falls in rank.
         ranks = (logits >= right[..., None])[:, :_RANKED_POSITIONS].sum(-1)
-        return 1 + accepted + ranks.rsqrt().sum(1) / _RANKED_POSITIONS
+        accepted[:, :_RANKED_POSITIONS] += ranks.rsqrt() / _RANKED_POSITIONS
+        return accepted
 
 
 def shortlist(network: Network, stretches: Sequence[Stretch], settings: Settings, wanted: Tensor) -> Tensor:
     """Rows of the head: those of the wanted tokens, and those that the drafter favours over them."""
     rows = [torch.isin(network.head_tokens, wanted.to(network.device)).nonzero()]
     rows += [_best_rows(network, network.draft(pack, settings), _FAVOURITES) for pack in packed(stretches)]
-    return torch.cat([part.flatten() for part in rows]).unique()
+    distinct: Tensor = torch.unique(torch.cat([part.flatten() for part in rows]))
+    return distinct
 
 
 def measure(network: Network, stretches: Iterable[Stretch], settings: Settings) -> Acceptance:
@@ -69,4 +72,5 @@ def _walk(network: Network, stretch: Stretch, settings: Settings) -> Iterator[in
 
 
 def _best_rows(network: Network, states: Tensor, count: int) -> Tensor:
-    return torch.cat([(part @ network.head.T).topk(count).indices for part in states.flatten(0, 1).split(_LOGIT_ROWS)])
+    parts = torch.split(states.flatten(0, 1), _LOGIT_ROWS)
+    return torch.cat([(part @ network.head.T).topk(count).indices for part in parts])

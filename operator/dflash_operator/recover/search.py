@@ -1,7 +1,7 @@
 """Coordinate descent: one setting at a time takes its best value, until none gains."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -15,10 +15,12 @@ from dflash_operator.recover.settings import USUAL_WINDOW, Settings
 
 _MOST_ROUNDS = 8
 _LEAP = 0.5
+_POSITION_COST = 0.003
+_NEAR_BLOCK_SIZE = 0.3
 _NEAR_LAYERS = 2
 _FAR_LAYERS = 8
 
-_BLOCK_SIZES = (2, 3, 4, 6, 8, 10, 12, 16, 20, 24, 32)
+_BLOCK_SIZES = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32)
 _USUAL_BLOCK_SIZES = (8, 16)
 _THETAS = (1_000, 10_000, 50_000, 100_000, 500_000, 1_000_000, 5_000_000, 10_000_000, 100_000_000)
 _WINDOWS = tuple(2**power for power in range(3, 14))
@@ -37,36 +39,53 @@ class Candidates:
 class Search:
     def __init__(self, network: Network, stretches: Sequence[Stretch], candidates: Candidates) -> None:
         self._network, self._stretches, self._candidates = network, stretches, candidates
+        self._outcomes: dict[Settings, set[str]] = {}
         self.best = candidates.formula
         self.measured: set[str] = set()
         """The fields of `Settings` of which some other value drafted clearly worse."""
 
-    def descend(self, start: Settings) -> None:
-        """Leaves in `best` the better of where it ends, and where an earlier descent did."""
-        earlier, self.best = self.best, start
+    def run_from(self, start: Settings) -> None:
+        """Leaves in `best` the better of where it ends, and where an earlier run did.
+
+        A long block costs more, and past the trained size would bend the other settings to what lies there. So it
+        grows last, and they are searched again only if its first positions turn out to have needed the later ones.
+        """
+        self.best, self.measured = start, set()
+        self._descend(longest_block=start.block_size)
+        self._drop_what_is_needless()
+        shorter = self.best
+        self._step("block size", lambda: self._block_size(_BLOCK_SIZES[-1]))
+        if self.best.block_size > shorter.block_size and self.contest.starts_better(self.best, shorter):
+            self._descend(longest_block=_BLOCK_SIZES[-1])
+            self._drop_what_is_needless()
+        self._outcomes[self.best] = self.measured
+        self.best = max(self._outcomes, key=self.contest.score)
+        self.measured = self._outcomes[self.best]
+
+    def _descend(self, longest_block: int) -> None:
         steps = {
             "mask token": self._mask_token,
             "rope_theta": self._rope_theta,
-            "block size": self._block_size,
+            "block size": lambda: self._block_size(longest_block),
             "sliding layers": self._sliding_layers,
             "layer ids": self._layer_ids,
             "rarer keys": self._rarer_keys,
         }
-        self.contest = Contest(self._network, self._stretches, start)
+        self.contest = Contest(self._network, self._stretches, self.best)
         settled = 0
         for name, step in [*steps.items()] * _MOST_ROUNDS:
-            before = self.best
-            step()
-            log.info("Searched the %-15s score %.2f", f"{name}:", self.contest.score(self.best))
-            gain = self.contest.gain(self.best, before)
+            gain = self._step(name, step)
             if (settled := 0 if gain > CLEAR_GAIN else settled + 1) == len(steps):
-                break
+                return
             if gain > _LEAP:
                 # By now it confuses other tokens than it did.
                 self.contest = Contest(self._network, self._stretches, self.best)
-        if earlier != self._candidates.formula:
-            self.best = max(self.best, earlier, key=self.contest.score)
-        self._drop_what_is_needless()
+
+    def _step(self, name: str, step: Callable[[], None]) -> float:
+        before = self.best
+        step()
+        log.info("Searched the %-15s score %.2f", f"{name}:", self.contest.score(self.best))
+        return self.contest.gain(self.best, before)
 
     def _mask_token(self) -> None:
         self._try("mask_token", self._with("mask_token", self._candidates.mask_tokens))
@@ -76,29 +95,26 @@ class Search:
         between = (round(self.best.rope_theta * factor) for factor in (0.25, 0.4, 0.5, 0.75, 1.5, 2, 2.5, 3, 4))
         self._try("rope_theta", self._with("rope_theta", between), is_unusual=True)
 
-    def _block_size(self) -> None:
-        """Positions that add nothing still cost time, so the smallest block that drafts as well is taken."""
+    def _block_size(self, longest: int) -> None:
+        """Each position costs the target time, so it has to add something."""
         contest = self.contest
         ladder: list[Settings] = []
-        for rung in self._with("block_size", _BLOCK_SIZES):
+        for rung in self._with("block_size", (size for size in _BLOCK_SIZES if size <= longest)):
             ladder.append(rung)
             if rung.block_size >= _USUAL_BLOCK_SIZES[-1] and max(ladder, key=contest.rough_score) != rung:
                 break
-        top = max(ladder, key=contest.rough_score)
-        self.best = max(top, self.best, key=contest.score)
-        while (larger := self._resized(1)) and contest.gain(larger, self.best) > CLEAR_GAIN / 2:
-            self.best = larger
-        peak = self.best
-        while (smaller := self._resized(-1)) and contest.gain(peak, smaller) < CLEAR_GAIN / 2:
-            self.best, peak = smaller, max(peak, smaller, key=contest.score)
-        for usual in self._with("block_size", _USUAL_BLOCK_SIZES):
-            if abs(usual.block_size / self.best.block_size - 1) < 0.2 and contest.gain(peak, usual) < CLEAR_GAIN:
-                self.best = usual
+        top = max(ladder, key=contest.rough_score).block_size
+        between = (top - 1, top + 1) if _BLOCK_SIZES[0] < top <= _USUAL_BLOCK_SIZES[-1] else ()
+        sizes = {self.best.block_size, top, *between, *_USUAL_BLOCK_SIZES}
+        rivals = self._with("block_size", sorted(size for size in sizes if size <= longest))
+        self.best = peak = max(
+            rivals, key=lambda rival: contest.score(rival) * (1 - _POSITION_COST) ** rival.block_size
+        )
+        for rival in rivals:
+            is_near = abs(rival.block_size / self.best.block_size - 1) < _NEAR_BLOCK_SIZE
+            if rival.block_size in _USUAL_BLOCK_SIZES and is_near and contest.gain(peak, rival) < CLEAR_GAIN:
+                self.best = rival
         self._note("block_size", min(ladder, key=contest.rough_score))
-
-    def _resized(self, step: int) -> Settings | None:
-        size = self.best.block_size + step
-        return replace(self.best, block_size=size) if _BLOCK_SIZES[0] <= size <= _BLOCK_SIZES[-1] else None
 
     def _sliding_layers(self) -> None:
         """Sliding layers are causal within the block, which shows even in texts shorter than their window."""
@@ -168,7 +184,7 @@ class Search:
             self._prefer(max(self._with("mask_token", special), key=self.contest.rough_score))
 
     def _prefer(self, plainer: Settings) -> None:
-        if not self.contest.is_clearly_better(self.best, plainer):
+        if self.contest.gain(self.best, plainer) < CLEAR_GAIN or not self.contest.is_better(self.best, plainer):
             self.best = plainer
 
     def _with(self, field: str, values: Iterable[object]) -> list[Settings]:

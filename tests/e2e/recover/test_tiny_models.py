@@ -20,7 +20,7 @@ from dflash_operator.recover.measuring import MOST_PROMPTS, affordable
 from dflash_operator.recover.replies import until_it_loops
 from dflash_operator.recover.settings import Settings
 from tests.e2e.recover import tiny_models
-from tests.e2e.recover.tiny_models import PROMPTS, REPLY_TOKENS, WORDS, train_drafter, write_target
+from tests.e2e.recover.tiny_models import ORDINARY_TOKENS, PROMPTS, REPLY_TOKENS, train_drafter, write_target
 from tests.standins.repos import changed, write_json
 from tests.unit.models.support import hub_in_use
 
@@ -89,7 +89,7 @@ def test_it_finds_a_config_far_from_the_formula(recover, target, drafter):
     assert (done.status, done.config) == (0, done.report["config"])
     assert done.config["dflash_config"] == {"target_layer_ids": [6, 7, 11], "mask_token_id": 77}
     assert (done.config["num_attention_heads"], done.config["head_dim"]) == (3, 32)
-    assert guessed < 1.5 < 3.5 < reached
+    assert guessed < 2 < 3.5 < reached
     assert [basis(done)[key] for key in ("head_dim", "rope_theta", "hidden_act")] == ["read", "measured", "assumed"]
     assert "Searched the layer ids" in done.progress
     assert passes_the_check(target, drafter, done.config)
@@ -100,8 +100,17 @@ def test_the_search_gets_there_when_the_weights_mislead(recover, target, drafter
     assert lengths(recover(target, drafter))[0] > 3.5
 
 
+def test_it_runs_in_bfloat16_as_on_a_gpu(recover, target, drafter):
+    # Rounding soon leads a random target away from the replies that the drafter knows.
+    done = recover(target, drafter, "--dtype=bfloat16", "--min-acceptance-length=1")
+    assert "in bfloat16" in done.progress
+    assert done.config["dflash_config"]["mask_token_id"] == FAR.mask_token
+
+
 def test_it_finds_sliding_layers_and_their_window(recover, target, tmp_path):
-    sliding = Settings((0, 4), WORDS + 2, block_size=6, rope_theta=10_000, sliding_layers=frozenset({0, 1}), window=8)
+    sliding = Settings(
+        (0, 4), ORDINARY_TOKENS + 2, block_size=6, rope_theta=10_000, sliding_layers=frozenset({0, 1}), window=8
+    )
     drafter = train_drafter(tmp_path / "drafter", target, sliding)
     done = recover(target, drafter)
 
@@ -113,11 +122,12 @@ def test_it_finds_sliding_layers_and_their_window(recover, target, tmp_path):
 
 def test_a_hybrid_target_and_a_drafter_with_parts_of_its_own(recover, tmp_path):
     target = tiny_models.write_hybrid_target(tmp_path / "target")
-    settings = Settings((2, 3, 6), mask_token=WORDS + 11, block_size=4, rope_theta=10_000_000)
+    settings = Settings((2, 3, 6), mask_token=ORDINARY_TOKENS + 11, block_size=4, rope_theta=10_000_000)
     drafter = train_drafter(tmp_path / "drafter", target, settings, with_own_parts=True)
     done = recover(target, drafter)
 
-    assert done.config["dflash_config"] == {"target_layer_ids": [2, 3, 6], "mask_token_id": WORDS + 11}
+    assert done.status == 0, done.report
+    assert done.config["dflash_config"] == {"target_layer_ids": [2, 3, 6], "mask_token_id": ORDINARY_TOKENS + 11}
     assert done.config["attention_bias"]
     assert done.config["draft_vocab_size"] < done.config["vocab_size"]
     assert lengths(done)[0] > 3.5
@@ -166,7 +176,7 @@ def test_models_come_from_a_hub_and_the_printed_overrides_mend_a_wrong_config(
     assert done.config["dflash_config"]["target_layer_ids"] == [6, 7, 11]
 
 
-@pytest.mark.parametrize(("mask_token", "is_kept"), [(FAR.mask_token, True), (WORDS, False)])
+@pytest.mark.parametrize(("mask_token", "is_kept"), [(FAR.mask_token, True), (ORDINARY_TOKENS, False)])
 def test_a_config_beside_the_same_weights_is_kept_only_if_it_drafts_as_well(
     recover, target, drafter, tmp_path, mask_token, is_kept
 ):

@@ -17,12 +17,14 @@ from dflash_operator.recover.replies import collect_replies
 from dflash_operator.recover.shapes import Shapes
 from tests.standins.repos import dflash_shapes
 
-WORDS, SPECIAL_TOKENS, VOCABULARY = 200, 8, 216
+ORDINARY_TOKENS, SPECIAL_TOKENS, VOCABULARY = 200, 8, 216
 WIDTH, DEPTH = 64, 12
 REPLY_TOKENS = 24
 
-_PROMPT_TOKENS = [random.Random(seed).sample(range(WORDS), 5 + 2 * seed) for seed in range(4)]
-PROMPTS = [" ".join(f"w{token}" for token in tokens) for tokens in _PROMPT_TOKENS]
+_LETTERS = sorted(pre_tokenizers.ByteLevel.alphabet())[:ORDINARY_TOKENS]
+_PRINTABLE = _LETTERS.index("~")
+_PROMPT_TOKENS = [random.Random(seed).sample(range(_PRINTABLE), 5 + 2 * seed) for seed in range(4)]
+PROMPTS = ["".join(_LETTERS[token] for token in tokens) for tokens in _PROMPT_TOKENS]
 
 _BODY = {
     "vocab_size": VOCABULARY,
@@ -70,8 +72,7 @@ def write_hybrid_target(folder):
 
 def _save(model, folder):
     model.save_pretrained(folder)
-    tokenizer = Tokenizer(models.WordLevel({f"w{token}": token for token in range(WORDS)}, unk_token="w0"))
-    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer = Tokenizer(models.BPE({letter: token for token, letter in enumerate(_LETTERS)}, merges=[]))
     tokenizer.add_special_tokens([f"<|control{number}|>" for number in range(SPECIAL_TOKENS)])
     tokenizer.save(str(folder / "tokenizer.json"))
     settings = {"tokenizer_class": "PreTrainedTokenizerFast", "chat_template": "{{ messages[0].content }}"}
