@@ -46,7 +46,8 @@ def replacing(goal: Revision) -> Progress:
 def _is_draining(world: World) -> bool:
     stopping = any(pod.terminating and world.is_open(pod.node) for pod in world.observed.pods)
     sets = world.observed.replica_sets.values()
-    return stopping or any(each.replicas < len(world.pods_of(each.revision)) for each in sets)
+    about_to_stop = sum(pod.gets_traffic for pod in world.pods) > world.spec.replicas
+    return stopping or about_to_stop or any(each.replicas < len(world.pods_of(each.revision)) for each in sets)
 
 
 def _why_unschedulable(world: World, goal: Revision, place: Place, scheduler: Obstacle) -> Obstacle | None:
