@@ -106,6 +106,9 @@ def test_a_host_path_needs_the_sites_leave_and_each_node_fills_its_own(bench, qw
 
     with bench.operator.restarted_with(allowHostPath=True):
         status = qwen.wait(lambda status: status["readyReplicas"] == 2)
+        # A Job has pruned each folder, also the one that a pod filled.
+        folders = [bench.cluster.host_folder(node, "/var/models") for node in ("gpu-1", "gpu-2")]
+        eventually(lambda: all(list(folder.glob("v1/users/*.origin")) for folder in folders))
     for node in ("gpu-1", "gpu-2"):
         assert (bench.cluster.host_folder(node, "/var/models") / "v1" / "repos" / status["targetCommit"]).is_dir()
 
