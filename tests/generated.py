@@ -67,8 +67,14 @@ def values_schema():
     schema = json.loads((CHART / "values.schema.json").read_text())
     site = Site.model_json_schema()
     site = plain_schema(site, site.pop("$defs", {}))
-    # The chart fills these two in from `image` and `priorityClass`.
-    del site["required"], site["properties"]["priorityClassName"]
+    settings = site["properties"]
+    # The chart fills these two in, from `image` and `priorityClass`.
+    del site["required"], settings["priorityClassName"]
+    # Here a typo can be caught that the operator would pass on.
+    engines = {name: {"type": "string", "minLength": 1} for name in Site(jobImage="-").engine_images}
+    settings["engineImages"] |= {"properties": engines, "additionalProperties": False}
+    settings["tolerations"]["items"] = schema["properties"]["tolerations"]["items"]
+    settings["hubEndpoint"]["pattern"] = "^(https?://.+)?$"
     schema["properties"]["site"] = site
     return json.dumps(schema, indent=2) + "\n"
 

@@ -1,10 +1,11 @@
 {{- /* Not left to the schema, whose message would quote the password. */}}
-{{- with .Values.site.proxy }}
-{{- if contains "@" (.url | default "") }}
+{{- if hasKey (.Values.site | default dict) "proxy" }}
+{{- $proxy := .Values.site.proxy }}
+{{- if contains "@" ($proxy.url | default "") }}
 {{- fail "site.proxy.url holds a password: put the whole URL in a Secret, and name it in site.proxy.urlSecretRef" }}
-{{- else if eq (empty .url) (empty .urlSecretRef) }}
+{{- else if eq (empty $proxy.url) (empty $proxy.urlSecretRef) }}
 {{- fail "site.proxy: write either url or urlSecretRef" }}
-{{- else if and .url (not (regexMatch "^https?://[^/\\s]+/?$" .url)) }}
+{{- else if and $proxy.url (not (regexMatch "^https?://[^/\\s]+/?$" $proxy.url)) }}
 {{- fail "site.proxy.url: write the proxy as http://host:port" }}
 {{- end }}
 {{- end }}

@@ -59,7 +59,7 @@ class PodDefaults(Model):
     drain_timeout: Duration = "2m"
     """How long it then has to finish those in flight."""
     tolerations: list[Json] = [{"key": GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}]
-    """Tolerations of every pod."""
+    """Tolerations of Jobs and engines. A list of your own takes the default's place."""
     image_pull_secrets: list[str] = []
     """Names of Secrets in each resource's namespace."""
     runtime_class_name: str | None = None

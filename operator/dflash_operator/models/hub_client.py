@@ -150,6 +150,8 @@ def wait_or_raise(error: TransientError, earlier_failures: int) -> None:
 
 
 def _session() -> httpx2.Client:
+    # A Secret that was made from a file ends in a newline.
+    os.environ.update({name: url.strip() for name, url in os.environ.items() if name.lower().endswith("_proxy")})
     try:
         return get_session()
     except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
