@@ -3,13 +3,13 @@
 import contextlib
 import functools
 import itertools
-import json
 
 from dflash_operator.api import names
 from tests.harness.deployment import Deployment
 from tests.harness.platform import DEFAULT_ENGINE_IMAGE, SGLANG_IMAGE, STAND_IN_ENGINE, STAND_IN_SGLANG, platform
 from tests.local_cluster import Image
 from tests.local_cluster.polling import eventually
+from tests.local_cluster.watcher import Watcher
 from tests.standins.hub import Hub
 from tests.standins.repos import changed, write_drafter, write_target
 
@@ -61,10 +61,13 @@ class Bench:
     def __enter__(self):
         self.cluster.create_namespace(self.namespace)
         self.enforce_pod_security("restricted")
-        self._began = self.cluster.api.get(self._pods)["metadata"]["resourceVersion"]
+        # Recorded as it happens: the API server replays only the last minute or two.
+        self._history = []
+        self._recorder = Watcher(self.cluster.api, self._pods, lambda pod, gone: self._history.append(pod))
         return self
 
     def __exit__(self, *_):
+        self._recorder.close()
         self.hub.fail_with = None
         self.cluster.api.delete(f"/apis/{names.API_VERSION}/namespaces/{self.namespace}/{names.PLURAL}")
         self.cluster.api.delete(f"/api/v1/namespaces/{self.namespace}")
@@ -119,8 +122,13 @@ class Bench:
 
     def pod_history(self):
         """Every state that a pod of the namespace has been in, in order."""
-        path = f"{self._pods}?watch=true&timeoutSeconds=1&resourceVersion={self._began}"
-        return [json.loads(line)["object"] for line in self.cluster.kubectl("get", "--raw", path).stdout.splitlines()]
+
+        def has_caught_up():
+            seen = {pod["metadata"]["resourceVersion"] for pod in list(self._history)}
+            return all(pod["metadata"]["resourceVersion"] in seen for pod in self.cluster.api.get(self._pods)["items"])
+
+        eventually(has_caught_up)
+        return list(self._history)
 
 
 def revision_of(pod):

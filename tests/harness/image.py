@@ -2,22 +2,18 @@
 
 import shlex
 import sys
-from pathlib import Path
 
 from tests.harness import warm_start
 from tests.local_cluster import Image, in_cluster
 from tests.local_cluster.polling import eventually
 
-DFLASHCTL = Path(sys.executable).with_name("dflashctl")
 
-_COLD = [sys.executable, "-P", in_cluster.__file__, str(DFLASHCTL)]
-
-
-def operator_image(cluster, *, warm):
-    return Image({"dflashctl": _start_warm(cluster) if warm else _COLD})
+def operator_image(cluster, dflashctl, *, warm):
+    cold = [sys.executable, "-P", in_cluster.__file__, str(dflashctl)]
+    return Image({"dflashctl": _with_warm_jobs(cluster, cold) if warm else cold})
 
 
-def _start_warm(cluster):
+def _with_warm_jobs(cluster, cold):
     """Return a command whose Jobs are forked from a process that lives as long as the cluster."""
     folder = cluster.folder / "warm-start"
     folder.mkdir()
@@ -27,5 +23,5 @@ def _start_warm(cluster):
     eventually(address.exists)
     warm = [sys.executable, "-I", "-S", warm_start.__file__, "run", str(address)]
     jobs = "|".join(warm_start.SUBCOMMANDS)
-    choice = f'case $1 in {jobs}) exec {shlex.join(warm)} "$@";; *) exec {shlex.join(_COLD)} "$@";; esac'
+    choice = f'case $1 in {jobs}) exec {shlex.join(warm)} "$@";; *) exec {shlex.join(cold)} "$@";; esac'
     return ["/bin/sh", "-c", choice, "dflashctl"]

@@ -4,13 +4,12 @@ import contextlib
 import sys
 from pathlib import Path
 
-from tests.harness.image import DFLASHCTL, operator_image
+from tests.harness.image import operator_image
 from tests.harness.release import Operator
 from tests.local_cluster import Image, LocalCluster
 
-__all__ = ["DFLASHCTL", "Operator", "platform"]
-
 ROOT = Path(__file__).parents[2]
+DFLASHCTL = Path(sys.executable).with_name("dflashctl")
 JOB_IMAGE = "dflash-operator:local"
 DEFAULT_ENGINE_IMAGE = "vllm/vllm-openai:v0.35.0"
 STAND_IN_ENGINE = [sys.executable, "-m", "tests.standins.engine"]
@@ -29,7 +28,7 @@ def platform(hub, engine_images, say=lambda message: None, *, values=None, insta
     warm_start.py.
     """
     with LocalCluster(dict(engine_images), say) as cluster:
-        cluster.images[JOB_IMAGE] = operator_image(cluster, warm=warm)
+        cluster.images[JOB_IMAGE] = operator_image(cluster, DFLASHCTL, warm=warm)
         site = {
             "jobImage": JOB_IMAGE,
             "hubEndpoint": hub.url,

@@ -34,6 +34,9 @@ class Operator:
 
     def install(self, *options, **helm):
         """Install or upgrade the release, and return its notes."""
+        return chart.install(self.cluster, self.chart_values(), *options, **helm)
+
+    def chart_values(self):
         site = dict(self.settings)
         repository, _, tag = site.pop("jobImage").rpartition(":")
         priority_class = site.pop("priorityClassName", None) or ""
@@ -42,7 +45,7 @@ class Operator:
             "priorityClass": {"name": priority_class, "create": bool(priority_class)},
             "site": site,
         }
-        return chart.install(self.cluster, changed(from_settings, self.values), *options, **helm)
+        return changed(from_settings, self.values)
 
     def start(self):
         self.install("--force-conflicts")  # With `stop`, over the number of replicas.
@@ -50,7 +53,7 @@ class Operator:
 
     def wait_until_it_leads(self):
         def leads():
-            logs = [self._log_of(pod["metadata"]["name"]) for pod in self.pods()]
+            logs = [self._log_of(name) for name in self.pod_names()]
             if any(status["restartCount"] for pod in self.pods() for status in _container_statuses(pod)):
                 raise RuntimeError(f"The operator did not start:\n{self.log()}")
             return any("Watching DFlashDeployments" in log for log in logs)
@@ -63,7 +66,7 @@ class Operator:
 
     def stop(self):
         """Scale it to zero, and return its exit status."""
-        names = [pod["metadata"]["name"] for pod in self.pods()]
+        names = self.pod_names()
         self.cluster.api.patch(f"{_DEPLOYMENT}/scale", {"spec": {"replicas": 0}})
         eventually(lambda: not self.pods())
         return max((self.cluster.exit_status(chart.NAMESPACE, name) for name in names), default=0)
@@ -83,6 +86,9 @@ class Operator:
         pods = self.cluster.api.get(f"/api/v1/namespaces/{chart.NAMESPACE}/pods", labelSelector=selector)["items"]
         self._pod_names += [name for pod in pods if (name := pod["metadata"]["name"]) not in self._pod_names]
         return pods
+
+    def pod_names(self):
+        return [pod["metadata"]["name"] for pod in self.pods()]
 
     def log(self):
         """Of all its pods so far, the oldest first."""

@@ -103,6 +103,7 @@ class ControlPlane:
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--authorization-mode=RBAC",
+            "--allow-privileged",  # As on real clusters. The local node grants no privilege.
             "--enable-priority-and-fairness=false",
             "--disable-admission-plugins=TaintNodesByCondition",  # Nothing would lift the not-ready taint.
             f"--client-ca-file={credentials.authority}",

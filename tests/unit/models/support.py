@@ -13,6 +13,7 @@ def hub_in_use(monkeypatch):
         monkeypatch.setenv("HF_TOKEN_PATH", "/nonexistent")
         monkeypatch.setattr("huggingface_hub.constants.HF_TOKEN_PATH", "/nonexistent")
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)  # It would call the real hub.
         for name in ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_HUB_OFFLINE"):
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setattr(hub_client, "RETRY_WAITS", (0,) * len(hub_client.RETRY_WAITS))
