@@ -134,7 +134,7 @@ class Reconciler:
             await self._stall(key, body, error.reason, str(error))
             return _RESYNC_SECONDS
         self._cache.users_claims[key] = snapshot.users_claims
-        if placing or any(pod.unschedulable for pod in world.pods):
+        if placing or world.needs_usage:
             nodes = await read_usage(self._client, self._cache, world, placing=placing)
             world = replace(world, observed=replace(world.observed, nodes=nodes))
         decided = plan(world)

@@ -118,8 +118,11 @@ def _pinned_commits(world: World) -> dict[str, str]:
     commits = {}
     for role, source in world.setup.sources.items():
         holder = next((r for r in holders[role] if source_name(role, source) in r.state.sources), None)
-        if holder and isinstance(source.location, HubRepo):
-            commits[role] = getattr(holder.record, role).commit
+        known = [getattr(holder.record, role).commit] if holder else []
+        if role == "target" or not world.retry_is_pending:
+            known[:0] = filter(None, (each.commits.get(source_name(role, source)) for each in world.unrecorded))
+        if known and isinstance(source.location, HubRepo):
+            commits[role] = known[0]
     return commits
 
 
@@ -149,7 +152,8 @@ def record_report(world: World, report: CheckReport, job: str, *, as_checkpoint:
         checkpoint=_standing_as_checkpoint(state, as_checkpoint),
     )
     number = next_number(world)
-    return do(UpdateRevision(known, state, number) if known else CreateRevision(record, state, number))
+    write = UpdateRevision(known, state, number) if known else CreateRevision(record, state, number)
+    return Step((write,), jobs=(job,))
 
 
 def _good_twin(world: World, record: Record) -> Revision | None:

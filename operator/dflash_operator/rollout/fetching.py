@@ -1,12 +1,13 @@
 """Gets a revision's models into the store and its image onto a node, while the old revision serves."""
 
 import math
+from collections.abc import Collection
 from dataclasses import replace
 
 from dflash_operator.api.status import Phase
 from dflash_operator.api.values import parse_size
 from dflash_operator.models.limits import GIB, in_units
-from dflash_operator.rollout.actions import CreateClaim, UpdateClaim, UpdateRevision
+from dflash_operator.rollout.actions import CreateClaim, DeleteJob, UpdateClaim, UpdateRevision
 from dflash_operator.rollout.checking import forget
 from dflash_operator.rollout.checkpoints import follow_interval
 from dflash_operator.rollout.jobs import FetchJob, job_name
@@ -47,6 +48,8 @@ def fetch(world: World, revision: Revision, place: Place, node: str | None) -> S
         return forget(world, revision) | Step(jobs=(name,))
     job, claim = world.observed.jobs.get(name), claim_of(world, revision)
     progress = replace(_fetching(revision), fetch=job.progress if job else None)
+    if job is None and (outdated := _would_prune(world, request.keep or revision.record.folders)):
+        return Step(tuple(map(DeleteJob, outdated)), progress)
     return run_job(world, request, progress.held_by(claim.obstacle if claim else None, world))
 
 
@@ -99,7 +102,15 @@ def _with_headroom(size: int) -> int:
     return max(1, math.ceil(size * _HEADROOM / GIB)) * GIB
 
 
-def _folders_to_keep(world: World) -> list[str]:
-    """Whatever their storage, since one volume can go by two names."""
+def _would_prune(world: World, folders: Collection[str]) -> list[str]:
+    """A Job spares only what was needed when it was made, and a stalled one may run at any time."""
+    unfinished = (job for job in world.observed.jobs.values() if not (job.message and job.message.fetch))
+    return [job.name for job in unfinished if job.keep is not None and not job.keep.issuperset(folders)]
+
+
+def _folders_to_keep(world: World) -> list[str] | None:
+    """Whatever their storage, since one volume can go by two names. Unknown while a pod has no record."""
+    if world.unrecorded:
+        return None
     records = [revision.record for revision in world.revisions if world.keeps_models_of(revision)]
     return sorted({folder for record in records for folder in record.folders})

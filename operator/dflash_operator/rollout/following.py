@@ -12,10 +12,11 @@ from dflash_operator.rollout.jobs import CheckJob, job_name
 from dflash_operator.rollout.ladder import Course
 from dflash_operator.rollout.legacy import was_rejected
 from dflash_operator.rollout.looking import LONGEST_PAUSE_AFTER_TROUBLE, Looks, keep_looking
-from dflash_operator.rollout.revision import Checkpoint, Revision
+from dflash_operator.rollout.revision import Checkpoint, Revision, State
+from dflash_operator.rollout.shelving import ROOM_POLL
 from dflash_operator.rollout.step import Progress, Step, do, message_of, run_job
 from dflash_operator.rollout.thresholds import have_changed
-from dflash_operator.rollout.verdicts import reopened
+from dflash_operator.rollout.verdicts import reopened, without_fetch
 from dflash_operator.rollout.world import World
 
 CHECKPOINT_REJECTED = "CheckpointRejected"
@@ -44,9 +45,7 @@ def follow(world: World, course: Course, forward: Progress | None, back: Progres
     if forbidden := forbidden_by_the_site(world):
         return Following(False, forbidden.reason, forbidden.message)
     looks = keep_looking(world, drafter, interval)
-    # A trainer that is faster than a rollout must not keep every checkpoint from its verdict.
-    is_busy = any(progress and not progress.stalled for progress in (forward, back))
-    news = _answer(world, course, wanted, looks, is_busy)
+    news = _answer(world, course, wanted, looks, _is_busy(world, course, forward, back))
     if news.holds is False:
         # What was seen may be gone, as when a trainer has written to its folder since.
         looks = keep_looking(world, drafter, min(interval, LONGEST_PAUSE_AFTER_TROUBLE))
@@ -60,7 +59,7 @@ def follow(world: World, course: Course, forward: Progress | None, back: Progres
         step=news.step | looks.step,
         ended_jobs=(last.name,) if last else (),
         last_look=seen or world.resource.status.last_look,
-        wake_at=looks.next_at,
+        wake_at=min(filter(None, (looks.next_at, wanted.shelving and world.now + ROOM_POLL)), default=None),
     )
 
 
@@ -68,7 +67,11 @@ def withdraw_stale_offers(world: World, course: Course) -> Step:
     """A checkpoint that has not been tried gives way to a newer one, to an edit, and to the end of following."""
     current = course.wanted if follow_interval(world) else None
     stale = (each for each in world.revisions if each.is_offered and each is not current)
-    return do(*(UpdateRevision(each, each.state.replace(checkpoint=Checkpoint.WITHDRAWN)) for each in stale))
+    return do(*(UpdateRevision(each, _withdrawn(each.state)) for each in stale))
+
+
+def _withdrawn(state: State) -> State:
+    return state.replace(checkpoint=Checkpoint.WITHDRAWN, shelving=None, jobs=without_fetch(state.jobs))
 
 
 def _paused_until(world: World, course: Course, forward: Progress | None) -> str | None:
@@ -82,6 +85,19 @@ def _paused_until(world: World, course: Course, forward: Progress | None) -> str
     return (
         "the spec's own revision has its verdict" if is_users or world.retry_is_pending or not course.wanted else None
     )
+
+
+def _is_busy(world: World, course: Course, forward: Progress | None, back: Progress | None) -> bool:
+    """A fast trainer must not keep every checkpoint from its verdict, nor one that is stuck from being set aside."""
+    if any(progress and not progress.stalled for progress in (forward, back)):
+        return True
+    does_harm = world.failed_revision_serves or not any(pod.gets_traffic for pod in world.pods)
+    safe, candidate = course.safe, course.candidate
+    has_a_way_out = safe is not None and (
+        (forward and candidate and candidate.id in world.observed.replica_sets)
+        or (back and not course.is_last_rung(safe))
+    )
+    return bool(does_harm and has_a_way_out)
 
 
 def _answer(world: World, course: Course, wanted: Revision, looks: Looks, is_busy: bool) -> Following:

@@ -17,6 +17,7 @@ from dflash_operator.rollout.fetching import fetch
 from dflash_operator.rollout.placement import Place, is_stored, suitable_nodes
 from dflash_operator.rollout.readiness import replacing
 from dflash_operator.rollout.revision import Checkpoint, Revision
+from dflash_operator.rollout.shelving import shelve_when_overdue
 from dflash_operator.rollout.step import Progress, Step, do, waiting
 from dflash_operator.rollout.world import Obstacle, Pod, ReplicaSet, World
 
@@ -109,7 +110,7 @@ class Handover:
         if self._room_is_coming():
             return Step()
         if not urgent and self._is_checkpoint and rollout.strategy != "Replace":
-            return Step() if self.trusted else waiting(_no_room_for_checkpoint(self.goal, blocked))
+            return Step() if self.trusted else shelve_when_overdue(self.world, self.goal, self.place, blocked)
         if not urgent and rollout.strategy == "Surge":
             return Step()
         if blocked.reason == QUOTA_EXCEEDED:
@@ -173,15 +174,6 @@ class Handover:
     def _merit(self, replica_set: ReplicaSet) -> tuple[bool, int]:
         revision = self.world.revision(replica_set.revision)
         return (revision.state.good, revision.state.promotion) if revision else (True, 0)
-
-
-def _no_room_for_checkpoint(goal: Revision, blocked: Obstacle) -> Progress:
-    message = (
-        f"There is no room for revision {goal.id} beside the serving pods, and following stops none of them unless"
-        f" rollout.strategy is Replace. Write that, make room for a pod with {goal.demand}, or ask for a retry to roll"
-        f" out the latest checkpoint once. The cluster says: {blocked.message}"
-    )
-    return Progress(Phase.STARTING, "WaitingForRoom", message, stalled=True, idle=True)
 
 
 def _shrink(worst_first: list[ReplicaSet], excess: int) -> Step:

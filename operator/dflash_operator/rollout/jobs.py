@@ -35,7 +35,8 @@ class FetchJob:
     node: str | None
     choices: tuple[str, ...]
     """With no node: those that the scheduler may choose from, best first."""
-    keep: list[str]
+    keep: list[str] | None
+    """None to prune nothing."""
 
     def inputs(self, world: World) -> object:
         refs = (world.spec.hf_token_secret_ref, world.spec.trial.prompts_config_map_ref)

@@ -14,6 +14,8 @@ from dflash_operator.rollout.world import Job, Obstacle, World
 
 _LONGEST_SETTLE = timedelta(minutes=1)
 LONGEST_PAUSE_AFTER_TROUBLE = timedelta(minutes=5)
+# Not zero, in case pods are collected as soon as they end.
+_PAUSE_AFTER_A_LOST_REPORT = timedelta(seconds=30)
 _MOST_KNOWN = 8
 
 
@@ -46,6 +48,7 @@ def keep_looking(world: World, drafter: Drafter, interval: timedelta) -> Looks:
     if last and last.ended_at:
         report = _report_of(last)
         pause = interval if report and not report.unfinished else min(interval, LONGEST_PAUSE_AFTER_TROUBLE)
+        pause = min(pause, _PAUSE_AFTER_A_LOST_REPORT) if last.report_is_lost else pause
         if world.now < last.ended_at + pause:
             return Looks(Step(), last, trouble, last.ended_at + pause)
     # With both names taken, housekeeping is deleting the older Job.
@@ -58,7 +61,7 @@ def _report_of(job: Job | None) -> LookReport | None:
 
 
 def _trouble(world: World, job: Job) -> Obstacle | None:
-    if _report_of(job):
+    if _report_of(job) or job.report_is_lost:
         return None
     if job.message and (fault := job.message.fault):
         return Obstacle(fault.reason, f"{fault.message}.")

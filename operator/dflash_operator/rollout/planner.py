@@ -5,7 +5,14 @@ from datetime import datetime
 
 from dflash_operator.api.status import Status
 from dflash_operator.api.values import parse_duration
-from dflash_operator.rollout.actions import Action, LedgerWrite
+from dflash_operator.rollout.actions import (
+    Action,
+    ApplyService,
+    CreateRevision,
+    LedgerWrite,
+    SetDisruptionBudget,
+    UpdateRevision,
+)
 from dflash_operator.rollout.checking import check_spec, record_safe_rung
 from dflash_operator.rollout.checkpoints import serves_in_full
 from dflash_operator.rollout.fetching import maintain_claim, prepare, prune_host_paths
@@ -18,6 +25,7 @@ from dflash_operator.rollout.parking import park_if_stuck
 from dflash_operator.rollout.placement import Place
 from dflash_operator.rollout.readiness import awaited
 from dflash_operator.rollout.revision import Revision
+from dflash_operator.rollout.shelving import wait_for_room
 from dflash_operator.rollout.status import build_status
 from dflash_operator.rollout.step import Step, waiting
 from dflash_operator.rollout.trying import judge_incoming
@@ -57,11 +65,15 @@ def plan(world: World) -> Plan:
     # Two revisions can be prepared side by side, but only one, the goal, is given pods.
     back = _prepared(world, course.safe)
     forward = _prepared(world, None if checking.progress or _is_fetching(back) else course.candidate)
+    if forward.revision and forward.place and (shelving := forward.revision.shelving):
+        forward = _Track(
+            forward.revision, step=wait_for_room(world, forward.revision, shelving, forward.place, course.safe)
+        )
     goal = None
     if forward.revision and forward.place and not (back.place and _must_wait(world, course, forward.revision)):
         goal = forward.revision
         forward = replace(forward, step=_roll_out(world, course, forward.revision, forward.place))
-    elif back.revision and back.place:
+    elif back.revision and back.place and not _is_being_recorded_anew(world, course):
         goal = back.revision
         back = replace(back, step=_roll_out(world, course, back.revision, back.place))
 
@@ -76,15 +88,24 @@ def plan(world: World) -> Plan:
     step |= withdraw_stale_offers(world, course) | (following.step if following else Step())
     step |= keep_house(world, course, goal, step.jobs + (following.ended_jobs if following else ()))
 
-    # A verdict is written down before anything acts on it.
-    verdicts = [action for action in step.actions if isinstance(action, LedgerWrite)]
     return Plan(
-        actions=() if world.spec.suspend else tuple(verdicts[:1]) or step.actions,
+        actions=() if world.spec.suspend else _safe_together(step.actions, course),
         status=build_status(world, course, guarding, ahead, behind, following),
         watches=tuple(each.order for each in guarding),
         settled=world.spec.suspend or not (step.jobs or (step.progress and not step.progress.idle)),
         wake_at=following.wake_at if following else None,
     )
+
+
+def _safe_together(actions: tuple[Action, ...], course: Course) -> tuple[Action, ...]:
+    """A verdict is written down before anything acts on it. But a new record that is refused must hold up nothing."""
+    updates = [action for action in actions if isinstance(action, UpdateRevision)]
+    records = [action for action in actions if isinstance(action, CreateRevision)]
+    others = [action for action in actions if not isinstance(action, LedgerWrite)]
+    # Without the record of what is to serve, pods would stop before its own is queued.
+    if updates or (course.safe_rung and not course.safe):
+        others = [action for action in others if isinstance(action, ApplyService | SetDisruptionBudget)]
+    return (*(updates or records)[:1], *others)
 
 
 def _prepared(world: World, revision: Revision | None) -> _Track:
@@ -105,6 +126,14 @@ def _roll_out(world: World, course: Course, goal: Revision, place: Place) -> Ste
 def _is_fetching(track: _Track) -> bool:
     """One fetch at a time, so that both choose one node; but a stuck one must not block the edit that mends it."""
     return bool(track.step.jobs) and not (track.step.progress and track.step.progress.stalled)
+
+
+def _is_being_recorded_anew(world: World, course: Course) -> bool:
+    """Pods whose record was deleted go on serving through preflight and the fetch."""
+    serving = {each.revision for each in world.observed.replica_sets.values() if each.serving and each.replicas}
+    if course.wanted is None:
+        return any(each.revision in serving for each in world.unrecorded)
+    return course.candidate is not None and course.candidate.id in serving and not course.candidate.state.promotion
 
 
 def _must_wait(world: World, course: Course, candidate: Revision) -> bool:

@@ -7,7 +7,7 @@ from dflash_operator.api.values import parse_duration
 from dflash_operator.rollout.placement import Place, needs_shared_storage, no_matching_node, suitable_nodes
 from dflash_operator.rollout.revision import Revision
 from dflash_operator.rollout.step import Progress
-from dflash_operator.rollout.trying import start_failure
+from dflash_operator.rollout.trying import is_overdue, start_failure
 from dflash_operator.rollout.world import Obstacle, World
 
 
@@ -31,6 +31,9 @@ def awaited(world: World, goal: Revision, place: Place, *, trusted: bool) -> Pro
             message = f"Pod {pod.name} is down: {failure.message}."
             # One crash is the kubelet's to mend.
             return progress.stall(failure.reason, message) if pod.restarts > 1 else replace(progress, message=message)
+        if is_overdue(world, pod) and not (pod.serving or world.is_open(pod.node)):
+            message = f"Pod {pod.name} is not ready, and its node {pod.node} is cordoned, unwell or gone."
+            return progress.stall("NodeUnavailable", message)
     unschedulable = next((pod.unschedulable for pod in pods if pod.unschedulable), None)
     if unschedulable is None or any(pod.node and not pod.gets_traffic for pod in pods):
         return progress

@@ -10,7 +10,7 @@ from dflash_operator.api.site import PodDefaults
 from dflash_operator.api.spec import KeyRef
 from dflash_operator.models.layout import model_folder
 from dflash_operator.rollout.capacity import Demand
-from dflash_operator.rollout.setup import NO_SPECULATION, Setup
+from dflash_operator.rollout.setup import NO_SPECULATION, Setup, source_name
 
 FORMAT_VERSION = 1
 
@@ -33,6 +33,11 @@ class Record(Model):
     @property
     def commits(self) -> tuple[str, str | None]:
         return self.target.commit, self.drafter.commit if self.drafter else None
+
+    @property
+    def commits_by_source(self) -> dict[str, str]:
+        sources = self.setup.sources.items()
+        return {source_name(*source): commit for source, commit in zip(sources, self.commits, strict=False) if commit}
 
     @property
     def id(self) -> str:
@@ -119,6 +124,14 @@ class Checkpoint(StrEnum):
     WITHDRAWN = "Withdrawn"
 
 
+class Shelving(Model):
+    """A checkpoint found no room beside the serving pods."""
+
+    until: datetime
+    """It gets no pod before this, whatever room there seems to be."""
+    message: str
+
+
 class Legacy(Model):
     """Taken over from records that have expired."""
 
@@ -153,6 +166,7 @@ class State(Model):
     jobs: dict[str, str] = {}
     """Finished Jobs to keep, by kind."""
     checkpoint: Checkpoint | None = None
+    shelving: Shelving | None = None
     legacy: Legacy = Legacy()
 
     def after_service(self) -> "State":
@@ -193,6 +207,10 @@ class Revision:
     @property
     def is_offered(self) -> bool:
         return self.state.checkpoint is Checkpoint.OFFERED
+
+    @property
+    def shelving(self) -> Shelving | None:
+        return self.state.shelving if self.is_offered else None
 
     @property
     def refused(self) -> bool:

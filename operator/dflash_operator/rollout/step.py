@@ -23,7 +23,7 @@ class Progress:
     stalled: bool = False
     fetch: FetchProgress | None = None
     idle: bool = False
-    """It may last for days, and only something that is watched can end it."""
+    """It may last for days, so it is not worth looking at every few seconds."""
 
     def stall(self, reason: str, message: str) -> "Progress":
         return Progress(self.phase, reason, message, stalled=True)

@@ -43,10 +43,16 @@ def start_failure(world: World, pod: Pod) -> Obstacle | None:
         how = "ran out of memory" if crash.reason == "OOMKilled" else f"exited with status {crash.exit_code}"
         lines = telling_lines(crash.log)
         return Obstacle("EngineCrashed", f"the engine {how}" + (f", and its log says: {lines}" if lines else ""))
-    timeout = world.spec.rollout.start_timeout
-    if pod.started_at and not pod.ready and world.now >= pod.started_at + parse_duration(timeout):
+    # An engine that has been up, or whose node is in trouble, is not ready for reasons of the site.
+    if is_overdue(world, pod) and not pod.came_up and world.is_open(pod.node):
+        timeout = world.spec.rollout.start_timeout
         return Obstacle("StartTimeout", f"the engine was not ready within rollout.startTimeout, {timeout}")
     return None
+
+
+def is_overdue(world: World, pod: Pod) -> bool:
+    timeout = parse_duration(world.spec.rollout.start_timeout)
+    return pod.started_at is not None and not pod.ready and world.now >= pod.started_at + timeout
 
 
 def _try(world: World, course: Course, revision: Revision, pod: Pod) -> Step:

@@ -62,6 +62,8 @@ class Pod:
     terminating: bool = False
     first_to_stop: bool = False
     started_at: datetime | None = None
+    came_up: bool = False
+    """The running container has passed its startup probe."""
     restarts: int = 0
     crash: Crash | None = None
     unschedulable: Obstacle | None = None
@@ -81,6 +83,8 @@ class ReplicaSet:
     obstacle: Obstacle | None = None
     """Why it cannot create a pod, or keep one."""
     version: str = ""
+    commits: Mapping[str, str] = field(default_factory=dict)
+    """By the name of the source."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,10 @@ class Job:
     """When it succeeded or gave up."""
     obstacle: Obstacle | None = None
     progress: FetchProgress | None = None
+    keep: frozenset[str] | None = None
+    """For a fetch that prunes: the folders that it spares."""
+    report_is_lost: bool = False
+    """It ran to its end, and its pods have since been collected."""
 
 
 @dataclass(frozen=True)
@@ -172,6 +180,18 @@ class World:
         """Also one whose rejection was lifted while it was leaving: it has yet to pass again."""
         serving = (self.revision(pod.revision) for pod in self.pods if pod.gets_traffic)
         return any(revision and not revision.state.good for revision in serving)
+
+    @property
+    def needs_usage(self) -> bool:
+        """Whether a decision hangs on what is free on the nodes."""
+        return any(pod.unschedulable for pod in self.pods) or any(revision.shelving for revision in self.revisions)
+
+    @cached_property
+    def unrecorded(self) -> list[ReplicaSet]:
+        """Those in use whose record somebody has deleted, the serving ones first."""
+        known, running = {revision.id for revision in self.revisions}, {pod.revision for pod in self.observed.pods}
+        in_use = (each for each in self.observed.replica_sets.values() if each.replicas or each.revision in running)
+        return sorted((each for each in in_use if each.revision not in known), key=lambda each: not each.serving)
 
     def parking_of(self, revision: Revision) -> Parking | None:
         parking = revision.state.parking

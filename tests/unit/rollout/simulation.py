@@ -82,13 +82,14 @@ class Simulation:
         self.fault_reason = "Outage"
         # By commit. A checkpoint does as the drafter after which its content is named: "weaker 2".
         self.contents, self.unfinished, self.hub_is_down, self.tried = {}, set(), False, []
-        self.writes = 0
+        # Pods outlive a record that is deleted.
+        self.writes, self.made, self.refused = 0, {}, ()
         self._numbers = itertools.count()
 
     @property
     def serving(self):
         """What gets traffic, by the name of its drafter or method."""
-        return sorted(kind_of(self.revisions[pod.revision].record) for pod in self.pods.values() if pod.gets_traffic)
+        return sorted(kind_of(self.made[pod.revision].record) for pod in self.pods.values() if pod.gets_traffic)
 
     @property
     def message(self):
@@ -136,7 +137,8 @@ class Simulation:
         for action in decided.actions:
             if not survive():
                 return True
-            self._carry_out(action)
+            if not isinstance(action, self.refused):
+                self._carry_out(action)
             self.writes += 1
         if not decided.writes_ledger:
             self.events += transitions(self.status, decided.status)
@@ -192,7 +194,7 @@ class Simulation:
         if pod.terminating or (pod.node and pod.node not in self.gpus):
             del self.pods[pod.name]
             return
-        revision = self.revisions[pod.revision]
+        revision = self.made[pod.revision]
         kind = kind_of(revision.record)
         if pod.node is None and kind in self.faults["schedule"]:
             pod = replace(pod, unschedulable=pod.unschedulable or Obstacle("Unschedulable", "anti-affinity", self.now))
@@ -215,7 +217,7 @@ class Simulation:
         elif kind == "crashing":
             pod = replace(pod, crash=Crash(1, "Error", "ValueError: no"), restarts=2)
         else:
-            pod = replace(pod, ready=True)
+            pod = replace(pod, ready=True, came_up=True)
         self.pods[pod.name] = pod
 
     def _fill(self, replica_set):
@@ -224,7 +226,7 @@ class Simulation:
         for pod in live[replica_set.replicas :]:
             self.pods[pod.name] = replace(pod, terminating=True)
         for _ in range(replica_set.replicas - len(live)):
-            name, requests = f"pod-{next(self._numbers)}", self.revisions[replica_set.revision].demand.requests
+            name, requests = f"pod-{next(self._numbers)}", self.made[replica_set.revision].demand.requests
             self.pods[name] = Pod(name, name, replica_set.revision, requests, serving=replica_set.serving)
 
     def _run(self, request):
@@ -241,10 +243,10 @@ class Simulation:
         if kind_of(request.revision.record) in self.faults[request.kind]:
             return JobMessage(fault=Fault(reason=self.fault_reason, message="it cannot be done"))
         if isinstance(request, FetchJob):
-            self.store = self.store & set(request.keep) | folders_of(request.revision)
+            self.store = self.store & set(request.keep or self.store) | folders_of(request.revision)
             self.claims = {name: replace(claim, bound=True) for name, claim in self.claims.items()}
             self.pulled.add((request.revision.id, request.node))
-            running = [self.revisions[pod.revision] for pod in self.pods.values() if pod.started_at]
+            running = [self.made[pod.revision] for pod in self.pods.values() if pod.started_at]
             assert all(folders_of(revision) <= self.store for revision in running), "a model in use was pruned"
             return JobMessage(fetch=FetchReport(verified=True))
         self.trials += 1
@@ -311,6 +313,7 @@ class Simulation:
                 template = pod_template(self.world().resource, record)
                 demand = demand_of(template["spec"])
                 self.revisions[record.id] = Revision(record.id, record, state, template, demand, number, self.now)
+                self.made[record.id] = self.revisions[record.id]
             case actions.UpdateRevision(revision, state, number):
                 if state.rejection and not any(p.serving for p in self.pods.values() if p.revision == revision.id):
                     self.passed.discard(revision.id)
@@ -321,7 +324,8 @@ class Simulation:
                 assert name not in self.jobs
                 self.requests[name] = request
                 node = getattr(request, "node", None) or next(iter(getattr(request, "choices", ())[-1:]), None)
-                self.jobs[name] = Job(name, self.now, node, getattr(request, "volume", None))
+                keep = frozenset(request.keep) if getattr(request, "keep", None) else None
+                self.jobs[name] = Job(name, self.now, node, getattr(request, "volume", None), keep=keep)
             case actions.DeleteJob(name):
                 self.jobs.pop(name, None)
             case actions.CreateClaim(size):
@@ -332,7 +336,9 @@ class Simulation:
                     self.claims["qwen-models"], size=size, deleted_with_resource=deleted
                 )
             case actions.CreateReplicaSet(revision, replicas, serving, node):
-                self.sets[revision.id] = ReplicaSet(revision.id, replicas, serving, node)
+                self.sets[revision.id] = ReplicaSet(
+                    revision.id, replicas, serving, node, commits=revision.record.commits_by_source
+                )
             case actions.ScaleReplicaSet(current, replicas, serving):
                 self.sets[current.revision] = replace(current, replicas=replicas, serving=serving)
             case actions.DeleteReplicaSet(current):

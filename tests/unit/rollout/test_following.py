@@ -10,7 +10,7 @@ from dflash_operator.api.status import ConditionType, Status
 from dflash_operator.rollout import housekeeping, legacy
 from dflash_operator.rollout.planner import plan
 from dflash_operator.rollout.world import Pod
-from tests.unit.rollout.simulation import Simulation, followed, serving, spec
+from tests.unit.rollout.simulation import TICK, Simulation, followed, serving, spec
 
 SPARE_GPUS = {"node-1": 4}
 REPLACE = {"strategy": "Replace"}
@@ -225,9 +225,11 @@ def test_with_no_spare_gpus_a_checkpoint_waits_and_says_so(strategy):
     (pod,) = sim.pods
     for content in ("weaker 1", "better 1"):
         look(sim.push(content), stays_ready(sim)).run_for(stays_ready(sim), minutes=10)
-    assert (sim.pods[pod].gets_traffic, len(sim.pods), following(sim)) == (True, 2, ("False", "WaitingForRoom"))
+    assert (sim.pods[pod].gets_traffic, len(sim.pods), following(sim)) == (True, 1, ("False", "WaitingForRoom"))
     assert "unless rollout.strategy is Replace" in news(sim)
-    assert plan(sim.world()).settled, "waiting for days must cost nothing"
+    decided = plan(sim.world())
+    assert (decided.settled, decided.wake_at) == (True, sim.now + timedelta(minutes=1))
+    assert sum("-fetch-" in name for name in sim.jobs) == 1
 
     sim.gpus["node-1"] = 4
     assert (sim.settle().serving, sim.tried[1:]) == (["better"], ["better 1"])
@@ -248,12 +250,46 @@ def test_under_replace_the_resource_is_not_ready_while_a_checkpoint_is_tried():
 
 
 def test_a_waiting_checkpoint_leaves_a_lost_pods_gpus_to_its_successor():
-    sim = look(serving(followed()).push("guessed 1"))
+    sim = look(serving(followed(rollout={"surgeTimeout": "1h"})).push("guessed 1"))
     (lost,) = (pod for pod in sim.pods.values() if pod.serving)
     sim.pods[lost.name] = replace(lost, terminating=True)
     sim.pods["successor"] = Pod("successor", "successor", lost.revision, lost.requests, serving=True)
     sim.reconcile()
     assert sim.sets[sim.status.candidate_revision].replicas == 0
+
+
+def test_a_waiting_checkpoint_cannot_take_the_gpus_while_the_operator_is_away():
+    sim = look(serving(followed()).push("guessed 1"))
+    sim.pods = {name: replace(pod, terminating=pod.serving) for name, pod in sim.pods.items()}
+    for _ in range(10):
+        sim.advance()
+    assert sim.serving == ["good"]
+
+
+def test_where_only_the_scheduler_objects_a_checkpoint_asks_again_now_and_then(sim):
+    sim.faults["schedule"].add("better")
+    pending = set()
+    look(sim.push("better 1")).run_for(lambda: pending.update(n for n, p in sim.pods.items() if not p.node), minutes=40)
+    assert (len(pending), following(sim)) == (2, ("False", "WaitingForRoom"))
+    sim.faults["schedule"].clear()
+    assert sim.run_for(minutes=17).serving == ["better"]
+
+
+def test_new_checkpoints_do_not_prolong_the_outage_of_one_that_is_stuck():
+    sim, down = serving(followed(interval="2m", rollout=REPLACE)), []
+    sim.faults["trial"].add("better")
+    for number in range(8):
+        sim.push(f"better {number}").run_for(lambda: down.append(not sim.serving), minutes=2)
+    assert (sim.serving, following(sim)) == (["good"], ("Unknown", "Paused"))
+    assert sum(down) * TICK < timedelta(minutes=7)
+
+
+def test_a_look_whose_pod_was_collected_is_made_again(sim):
+    (name,) = (name for name in sim.jobs if "-look-" in name)
+    sim.jobs[name] = replace(sim.jobs[name], message=None, report_is_lost=True)
+    seen = set()
+    sim.run_for(lambda: seen.add(following(sim)[0]), minutes=1)
+    assert ("False" in seen, following(sim)) == (False, ("True", "UpToDate"))
 
 
 def test_a_waiting_checkpoint_does_not_keep_replicas_from_rising():

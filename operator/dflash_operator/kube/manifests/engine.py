@@ -1,6 +1,7 @@
 """The engine's pod template and its ReplicaSet."""
 
 import math
+from urllib.parse import quote
 
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
@@ -11,6 +12,7 @@ from dflash_operator.engines.registry import ENGINES
 from dflash_operator.kube.manifests import pods
 from dflash_operator.kube.manifests.merging import merged
 from dflash_operator.kube.manifests.metadata import (
+    COMMITS_ANNOTATION,
     GENERATION_ANNOTATION,
     NODE_ANNOTATION,
     PORT_NAME,
@@ -56,7 +58,8 @@ def pod_template(resource: Resource, record: Record) -> Json:
 def replica_set(resource: Resource, revision: Revision, replicas: int, serving: bool, node: str | None) -> Json:
     """The serving label is not in the selector, so it can be given to pods that are running."""
     template, name = revision.pod_template, revision_name(resource, revision.id)
-    annotations = {NODE_ANNOTATION: node, GENERATION_ANNOTATION: "1"}
+    commits = " ".join(f"{quote(name)}={commit}" for name, commit in revision.record.commits_by_source.items())
+    annotations = {NODE_ANNOTATION: node, GENERATION_ANNOTATION: "1", COMMITS_ANNOTATION: commits}
     serving_label = {"labels": {names.SERVING_LABEL: "true"} if serving else {}}
     return {
         "metadata": metadata(resource, name, _COMPONENT, revision_id=revision.id, annotations=annotations),

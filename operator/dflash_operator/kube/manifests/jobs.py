@@ -9,6 +9,7 @@ from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.kube.manifests import pods
 from dflash_operator.kube.manifests.merging import merged
 from dflash_operator.kube.manifests.metadata import (
+    KEEP_ANNOTATION,
     NODE_ANNOTATION,
     PORT_NAME,
     PROMISE_ANNOTATION,
@@ -41,6 +42,7 @@ def job(world: World, name: str, request: JobRequest, census: Census | None = No
             annotations = {
                 NODE_ANNOTATION: request.node,
                 VOLUME_ANNOTATION: request.volume,
+                KEEP_ANNOTATION: " ".join(request.keep) if request.keep else None,
                 PROMISE_ANNOTATION: json.dumps(request.revision.demand.requests),
             }
         case TrialJob():
@@ -106,8 +108,7 @@ def _fetch_pod(world: World, request: FetchJob, census: Census | None) -> Json:
     arguments = [
         *pods.fetch_arguments(world.resource, record, into_store=True),
         *pods.flags({"progress-host": "0.0.0.0", "progress-port": site.engine_port}),
-        "--prune",
-        *(f"--keep={folder}" for folder in request.keep),
+        *(["--prune", *(f"--keep={folder}" for folder in request.keep)] if request.keep else []),
         *pods.flags({"census": census and census.model_dump_json(exclude_none=True)}),
     ]
     mounts = [

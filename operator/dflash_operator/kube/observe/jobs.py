@@ -5,7 +5,7 @@ from dataclasses import replace
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import Fault, JobMessage
 from dflash_operator.guard.engine_log import telling_lines
-from dflash_operator.kube.manifests.metadata import NODE_ANNOTATION, VOLUME_ANNOTATION
+from dflash_operator.kube.manifests.metadata import KEEP_ANNOTATION, NODE_ANNOTATION, VOLUME_ANNOTATION
 from dflash_operator.kube.observe.fields import condition, created_at, time_of, warning_about
 from dflash_operator.kube.observe.pods import container_statuses, has_ended, startup_obstacle, unschedulable
 from dflash_operator.kube.observe.reports import parse_message
@@ -20,6 +20,7 @@ def job_of(body: Json, pods: list[Json], details: Details) -> Job:
     messages = list(filter(None, map(_message, newest_first)))
     ended = condition(body, "Complete") or condition(body, "Failed")
     nodes = (pod["spec"].get("nodeName") for pod in newest_first)
+    keep = metadata.get("annotations", {}).get(KEEP_ANNOTATION)
     return Job(
         name=metadata["name"],
         created_at=created_at(body),
@@ -31,6 +32,8 @@ def job_of(body: Json, pods: list[Json], details: Details) -> Job:
         ended_at=time_of(ended.get("lastTransitionTime")) if ended else None,
         obstacle=_obstacle(body, active, details) if active or not pods else None,
         progress=details.fetch_progress.get(active["metadata"]["name"]) if active else None,
+        keep=frozenset(keep.split()) if keep else None,
+        report_is_lost=ended is not None and not pods and ended.get("reason") != "DeadlineExceeded",
     )
 
 

@@ -37,6 +37,7 @@ def engine_pod(body: Json, details: Details) -> Pod:
         terminating="deletionTimestamp" in metadata,
         first_to_stop=metadata.get("annotations", {}).get(DELETION_COST) == "-1",
         started_at=time_of(engine.get("state", {}).get("running", {}).get("startedAt")),
+        came_up=bool(engine.get("started")),
         restarts=engine.get("restartCount", 0),
         crash=_crash(engine, details.crash_logs.get(metadata["name"])),
         unschedulable=unschedulable(body),

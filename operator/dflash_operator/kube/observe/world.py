@@ -1,7 +1,9 @@
 """A snapshot as the planner sees it."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
+from urllib.parse import unquote
 
 from pydantic import ValidationError
 
@@ -12,13 +14,14 @@ from dflash_operator.api.spec import Spec
 from dflash_operator.api.status import Status
 from dflash_operator.guard.watch import Reading
 from dflash_operator.kube import kinds
-from dflash_operator.kube.manifests.metadata import NODE_ANNOTATION
+from dflash_operator.kube.manifests.metadata import COMMITS_ANNOTATION, NODE_ANNOTATION
 from dflash_operator.kube.manifests.objects import service_spec
 from dflash_operator.kube.observe.fields import amounts, condition, created_at, time_of, warning_about
 from dflash_operator.kube.observe.jobs import job_of
 from dflash_operator.kube.observe.nodes import demand_of
 from dflash_operator.kube.observe.pods import engine_pod, has_ended, repeated_eviction
 from dflash_operator.kube.snapshot import Details, Snapshot, is_owned
+from dflash_operator.models.source import COMMIT
 from dflash_operator.rollout.capacity import Node
 from dflash_operator.rollout.handover import QUOTA_EXCEEDED
 from dflash_operator.rollout.revision import FORMAT_VERSION, Record, Revision, State
@@ -116,6 +119,7 @@ def _replica_set(body: Json, pods: list[Json], now: datetime) -> ReplicaSet:
         cause = failure["message"].partition('" is ')[2] or failure["message"]
         message = f"ReplicaSet {metadata['name']} cannot create a pod: {cause}"
         obstacle = Obstacle(reason, message, time_of(failure.get("lastTransitionTime")))
+    commits = metadata.get("annotations", {}).get(COMMITS_ANNOTATION, "")
     return ReplicaSet(
         revision=metadata["labels"][names.REVISION_LABEL],
         replicas=body["spec"]["replicas"],
@@ -123,6 +127,7 @@ def _replica_set(body: Json, pods: list[Json], now: datetime) -> ReplicaSet:
         node=metadata.get("annotations", {}).get(NODE_ANNOTATION),
         obstacle=obstacle,
         version=metadata["resourceVersion"],
+        commits={unquote(name): commit for name, commit in re.findall(rf"(\S+)=({COMMIT})\b", commits)},
     )
 
 
