@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import aiohttp
@@ -72,7 +73,8 @@ class Client:
             if not named and "KUBERNETES_SERVICE_HOST" in os.environ:
                 config.load_incluster_config(self.configuration)
             else:
-                await config.load_kube_config(named, self._context, self.configuration, persist_config=False)
+                context = self._context or _first_current_context(named or "")
+                await config.load_kube_config(named, context, self.configuration, persist_config=False)
         except yaml.YAMLError as error:
             # The parser's own message would quote the file, which holds credentials.
             raise NoCredentials("the kubeconfig is not valid YAML") from error
@@ -180,6 +182,13 @@ class Client:
         except ValueError as error:
             raise ApiError(0, "Unreachable", f"what answers at {self.configuration.host} is no API server") from error
         return reply
+
+
+def _first_current_context(files: str) -> str | None:
+    """Of several files that set one, kubectl takes the first, and the package would take the last."""
+    paths = filter(Path.is_file, map(Path, files.split(os.pathsep)))
+    contexts = ((yaml.safe_load(path.read_bytes()) or {}).get("current-context") for path in paths)
+    return next(filter(None, contexts), None)
 
 
 def _error(status: int, content: bytes) -> ApiError:

@@ -38,17 +38,19 @@ def test_a_bad_kubeconfig(capsys, tmp_path, content):
     assert (status, "kubeconfig" in message, "secret" in message) == (2, True, False)
 
 
-def test_an_api_server_that_is_not_there(capsys, tmp_path):
+def test_an_api_server_that_is_not_there_is_the_one_that_kubectl_would_call(capsys, tmp_path, monkeypatch):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         server = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        config = {
-            "current-context": "c",
-            "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-            "clusters": [{"name": "c", "cluster": {"server": server}}],
-        }
-        (tmp_path / "config").write_text(yaml.safe_dump(config))
-        status, message = run(capsys, "--job-image=x", f"--kubeconfig={tmp_path / 'config'}")
+        for name, url in (("first", server), ("second", server.replace("http:", "https:"))):
+            config = {
+                "current-context": name,
+                "contexts": [{"name": name, "context": {"cluster": name}}],
+                "clusters": [{"name": name, "cluster": {"server": url}}],
+            }
+            (tmp_path / name).write_text(yaml.safe_dump(config))
+        monkeypatch.setenv("KUBECONFIG", f"{tmp_path / 'first'}:{tmp_path / 'second'}")
+        status, message = run(capsys, "--job-image=x")
     assert status == 3
     assert f"cannot reach {server}" in message
 
