@@ -118,7 +118,7 @@ class Proxy:
     async def _pass_on(self, request, body):
         async with self._forwarded(request, body or None) as reply:
             content = await reply.read()
-        if request.method != "GET" and "/leases" not in request.path:
+        if request.method != "GET" and "/leases" not in request.path and "dryRun" not in request.query:
             self.writes.append(Write(time.monotonic(), request.method, request.path, reply.status))
             self.after_write(self.writes[-1])
             if reply.ok and self._strikes("lost_replies"):

@@ -82,6 +82,7 @@ def test_pods_of_a_template_that_was_edited_while_the_operator_was_down_are_repl
     untried = {"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--enforce-eager"}
     patch(rig, name, untried, replace("/spec/replicas", 2))
     eventually(lambda: len(rig.resource.endpoints()) == 2)
+    operator.kill_after(lambda number: True)
     operator.start()
     eventually(lambda: uids(rig.resource.engine_pods()) == proper)
 
@@ -93,6 +94,10 @@ def test_a_candidate_that_is_labelled_as_serving_loses_the_label(rig, state):
     name = candidate["metadata"]["name"]
     rig.resource.kubectl("label", "pod", name, f"{names.SERVING_LABEL}=true")
     eventually(lambda: not is_serving(rig.bench.pod(name)))
+
+    replica_set, label = f"replicaset/qwen-{revision_of(candidate)}", names.SERVING_LABEL.replace("/", "~1")
+    patch(rig, replica_set, {"op": "add", "path": f"/spec/template/metadata/labels/{label}", "value": "true"})
+    eventually(lambda: not is_serving(fetch(rig, replica_set)["spec"]["template"]))
     rig.expected = [f"pod {name} was put behind the Service before its revision passed"]
 
 

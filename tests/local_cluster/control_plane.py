@@ -105,6 +105,7 @@ class ControlPlane:
             "--authorization-mode=RBAC",
             "--allow-privileged",  # As on real clusters. The local node grants no privilege.
             "--enable-priority-and-fairness=false",
+            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",  # As on OpenShift.
             "--disable-admission-plugins=TaintNodesByCondition",  # Nothing would lift the not-ready taint.
             f"--client-ca-file={credentials.authority}",
             f"--tls-cert-file={credentials.server}",

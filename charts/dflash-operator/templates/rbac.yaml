@@ -13,8 +13,9 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch, create, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, create, patch]}
-  - {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch]}
+  # It deletes neither of these, but some clusters ask that right of whoever changes an object's owner.
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [events], verbs: [list, create]}
 {{- range .Values.namespaces }}
 ---

@@ -9,7 +9,7 @@ from dflash_operator.kube import kinds
 from dflash_operator.kube.census import take_census
 from dflash_operator.kube.client import Client
 from dflash_operator.kube.manifests import engine, jobs, objects
-from dflash_operator.kube.manifests.metadata import DELETION_COST, GENERATION_ANNOTATION, present, revision_name
+from dflash_operator.kube.manifests.metadata import DELETION_COST, present, revision_name, seal
 from dflash_operator.kube.repairs import create_or_relabel
 from dflash_operator.kube.snapshot import Snapshot
 from dflash_operator.rollout import actions
@@ -50,8 +50,8 @@ async def apply(client: Client, world: World, snapshot: Snapshot, action: action
         case actions.ScaleReplicaSet(current, replicas, serving):
             spec = {"replicas": replicas, "template": {"metadata": _serving_label(serving)}}
             name = revision_name(resource, current.revision)
-            generation = {GENERATION_ANNOTATION: str(_seen(snapshot, kinds.REPLICA_SET, name)["generation"] + 1)}
-            changes = {"metadata": {"resourceVersion": current.version, "annotations": generation}, "spec": spec}
+            sealed = seal(_seen(snapshot, kinds.REPLICA_SET, name)["generation"] + 1, serving)
+            changes = {"metadata": {"resourceVersion": current.version, "annotations": sealed}, "spec": spec}
             await client.patch(kinds.REPLICA_SET, namespace, name, changes)
         case actions.DeleteReplicaSet(current):
             name = revision_name(resource, current.revision)

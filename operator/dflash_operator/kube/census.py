@@ -31,11 +31,12 @@ async def take_census(client: Client, world: World, request: JobRequest) -> Cens
 
 
 async def _count(client: Client, world: World, volume: str, namespace: str | None) -> Census | None:
-    resources = await client.list(kinds.RESOURCE, namespace)
+    resources = client.scan(kinds.RESOURCE, [namespace], metadata_only=True)
+    keys = {Key(each["metadata"]["namespace"], each["metadata"]["name"]) async for each in resources}
     # Pods outlive their resource while they drain, and for good after kubectl delete --cascade=orphan.
-    pods = await client.list(kinds.POD, namespace, labelSelector=f"{kinds.OURS},{names.COMPONENT_LABEL}=engine")
-    keys = {Key(each["metadata"]["namespace"], each["metadata"]["name"]) for each in resources}
-    keys |= {Key(p["metadata"]["namespace"], p["metadata"]["labels"].get(names.DEPLOYMENT_LABEL, "")) for p in pods}
+    engines = f"{kinds.OURS},{names.COMPONENT_LABEL}=engine"
+    async for pod in client.scan(kinds.POD, [namespace], metadata_only=True, labelSelector=engines):
+        keys.add(Key(pod["metadata"]["namespace"], pod["metadata"]["labels"].get(names.DEPLOYMENT_LABEL, "")))
     if len(keys) > _MOST_LIVING:
         return None
     return Census(volume=volume, at=world.now, namespace=namespace, living=sorted(alias(str(key)) for key in keys))

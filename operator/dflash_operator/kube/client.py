@@ -17,8 +17,7 @@ from dflash_operator.api.model import Json
 from dflash_operator.api.names import OPERATOR
 from dflash_operator.kube.kinds import NODE, Kind
 
-PAGE_SIZE = 250
-
+_PAGE_SIZE = 250
 _TIMEOUT_SECONDS = 30.0
 _RETRY_PAUSES_SECONDS = (0.1, 0.3, 1.0)
 _LONGEST_RETRY_AFTER_SECONDS = 10
@@ -93,14 +92,16 @@ class Client:
         items: list[Json] = (await self._json("GET", kind.path(namespace), query=query))["items"]
         return items
 
-    async def scan(self, kind: Kind, *, metadata_only: bool = False, **query: str) -> AsyncIterator[Json]:
-        """Everything in our namespaces, a page at a time."""
+    async def scan(
+        self, kind: Kind, namespaces: Sequence[str | None] = (), *, metadata_only: bool = False, **query: str
+    ) -> AsyncIterator[Json]:
+        """A page at a time, by default from all of our namespaces."""
         accept = _METADATA_ONLY if metadata_only else "application/json"
-        for namespace in self.namespaces_of(kind):
+        for namespace in namespaces or self.namespaces_of(kind):
             position: dict[str, str] = {}
             while True:
                 page = await self._json(
-                    "GET", kind.path(namespace), query=query | position | {"limit": PAGE_SIZE}, accept=accept
+                    "GET", kind.path(namespace), query=query | position | {"limit": _PAGE_SIZE}, accept=accept
                 )
                 for item in page["items"] or ():
                     yield item if metadata_only else {"apiVersion": kind.api_version, "kind": kind.name} | item
@@ -116,9 +117,9 @@ class Client:
         query = {"fieldValidation": "Strict"}
         return await self._json("POST", kind.path(body["metadata"]["namespace"]), body=typed, query=query)
 
-    async def patch(self, kind: Kind, namespace: str, name: str, changes: Json | Sequence[Json]) -> Json:
+    async def patch(self, kind: Kind, namespace: str, name: str, changes: Json | Sequence[Json], **query: str) -> Json:
         """A merge patch, or a JSON patch's operations."""
-        return await self._json("PATCH", kind.path(namespace, name), body=changes)
+        return await self._json("PATCH", kind.path(namespace, name), body=changes, query=query)
 
     async def replace(self, kind: Kind, body: Json) -> Json:
         return await self._json("PUT", kind.path(body["metadata"]["namespace"], body["metadata"]["name"]), body=body)

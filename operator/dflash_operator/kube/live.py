@@ -1,6 +1,7 @@
 """Reads straight from the API server. Every change is planned on such a read, never on the cache."""
 
 import asyncio
+import logging
 from datetime import UTC, datetime, timedelta
 
 import aiohttp
@@ -11,7 +12,8 @@ from dflash_operator.kube import kinds
 from dflash_operator.kube.client import ApiError, Client
 from dflash_operator.kube.observe import pods
 from dflash_operator.kube.observe.fields import created_at, time_of
-from dflash_operator.kube.observe.world import revision_of
+from dflash_operator.kube.observe.world import resource_of, revision_of
+from dflash_operator.kube.repairs import repairs_for
 from dflash_operator.kube.snapshot import Details, Key, Snapshot
 from dflash_operator.probe.fetch_progress import read_fetch_progress
 from dflash_operator.rollout.jobs import FetchJob
@@ -23,6 +25,10 @@ _LOG_TIMEOUT_SECONDS = 5
 # The kubelet reports a lasting fault this often at least.
 _WARNINGS_RECUR_WITHIN = timedelta(minutes=6)
 _PASSING_WARNINGS = ("FailedScheduling", "Unhealthy", "BackOff")
+# One uncovers the next: an owner, a label, a template, its pods.
+_ROUNDS_OF_REPAIRS = 4
+
+log = logging.getLogger(__name__)
 
 
 async def read_snapshot(client: Client, key: Key, resource: Json) -> Snapshot:
@@ -41,6 +47,27 @@ async def read_snapshot(client: Client, key: Key, resource: Json) -> Snapshot:
         if name and (claim := await client.get(kinds.CLAIM, key.namespace, name)):
             snapshot.users_claims[name] = claim
     return snapshot
+
+
+async def read_repaired(client: Client, key: Key, resource: Json) -> tuple[Snapshot, list[ApiError]]:
+    """Also return the refusals: a repair that is not allowed must not keep the guard from acting."""
+    snapshot = await read_snapshot(client, key, resource)
+    refusals: dict[str, ApiError] = {}
+    for _ in range(_ROUNDS_OF_REPAIRS):
+        repairs = [each for each in repairs_for(resource_of(resource), snapshot) if each.what not in refusals]
+        if not repairs:
+            break
+        for repair in repairs:
+            log.info("%s: %s", key, repair.what)
+            try:
+                await repair.carry_out(client)
+            except ApiError as error:
+                # Planning on half of the records would take the other half for lost.
+                if error.is_transient or error.reason == "Conflict":
+                    raise
+                refusals[repair.what] = error
+        snapshot = await read_snapshot(client, key, resource)
+    return snapshot, list(refusals.values())
 
 
 async def read_details(client: Client, session: aiohttp.ClientSession, key: Key, snapshot: Snapshot) -> Details:
@@ -86,7 +113,7 @@ async def _crash_log(client: Client, pod: Json) -> str:
     }
     try:
         async with asyncio.timeout(_LOG_TIMEOUT_SECONDS):
-            log = await client.call("GET", f"{path}/log", query=query)
+            text = await client.call("GET", f"{path}/log", query=query)
     except (ApiError, TimeoutError):
         return ""
-    return log.decode(errors="replace")
+    return text.decode(errors="replace")

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import signal
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from functools import partial
@@ -16,12 +15,12 @@ from dflash_operator.kube import kinds, resync
 from dflash_operator.kube.cache import Cache
 from dflash_operator.kube.client import Client
 from dflash_operator.kube.endpoints import serving
-from dflash_operator.kube.lease import Lease
+from dflash_operator.kube.leadership import Leadership, standing_for
 from dflash_operator.kube.metrics import Metrics
 from dflash_operator.kube.reconciler import Reconciler
 from dflash_operator.kube.scrapers import Scrapers
 from dflash_operator.kube.snapshot import Key
-from dflash_operator.kube.watching import watch
+from dflash_operator.kube.watching import set_on_signals, watch
 from dflash_operator.kube.work_queue import WorkQueue
 
 # Most of a slow pass is waiting, as for the log of a pod on a dead node.
@@ -49,16 +48,10 @@ async def run_operator(client: Client, site: Site, metrics: Metrics, options: Op
             ready = await stack.enter_async_context(serving(*options.address, metrics.registry))
         await stack.enter_async_context(client)
         await _check_access(client)
-        lease = None
-        if options.lease:
-            # With connections of its own, so that a renewal never queues behind other calls.
-            lease = Lease(await stack.enter_async_context(client.sibling()), options.lease)
-            client.may_write = lease.is_held
-            stack.push_async_callback(lease.release)
+        leadership = await stack.enter_async_context(standing_for(options.lease, client)) if options.lease else None
         queue, stopping = WorkQueue(), asyncio.Event()
         cache = Cache(lambda key: queue.add_after(key, _BURST_SECONDS))
-        for number in (signal.SIGINT, signal.SIGTERM):  # Until kopf takes them over.
-            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+        set_on_signals(stopping)
 
         async def run() -> None:
             # Whole before the first pass: half of it would look like lost nodes and deleted children.
@@ -69,7 +62,7 @@ async def run_operator(client: Client, site: Site, metrics: Metrics, options: Op
             await _first_of(
                 watch(client, cache, stopping),
                 resync.keep_in_step(client, cache, options.resync_seconds),
-                _holding(lease, partial(_reconcile, client, cache, queue, site, metrics)),
+                _holding(leadership, partial(_reconcile, client, cache, queue, site, metrics)),
             )
 
         await _first_of(run(), stopping.wait())
@@ -82,17 +75,18 @@ async def _check_access(client: Client) -> None:
             await client.list(kind, namespace, limit="1")
 
 
-async def _holding(lease: Lease | None, work: Callable[[], Coroutine[object, object, None]]) -> None:
-    if lease is None:
+async def _holding(leadership: Leadership | None, work: Callable[[], Coroutine[object, object, None]]) -> None:
+    if leadership is None:
         await work()
         return
-    await lease.acquire()
-    await _first_of(lease.keep(), work())
+    await leadership.acquire()
+    await _first_of(leadership.keep(), work())
 
 
 async def _reconcile(client: Client, cache: Cache, queue: WorkQueue, site: Site, metrics: Metrics) -> None:
     # A pod that hangs must not hold a connection that another one waits for.
-    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+    connector = aiohttp.TCPConnector(limit=0, happy_eyeballs_delay=None)
+    async with aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar()) as session:
         scrapers = Scrapers(session, parse_duration(site.scrape_interval).total_seconds(), queue, metrics)
         reconciler = Reconciler(client, session, cache, scrapers, metrics, site)
         metrics.leader.set(1)

@@ -38,6 +38,8 @@ _FIRST_BACKOFF_SECONDS = 0.1
 _LONGEST_BACKOFF_SECONDS = 60
 # A refused write often goes through a moment later, as when an old object of the same name is being collected.
 _PATIENCE_WITH_ERRORS_SECONDS = 5
+# The other workers stay free for verdicts.
+_MOST_WAITING_TO_PLACE = 8
 _OPERATOR_ERROR = "The operator fails on this resource and changes nothing in it. Its log says why; please report that."
 
 log = logging.getLogger(__name__)
@@ -68,6 +70,7 @@ class Reconciler:
         self._scrapers, self._metrics, self._site = scrapers, metrics, site
         self._memories: dict[Key, _Memory] = {}
         self._placing = asyncio.Lock()
+        self._to_place: set[Key] = set()
 
     async def reconcile(self, key: Key) -> float | None:
         """Return the seconds after which to look again."""
@@ -127,7 +130,7 @@ class Reconciler:
         if body is None or "deletionTimestamp" in body["metadata"]:
             return None
         try:
-            snapshot, errors = await self._read_repaired(key, body)
+            snapshot, errors = await live.read_repaired(self._client, key, body)
             details = await live.read_details(self._client, self._session, key, snapshot)
             world = self._world(key, body, snapshot, details)
         except Unintelligible as error:
@@ -140,29 +143,23 @@ class Reconciler:
         decided = plan(world)
         self._memories[key].settled = decided.settled and not decided.actions
         if _chooses_a_node(decided) and not placing:
-            # Plan again, knowing what is free, and alone: two new resources must not both take room for one.
-            async with self._placing:
-                return await self._act(key, placing=True)
+            return await self._act_alone(key)
         if errors := errors + await self._apply(key, world, snapshot, decided):
             await self._conclude(key, body, world, self._with_error(key, world, decided, errors[0]))
             raise errors[0]
         # The status would be out of date already.
         return 0 if decided.writes_ledger else await self._conclude(key, body, world, decided)
 
-    async def _read_repaired(self, key: Key, body: Json) -> tuple[Snapshot, list[ApiError]]:
-        """A repair that is refused must not keep the guard from acting."""
-        snapshot, errors = await live.read_snapshot(self._client, key, body), []
-        repairs = repairs_for(resource_of(body), snapshot)
-        for repair in repairs:
-            log.info("%s: %s", key, repair.what)
-            try:
-                await repair.carry_out(self._client)
-            except ApiError as error:
-                # Planning on half of the records would take the other half for lost.
-                if error.is_transient or error.reason == "Conflict":
-                    raise
-                errors.append(error)
-        return await live.read_snapshot(self._client, key, body) if repairs else snapshot, errors
+    async def _act_alone(self, key: Key) -> float | None:
+        """Plan again, knowing what is free: two new resources must not both take room for one."""
+        if len(self._to_place) >= _MOST_WAITING_TO_PLACE:
+            return _POLL_SECONDS
+        self._to_place.add(key)
+        try:
+            async with self._placing:
+                return await self._act(key, placing=True)
+        finally:
+            self._to_place.remove(key)
 
     async def _apply(self, key: Key, world: World, snapshot: Snapshot, decided: Plan) -> list[ApiError]:
         errors = []

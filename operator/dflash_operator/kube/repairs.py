@@ -9,16 +9,15 @@ from dflash_operator.api.model import Json
 from dflash_operator.kube import kinds
 from dflash_operator.kube.client import ApiError, Client
 from dflash_operator.kube.kinds import Kind
-from dflash_operator.kube.manifests import pods
-from dflash_operator.kube.manifests.metadata import GENERATION_ANNOTATION, NODE_ANNOTATION, owned_by
+from dflash_operator.kube.manifests.metadata import owned_by
 from dflash_operator.kube.observe.world import revision_of
 from dflash_operator.kube.snapshot import Snapshot, is_owned
+from dflash_operator.kube.template_repairs import made_of_an_edit, restore_template, was_edited
 from dflash_operator.rollout.world import Resource
 
 # These hold nothing that is worth keeping, so they are deleted and made anew.
 _DISPOSABLE = (kinds.JOB, kinds.BUDGET)
 _NAMED_BY_REVISION = (kinds.REVISION, kinds.REPLICA_SET)
-_WHAT_AN_ENGINE_RUNS = ("image", "command", "args", "env")
 
 
 class Repair(NamedTuple):
@@ -27,11 +26,11 @@ class Repair(NamedTuple):
 
 
 def repairs_for(resource: Resource, snapshot: Snapshot) -> list[Repair]:
-    """Records come first, since the others go by them. One who suspends a resource may edit its pods in peace."""
-    of_identity = [*_orphans(resource, snapshot), *_mislabelled(resource, snapshot)]
-    if of_identity or resource.spec.suspend:
-        return of_identity
-    return [*_edited_templates(snapshot), *_untried_endpoints(snapshot)]
+    """One who suspends a resource may edit its pods in peace."""
+    repairs = list(_mislabelled(resource, snapshot))
+    if not (repairs or resource.spec.suspend):
+        repairs += [*_edited_templates(snapshot), *_untried_endpoints(snapshot)]
+    return [*_orphans(resource, snapshot), *repairs]
 
 
 async def create_or_relabel(client: Client, kind: Kind, body: Json) -> None:
@@ -80,31 +79,18 @@ def _mislabelled(resource: Resource, snapshot: Snapshot) -> Iterator[Repair]:
 
 
 def _edited_templates(snapshot: Snapshot) -> Iterator[Repair]:
-    """Comparing templates would take a webhook's changes for an edit. Counting generations does not."""
     for body in snapshot.owned(kinds.REPLICA_SET):
-        metadata = body["metadata"]
-        record = snapshot.children[kinds.REVISION].get(metadata["name"])
-        if record and metadata.get("annotations", {}).get(GENERATION_ANNOTATION) != str(metadata["generation"]):
-            restore = partial(_restore_template, body, revision_of(record).pod_template, snapshot)
-            yield Repair(f"ReplicaSet {metadata['name']} had been written by another", restore)
+        record = snapshot.children[kinds.REVISION].get(name := body["metadata"]["name"])
+        if record and was_edited(body):
+            restore = partial(restore_template, body, revision_of(record).pod_template)
+            yield Repair(f"ReplicaSet {name} had been written by another", restore)
+        for pod in made_of_an_edit(body, snapshot.owned(kinds.POD, by=body)):
+            yield Repair(f"pod {pod['metadata']['name']} was made from an edited template", partial(_delete_pod, pod))
 
 
-async def _restore_template(body: Json, template: Json, snapshot: Snapshot, client: Client) -> None:
-    metadata = body["metadata"]
-    spec = pods.pinned(template["spec"], metadata.get("annotations", {}).get(NODE_ANNOTATION))
-    operations = [
-        {"op": "replace", "path": "/metadata/resourceVersion", "value": metadata["resourceVersion"]},
-        {"op": "replace", "path": "/spec/template/spec", "value": spec},
-    ]
-    restored = await client.patch(kinds.REPLICA_SET, metadata["namespace"], metadata["name"], operations)
-    edited, proper = (_engine(each["spec"]["template"]) for each in (body, restored))
-    edits = [field for field in _WHAT_AN_ENGINE_RUNS if edited.get(field) != proper.get(field)]
-    for pod in snapshot.owned(kinds.POD, by=body):
-        if any(_engine(pod).get(field) == edited.get(field) for field in edits):
-            await client.delete(kinds.POD, metadata["namespace"], pod["metadata"]["name"], uid=pod["metadata"]["uid"])
-    # Without a version: the ReplicaSet's status is changing, and a later edit has a later generation.
-    seal = {"uid": metadata["uid"], "annotations": {GENERATION_ANNOTATION: str(restored["metadata"]["generation"])}}
-    await client.patch(kinds.REPLICA_SET, metadata["namespace"], metadata["name"], {"metadata": seal})
+async def _delete_pod(pod: Json, client: Client) -> None:
+    metadata = pod["metadata"]
+    await client.delete(kinds.POD, metadata["namespace"], metadata["name"], uid=metadata["uid"])
 
 
 def _untried_endpoints(snapshot: Snapshot) -> Iterator[Repair]:
@@ -124,10 +110,6 @@ async def _mend(kind: Kind, body: Json, changes: Json, client: Client) -> None:
         await client.delete(kind, namespace, name, resourceVersion=version)
     else:
         await client.patch(kind, namespace, name, {"metadata": changes | {"resourceVersion": version}})
-
-
-def _engine(pod: Json) -> Json:
-    return next((each for each in pod["spec"]["containers"] if each["name"] == names.ENGINE_CONTAINER), {})
 
 
 def _is_serving(pod: Json) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import random
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -57,8 +58,9 @@ class Scrapers:
             self.follow(key, ())
 
     async def _run(self, key: Key) -> None:
+        # Each has a moment of its own in the interval, or one pause would bring them all into step for good.
+        moment = random.uniform(0, self._interval)
         while True:
-            started = time.monotonic()
             for post in list(self._posts[key].values()):
                 try:
                     await self._take_round(key, post)
@@ -67,7 +69,7 @@ class Scrapers:
                     log.exception("%s: the guard failed", key)
                     post.reading = Reading(blind="any: the guard failed, as the operator's log shows")
                     self._queue.add(key)
-            await asyncio.sleep(max(0, started + self._interval - time.monotonic()))
+            await asyncio.sleep((moment - time.monotonic()) % self._interval)
 
     async def _take_round(self, key: Key, post: _Post) -> None:
         urls, counters = post.order.urls, ENGINES[post.order.engine].counters

@@ -5,6 +5,7 @@ Its create and update handlers are edge-triggered, and its timers and daemons wo
 
 import asyncio
 import itertools
+import signal
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,14 +13,16 @@ import kopf
 
 from dflash_operator.kube import kinds
 from dflash_operator.kube.cache import Cache
-from dflash_operator.kube.client import PAGE_SIZE, Client
+from dflash_operator.kube.client import ApiError, Client
 
+# kopf handles a whole page before anything else gets a turn.
+_OBJECTS_AT_A_TIME = 50
 _FIRST_RETRIES_SECONDS = (0.5, 1, 1, 2, 2, 3)
 _LATER_RETRIES_SECONDS = 5
 
 
 async def watch(client: Client, cache: Cache, stopping: asyncio.Event) -> None:
-    """Run until cancelled. On SIGINT or SIGTERM, set `stopping`: left to itself, kopf would wait for our tasks."""
+    """Run until cancelled, or until kopf fails."""
     asyncio.get_running_loop().set_exception_handler(_unless_closing_a_watch)
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.posting.enabled = False
@@ -27,7 +30,7 @@ async def watch(client: Client, cache: Cache, stopping: asyncio.Event) -> None:
     settings.watching.server_timeout = 600
     settings.watching.client_timeout = 660
     settings.watching.connect_timeout = 30
-    settings.watching.chunk_size = PAGE_SIZE
+    settings.watching.chunk_size = _OBJECTS_AT_A_TIME
     # kopf keeps a task for each object until it has been quiet for this long, which adds up in a first listing.
     settings.queueing.idle_timeout = 0.01
     settings.networking.error_backoffs = _Retries()
@@ -37,21 +40,32 @@ async def watch(client: Client, cache: Cache, stopping: asyncio.Event) -> None:
         await client.log_in()
         return await _connection_info(client)
 
-    @kopf.on.cleanup(registry=registry)
-    async def clean_up(**_: Any) -> None:
-        stopping.set()
-
     for kind in kinds.WATCHED:
         _forward(kind, registry, cache)
     for kind in kinds.CHILDREN:
         settings.watching.label_selectors[kind.api_version, kind.plural] = kinds.OURS
-    await kopf.operator(
+    tasks = await kopf.spawn_tasks(
         registry=registry,
         settings=settings,
         clusterwide=not client.namespaces,
         namespaces=client.namespaces,
         standalone=True,
     )
+    # kopf has just taken the signals, and its own way to end would cancel our tasks too.
+    set_on_signals(stopping)
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        endings = await asyncio.gather(*tasks, return_exceptions=True)
+    cause = next((ending for ending in endings if isinstance(ending, Exception)), "kopf has ended")
+    raise ApiError(0, "WatchFailed", f"cannot watch any longer: {cause}")
+
+
+def set_on_signals(stopping: asyncio.Event) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
 
 
 class _Retries:

@@ -32,6 +32,8 @@ class WorkQueue:
     async def work(self, handle: Callable[[Key], Awaitable[float | None]]) -> None:
         """Run for ever. `handle` returns the seconds after which to come back, if it should."""
         while True:
+            # A pass on the cache never waits, and a thousand in a row would keep the Lease from being renewed.
+            await asyncio.sleep(0)
             key = await self._ready.get()
             self._waiting.discard(key)
             self._running.add(key)

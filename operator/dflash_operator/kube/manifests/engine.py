@@ -13,12 +13,12 @@ from dflash_operator.kube.manifests import pods
 from dflash_operator.kube.manifests.merging import merged
 from dflash_operator.kube.manifests.metadata import (
     COMMITS_ANNOTATION,
-    GENERATION_ANNOTATION,
     NODE_ANNOTATION,
     PORT_NAME,
     labels,
     metadata,
     revision_name,
+    seal,
 )
 from dflash_operator.rollout.revision import Record, Revision
 from dflash_operator.rollout.world import Resource
@@ -59,7 +59,7 @@ def replica_set(resource: Resource, revision: Revision, replicas: int, serving: 
     """The serving label is not in the selector, so it can be given to pods that are running."""
     template, name = revision.pod_template, revision_name(resource, revision.id)
     commits = " ".join(f"{quote(name)}={commit}" for name, commit in revision.record.commits_by_source.items())
-    annotations = {NODE_ANNOTATION: node, GENERATION_ANNOTATION: "1", COMMITS_ANNOTATION: commits}
+    annotations = {NODE_ANNOTATION: node, COMMITS_ANNOTATION: commits} | seal(1, serving)
     serving_label = {"labels": {names.SERVING_LABEL: "true"} if serving else {}}
     return {
         "metadata": metadata(resource, name, _COMPONENT, revision_id=revision.id, annotations=annotations),

@@ -12,12 +12,18 @@ COMMITS_ANNOTATION = f"{names.GROUP}/commits"
 """On a ReplicaSet, so that the loss of its record moves no model."""
 GENERATION_ANNOTATION = f"{names.GROUP}/generation"
 """On a ReplicaSet: the generation that the operator's last write gave it."""
+ADMITTED_ANNOTATION = f"{names.GROUP}/admitted"
+"""On a ReplicaSet: whether that write gave its template the serving label."""
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 PORT_NAME = "http"
 
 
 def revision_name(resource: Resource, revision_id: str) -> str:
     return f"{resource.name}-{revision_id}"
+
+
+def seal(generation: int, serving: bool) -> Json:
+    return {GENERATION_ANNOTATION: str(generation), ADMITTED_ANNOTATION: "true" if serving else "false"}
 
 
 def labels(resource: Resource, component: str) -> dict[str, str]:
