@@ -19,8 +19,8 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch, create, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
-  # It deletes neither of these, but some clusters ask that right of whoever changes an object's owner.
-  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, create, patch]}
+  # It deletes no Service, but some clusters ask that right of whoever gives a restored one its owner.
   - {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [events], verbs: [list, create]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
