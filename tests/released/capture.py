@@ -22,24 +22,29 @@ SHAPED = {
 
 
 def capture(folder):
-    folder.mkdir()
     with tempfile.TemporaryDirectory() as models, stand_in_platform(Path(models)) as benches, benches() as bench:
         story = Story(bench, "rolled-back")
         for act in ("first_deployment", "surge", "rollback_by_the_guard", "rollback_by_the_trial"):
             story.play(act)
         bench.add_node("gpu-2", gpus=8)
         resources = [story.resource]
-        for name, changes, phase in (("shaped", SHAPED, "Serving"), ("fallen-back", {"drafter": BARE}, "Refused")):
+        for name, changes in {"shaped": SHAPED, "fallen-back": {"drafter": BARE}}.items():
             resources.append(resource := bench.deployment(name))
             resource.apply(spec(**changes))
-            resource.wait_for_phase(phase)
+            resource.wait_for("Available")
             resource.wait_for("Guarded")
-            eventually(lambda r=resource: len(r.children("jobs", "batch/v1")) == len(r.children("pods")) - 1 == 2)
+            resource.wait_for("Reconciling", value="False")
+        eventually(lambda: all(map(_has_tidied_up, resources)))
+        folder.mkdir()
         for resource in resources:
             _write(folder / f"{resource.name}.json", objects_of(resource))
         _write(folder / "settings", bench.operator.settings)
         with tarfile.open(folder / "store.tar.gz", "w:gz") as archive:
             archive.add(bench.cluster.claim_folder(bench.namespace, "rolled-back-models"), ".")
+
+
+def _has_tidied_up(resource):
+    return not resource.children("pods", component="fetch")
 
 
 def _write(path, value):
