@@ -17,7 +17,7 @@ CHANGES = {
     "sliding, with the last layer": SLIDING
     | {"sliding_window": 48, "dflash_config": {"target_layer_ids": [1, 14, 29]}},
     "sliding but not causal": SLIDING | {"sliding_window": 40, "is_causal": False, "block_size": 12},
-    "another rotation": {"rope_theta": 1000, "partial_rotary_factor": 0.5, "block_size": 5},
+    "another rotation": {"rope_theta": 30_000, "block_size": 5},
 }
 
 
