@@ -52,6 +52,7 @@ def follow(world: World, course: Course, forward: Progress | None, back: Progres
     if course.candidate and forward and not news.step.jobs:
         told = f"Checkpoint {_short(wanted.record.commits[1])}: {forward.message}"
         news = Following(not forward.stalled, forward.reason, told, news.step)
+    next_poll = world.now + ROOM_POLL if wanted.shelving else None
     last, report = looks.last, looks.report
     seen = LastLook(commit=report.commit, at=last.ended_at) if last and last.ended_at and report else None
     return replace(
@@ -59,7 +60,7 @@ def follow(world: World, course: Course, forward: Progress | None, back: Progres
         step=news.step | looks.step,
         ended_jobs=(last.name,) if last else (),
         last_look=seen or world.resource.status.last_look,
-        wake_at=min(filter(None, (looks.next_at, wanted.shelving and world.now + ROOM_POLL)), default=None),
+        wake_at=min(filter(None, (looks.next_at, next_poll)), default=None),
     )
 
 
