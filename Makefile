@@ -8,7 +8,7 @@ WITH_PYTORCH := .venv/.with-pytorch
 help: ## List the commands
 	@sed -n 's/^\([a-z0-9-]*\):.*## /make \1\t/p' Makefile
 
-demo: ## Play the founding incident on real vLLM; RECOVER=1 ends by recovering the config, KEEP=1 leaves the cluster up
+demo: ## Serve and roll back on real vLLM; RECOVER=1 ends by recovering the config, KEEP=1 leaves the cluster up
 	@$(PYTHON) -m tests.demo.platform_check
 	@$(MAKE) --no-print-directory $(if $(RECOVER),$(WITH_PYTORCH),$(INSTALLED))
 	@$(BIN)/python -m tests.demo $(if $(KEEP),--keep) $(if $(RECOVER),--recover)

@@ -1,4 +1,4 @@
-# The founding pair, on one node with two RTX A6000s.
+# Qwen3.6-27B and its drafter, on one node with two RTX A6000s.
 apiVersion: serving.dflash.dev/v1alpha1
 kind: DFlashDeployment
 metadata: {name: qwen}

@@ -75,6 +75,7 @@ def values_schema():
     settings["engineImages"] |= {"properties": engines, "additionalProperties": False}
     settings["tolerations"]["items"] = schema["properties"]["tolerations"]["items"]
     settings["hubEndpoint"]["pattern"] = "^(https?://.+)?$"
+    settings["scrapeInterval"]["not"] = {"pattern": "^[0.hms]*$"}
     schema["properties"]["site"] = site
     return json.dumps(schema, indent=2) + "\n"
 

@@ -1,4 +1,7 @@
 {{- /* Not left to the schema, whose message would quote the password. */}}
+{{- if contains "@" ((.Values.site | default dict).hubEndpoint | default "") }}
+{{- fail "site.hubEndpoint holds a password: give the mirror's token in each resource's hfTokenSecretRef" }}
+{{- end }}
 {{- if hasKey (.Values.site | default dict) "proxy" }}
 {{- $proxy := .Values.site.proxy }}
 {{- if contains "@" ($proxy.url | default "") }}

@@ -21,6 +21,10 @@ _ProxyUrl = Annotated[
     ),
     Rule("write the proxy as http://host:port", "", lambda url: re.fullmatch(r"https?://[^/\s]+/?", url)),
 ]
+_MirrorUrl = Annotated[
+    str,
+    Rule("keep a password out of the settings: give a token in hfTokenSecretRef", "", lambda url: "@" not in url),
+]
 _DirectHost = Annotated[str, matching(r"[^, ]+", "write one host or .domain to an entry")]
 
 
@@ -69,6 +73,8 @@ class PodDefaults(Model):
 
 
 class Site(PodDefaults, UserModel):
+    hub_endpoint: _MirrorUrl | None = None
+    """A mirror of huggingface.co, with no password."""
     allow_host_path: bool = False
     """Whether storage.hostPath may be used, and a podTemplate that reaches the node, as a privileged container does. It
     hands the nodes to whoever can create a resource."""

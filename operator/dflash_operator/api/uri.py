@@ -65,3 +65,8 @@ def parse_uri(uri: str, revision: str | None = None) -> Location:
     if found := re.fullmatch(rf"{_PAGE_URL}(?:{_SUFFIX}|{_TREE})?{_QUERY}", uri):
         return HubRepo(found[1], revision or found[2] or unquote(found[3] or DEFAULT_REVISION))
     raise ValueError(f"{uri!r} is not a model's address: {URI_HELP}")
+
+
+def without_login(url: str) -> str:
+    """For a message."""
+    return re.sub(r"(?<=://)[^/]*@", "", url)

@@ -131,7 +131,8 @@ def _as_text(report: RecoveryReport, path: Path) -> str:
     if report.ok:
         overrides = yaml.dump({"drafter": {"configOverrides": report.config_overrides}}, Dumper=_ListsInLine, width=120)
         sections += [
-            ["To serve the weights as they are, write under spec:", *textwrap.indent(overrides, "  ").splitlines()]
+            ["To serve the weights as they are, write under spec:", *textwrap.indent(overrides, "  ").splitlines()],
+            ["Apply it with --server-side, or kubectl drops the nulls."] if ": null" in overrides else [],
         ]
     sections += [[f"{report.message} {f'Wrote {path}.' if report.ok else 'Nothing was written.'}"]]
     return "\n\n".join("\n".join(map(printable, lines)) for lines in sections if lines)

@@ -4,6 +4,7 @@ import argparse
 import functools
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -79,6 +80,9 @@ def _request(options: argparse.Namespace) -> tuple[Request, Guard]:
     resource = _chosen([found for file in options.filename for found in read_manifests(file)], options.name)
     # This machine may need arguments that the cluster does not, so here they may come with a manifest.
     request = from_spec(argparse.Namespace(**vars(options) | {"engine_arg": None}), resource.spec, resource.name)
+    if any(re.match("--trust[-_]r", argument) for argument in request.setup.extra_args):
+        advice = "remove it from the manifest, and give it as --engine-arg=--trust-remote-code if you trust the repos"
+        raise InputError("WrongUsage", f"--trust-remote-code would run the models' code on this machine: {advice}")
     setup = replace(request.setup, extra_args=(*request.setup.extra_args, *(options.engine_arg or ())))
     return replace(request, setup=setup), resource.spec.guard
 

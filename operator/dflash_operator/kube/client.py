@@ -15,6 +15,7 @@ from pydantic_core import from_json
 
 from dflash_operator.api.model import Json
 from dflash_operator.api.names import OPERATOR
+from dflash_operator.api.uri import without_login
 from dflash_operator.kube.kinds import NODE, Kind
 
 _PAGE_SIZE = 250
@@ -49,6 +50,10 @@ class Client:
         """Those that are ours to watch; none for all."""
         self.configuration = Configuration()
         self.may_write: Callable[[], bool] = lambda: True
+
+    @property
+    def host(self) -> str:
+        return without_login(self.configuration.host)
 
     def sibling(self) -> "Client":
         return Client(self._kubeconfig, self._context, self.namespaces)
@@ -167,7 +172,7 @@ class Client:
             response = await self._api.call_api(*request, _request_timeout=_TIMEOUT_SECONDS)
             content: bytes = await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise ApiError(0, "Unreachable", f"cannot reach {self.configuration.host}: {error!s}") from error
+            raise ApiError(0, "Unreachable", f"cannot reach {self.host}: {error!s}") from error
         if response.status == 401:
             await self.log_in()
         if response.status >= 400:
@@ -181,7 +186,7 @@ class Client:
         try:
             reply: Json = from_json(content)
         except ValueError as error:
-            raise ApiError(0, "Unreachable", f"what answers at {self.configuration.host} is no API server") from error
+            raise ApiError(0, "Unreachable", f"what answers at {self.host} is no API server") from error
         return reply
 
 

@@ -90,7 +90,7 @@ async def _reconcile(client: Client, cache: Cache, queue: WorkQueue, site: Site,
         scrapers = Scrapers(session, parse_duration(site.scrape_interval).total_seconds(), queue, metrics)
         reconciler = Reconciler(client, session, cache, scrapers, metrics, site)
         metrics.leader.set(1)
-        log.info("Watching DFlashDeployments at %s", client.configuration.host)
+        log.info("Watching DFlashDeployments at %s", client.host)
         try:
             await _first_of(*(queue.work(reconciler.reconcile) for _ in range(_WORKERS)))
         finally:

@@ -31,7 +31,7 @@ class FolderSource:
         try:
             if not root.is_dir() or not self._is_inside(root):
                 what = "is a file" if root.is_file() else "does not exist"
-                raise InputError("FolderNotFound", f"{self.name} {what}: name the folder that holds config.json")
+                raise InputError("FolderNotFound", f"{self.name} {what}: name the model's folder")
             self.files = index_files(self.name, self._walk())
         except OSError as error:
             raise self._unreadable(error) from error

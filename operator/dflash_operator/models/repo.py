@@ -49,6 +49,11 @@ class Repo:
         return {name: tensor for shard in self.shards.values() for name, tensor in (shard or {}).items()}
 
     @property
+    def pinned_name(self) -> str:
+        """How to name just this content in a command."""
+        return f"{self.name}@{self.commit}" if self.name == self.repo_id else self.name
+
+    @property
     def size(self) -> int:
         return sum(file.size or self._tensor_bytes(path) for path, file in self.files.items())
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dflash_operator.api.advice import recover_command
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import Acceptance, Finding
+from dflash_operator.api.uri import HubRepo
 from dflash_operator.guard.counters import rounded
 from dflash_operator.guard.diagnosis import Difference, Symptoms, describe_changes, differences, explain
 from dflash_operator.models.documents import compact
@@ -94,7 +95,11 @@ def _recover_command(record: Record) -> str | None:
     setup = record.setup
     if setup.drafter is None or setup.method != "dflash":
         return None
-    return recover_command(str(setup.target.location), str(setup.drafter.location))
+    drafter = setup.drafter.location
+    if isinstance(drafter, HubRepo) and record.drafter:
+        # The branch may have moved on since.
+        drafter = HubRepo(drafter.repo_id, record.drafter.commit)
+    return recover_command(str(setup.target.location), str(drafter))
 
 
 def _changes(good: Record, bad: Record) -> tuple[list[Difference], list[Difference]]:

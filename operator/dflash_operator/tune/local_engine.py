@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
 import socket
 import subprocess
@@ -46,7 +47,7 @@ class LocalEngine:
     async def serving(self, session: aiohttp.ClientSession, launch: Launch) -> AsyncIterator[str]:
         """Yields its address. When this ends, however it ends, so has every process of the engine."""
         launch = replace(launch, host=_LOOPBACK, port=_free_port())
-        url, log = f"http://{launch.host}:{launch.port}", self.logs / f"engine-{launch.num_speculative_tokens}.log"
+        url, log = f"http://{launch.host}:{launch.port}", self._unused_log(launch)
         try:
             with self._kept(launch, log) as process:
                 await self._until_ready(session, url, process)
@@ -54,6 +55,11 @@ class LocalEngine:
         except (EngineFailed, Unauthorized, Unreadable) as error:
             said = printable(telling_lines(_tail(log)))
             raise RunFailed(printable(str(error)) + (f". Its log says: {said}" if said else "")) from error
+
+    def _unused_log(self, launch: Launch) -> Path:
+        suffixes = (f".{run}" if run else "" for run in itertools.count())
+        logs = (self.logs / f"engine-{launch.num_speculative_tokens}{suffix}.log" for suffix in suffixes)
+        return next(log for log in logs if not os.path.lexists(log))
 
     @contextlib.contextmanager
     def _kept(self, launch: Launch, log: Path) -> Iterator[subprocess.Popen[bytes]]:

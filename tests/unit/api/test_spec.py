@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from dflash_operator.api.crd import build_crd
 from dflash_operator.api.spec import Spec
-from dflash_operator.api.uri import parse_uri
+from dflash_operator.api.uri import parse_uri, without_login
 from dflash_operator.api.values import parse_duration, parse_size
 from tests import generated
 from tests.invalid_specs import INVALID, VALID
@@ -63,3 +63,7 @@ def test_every_field_has_a_description():
 def test_generated_files_are_fresh():
     stale = [str(path) for path, content in generated.files().items() if path.read_text() != content]
     assert stale == [], "run make generate"
+
+
+def test_a_url_is_shown_without_its_login():
+    assert without_login("https://me:p@ss@example.com:1/a@b") == "https://example.com:1/a@b"

@@ -19,6 +19,7 @@ def run(capsys, *arguments):
         ("gpuCount: 1", "give --job-image"),
         ("jobImage: x\ngpuCuont: 1", "gpuCuont: Extra inputs are not permitted. The settings are jobImage,"),
         ("jobImage: x\nscrapeInterval: 0s", "above zero"),
+        ("jobImage: x\nhubEndpoint: https://u:p@127.0.0.1", "hubEndpoint: keep a password out"),
         ("jobImage: [", "is not valid YAML"),
         ("- jobImage", "must hold lines such as"),
     ],

@@ -95,7 +95,8 @@ def test_speed_is_compared_across_methods_and_engines(asked, method):
 
 
 def test_a_collapse_in_a_trial_points_to_recover_only_for_a_dflash_drafter():
-    command = "`dflashctl recover --target hf://acme/target --drafter hf://acme/guessed --out config.json`"
-    assert command in serving(spec("guessed")).message
+    sim = serving(spec("guessed"))
+    drafter = f"hf://acme/guessed@{sim.status.history[-1].drafter_commit}"
+    assert f"`dflashctl recover --target hf://acme/target --drafter {drafter} --out config.json`" in sim.message
     assert "recover" not in started(spec("eagle"), eagle=1.1).message
     assert "recover" not in serving(spec("good"), spec("weakest")).message

@@ -256,3 +256,16 @@ def test_no_process_outlives_it(bench, number, status):
         wait_until(lambda: not bench.survivors)
     else:
         assert (bench.survivors, list((bench.folder / "tmp").iterdir())) == ([], [])
+
+
+def test_a_manifest_cannot_have_a_repos_code_run_here(bench):
+    status, report = bench.json(*bench.manifest(engine={"extraArgs": ["--trust-remote-code"]}))
+    assert (status, bench.starts) == (2, [])
+    assert "--engine-arg=--trust-remote-code" in report["fault"]["message"]
+
+
+def test_an_earlier_log_is_kept(bench):
+    (earlier := bench.folder / "engine-0.log").write_text("earlier")
+    bench.text(*bench.models, f"--log-dir={bench.folder}", "--up-to=1")
+    assert earlier.read_text() == "earlier"
+    assert (bench.folder / "engine-0.1.log").exists()

@@ -11,6 +11,7 @@ from kubernetes.client.rest import RESTClientObject
 
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
+from dflash_operator.api.uri import without_login
 from dflash_operator.cli.plugin.failure import Failure, Mistake, NoSuchResource, Outage
 from dflash_operator.cli.plugin.kubeconfig import Login
 from dflash_operator.cli.plugin.resource import Resource
@@ -25,7 +26,7 @@ _MOST_MESSAGE_CHARACTERS = 600
 class Cluster:
     def __init__(self, login: Login, namespace: str | None) -> None:
         self.namespace = namespace or login.namespace
-        self._login, self._host = login, login.configuration.host
+        self._login, self._host = login, without_login(login.configuration.host)
         with self._reaching():
             self._pool = RESTClientObject(login.configuration).pool_manager
 
@@ -61,7 +62,7 @@ class Cluster:
         with self._reaching():
             reply = self._pool.request(
                 method,
-                self._host + path,
+                self._login.configuration.host + path,
                 body=patch and json.dumps(patch),
                 headers=self._headers(),
                 timeout=seconds,

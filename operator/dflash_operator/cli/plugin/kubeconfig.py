@@ -32,7 +32,8 @@ class Login:
 
 
 def log_in(kubeconfig: str | None, context: str | None) -> Login:
-    files = [Path(kubeconfig).expanduser()] if kubeconfig else [path for path in _default_files() if path.exists()]
+    named = os.path.expanduser(kubeconfig or "")  # noqa: PTH111  Path's own raises for an unknown user
+    files = [Path(named)] if named else [path for path in _default_files() if path.exists()]
     try:
         if files:
             return _as_user(_merged(files), context)

@@ -27,9 +27,10 @@ def config_missing(facts: Facts) -> Found:
         elif _is_specforge_checkpoint(repo):
             fix = _EXPORT
         elif role == "drafter" and facts.method == "dflash":
+            command = recover_command(facts.target.repo.pinned_name, repo.pinned_name)
             fix += (
                 " Weights do not tell the layer ids, the mask token or which layers slide, and a guess runs without an"
-                f" error, only slowly. Measure them with {recover_command(facts.target.repo.name, repo.name)}, and"
+                f" error, only slowly. Measure them with {command}, and"
                 " write them in drafter.configOverrides."
             )
         yield f"The {role} {repo.name} has no {CONFIG}; it holds {some(list(repo.files)) or 'no files'}.", fix
