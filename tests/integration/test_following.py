@@ -70,3 +70,16 @@ def test_a_deleted_resources_models_leave_a_shared_store_once_no_pod_uses_them(b
     qwen.apply(spec(**shared, replicas=0, servedModelNames=["new"]))
     qwen.wait_for_phase("ScaledToZero")
     assert stored(store) == {ours["targetCommit"], ours["drafterCommit"]}
+
+
+def test_with_no_spare_gpus_a_checkpoint_waits_without_a_pod_until_there_is_room(bench, qwen, tmp_path):
+    bench.hub.publish("acme/waiting", write_checkpoint(tmp_path, 1))
+    qwen.apply(spec(drafter={"uri": "acme/waiting", "followInterval": "2s"}, storage={"accessMode": "ReadWriteMany"}))
+    qwen.wait_for("Following", "UpToDate")
+    pods, newer = uids(qwen.engine_pods()), bench.hub.publish("acme/waiting", write_checkpoint(tmp_path, 2))
+    qwen.wait_for("Following", "WaitingForRoom", "False")
+    eventually(lambda: uids(qwen.engine_pods()) == pods)
+    assert qwen.status["conditions"]["Ready"]["status"] == "True"
+
+    bench.add_node("gpu-2")
+    qwen.wait(lambda status: status["drafterCommit"] == newer)
