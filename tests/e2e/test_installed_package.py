@@ -28,6 +28,9 @@ def run(*command, cwd, input=None):
     return done.stdout
 
 
+pytestmark = pytest.mark.lengthy
+
+
 @pytest.fixture(scope="module", params=["wheel", "git"])
 def scripts(request, tmp_path_factory):
     """The bin folder of a new virtual environment that has the package and nothing else."""

@@ -10,6 +10,8 @@ from tests.harness.real_platform import real_platform
 from tests.harness.traffic import steady_load
 from tests.local_cluster.polling import eventually
 
+pytestmark = pytest.mark.lengthy
+
 
 @pytest.fixture(scope="module")
 def platform():

@@ -14,6 +14,8 @@ from tests.real_engine.running import running_engine
 from tests.standins.repos import write_target
 from tests.trainers.install import run_with_trainers
 
+pytestmark = pytest.mark.lengthy
+
 
 @pytest.fixture(scope="module")
 def models():
@@ -109,7 +111,6 @@ def test_vllm_serves_the_best_checkpoint_of_a_speculators_run(speculators, roll_
     assert (trial["passed"], trial["acceptance"]["length"] > 4) == (True, True)
 
 
-@pytest.mark.lengthy
 def test_check_refuses_a_specforge_checkpoint_and_passes_its_export(specforge, models, dflashctl):
     target = f"--target={models.target}"
     status, report = dflashctl("check", target, f"--drafter={specforge / 'run/tiny-latest'}")

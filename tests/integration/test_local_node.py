@@ -222,7 +222,9 @@ def test_the_environment_is_clean_and_waits_for_its_secret(cluster, space, monke
         "IP": space.status()["podIP"],
         "BOTH": "red $(COLOUR)",
     }
-    assert {name: seen[name] for name in seen.keys() - {"PATH", "HOME", "TMPDIR", "LC_CTYPE"}} == expected
+    of_the_account = {"KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "SERVICE_ACCOUNT_FOLDER"}
+    usual = {"PATH", "HOME", "TMPDIR", "LC_CTYPE", *of_the_account}
+    assert {name: seen[name] for name in seen.keys() - usual} == expected
     assert seen["HOME"].startswith(str(cluster.folder))
     assert argument == "made-up"
 

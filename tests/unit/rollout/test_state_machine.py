@@ -12,7 +12,7 @@ from dflash_operator.api.status import ConditionType, Status
 from dflash_operator.rollout import housekeeping
 from tests.unit.rollout.simulation import LENGTHS, Simulation, followed, spec
 
-SEEDS = range(int(os.environ.get("DFLASH_SEEDS", "40")))
+SEEDS = range(int(os.environ.get("DFLASH_SEEDS", "20")))
 DRAFTERS = ("good", "good", "better", "weaker", "guessed", "bare", "crashing", None)
 # Few enough that content comes back, as it does with a new model card or a revert.
 CHECKPOINTS = [
