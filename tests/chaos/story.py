@@ -15,6 +15,7 @@ HUB_TOKEN, API_KEY = "hf_" + "t" * 30, "key-" + "k" * 30
 _TIMEOUT = 240
 _QUIET_SECONDS = 1
 _TIDYING_SECONDS = 30
+# Their messages begin with the revision.
 _OUTCOMES = ("Serving", "RolledBack")
 
 
@@ -64,12 +65,17 @@ class Story:
     def play(self, act):
         return self.settle(getattr(self, act)())
 
-    def reach(self, act, end_state):
-        """Play the act, and allow for an operator that is slow to tidy up."""
-        self.play(act)
+    def reach(self, phase, end_state):
+        """Allow for an operator that is slow to tidy up, or that told of a stall in between."""
+
+        def state():
+            found = self.end_state()
+            return found | {"outcomes told": list(dict.fromkeys(found["outcomes told"]))}
+
+        self.settle(phase)
         with contextlib.suppress(TimeoutError):
-            eventually(lambda: self.end_state() == end_state, _TIDYING_SECONDS)
-        assert self.end_state() == end_state, (act, self.end_state(), end_state)
+            eventually(lambda: state() == end_state, _TIDYING_SECONDS)
+        assert state() == end_state, (state(), end_state)
 
     def settle(self, phase):
         """Return the end state, once it has the phase and has stopped changing."""
@@ -101,7 +107,7 @@ class Story:
             "endpoints": len(resource.endpoints()),
             "jobs": Counter(job["metadata"]["labels"][names.COMPONENT_LABEL] for job in jobs),
             "claims": len(resource.children("persistentvolumeclaims")),
-            "outcomes told": [event["reason"] for event in resource.events() if event["reason"] in _OUTCOMES],
+            "outcomes told": [(e["reason"], e["message"][:19]) for e in resource.events() if e["reason"] in _OUTCOMES],
         }
 
     def _state_if_at_rest(self, phase):

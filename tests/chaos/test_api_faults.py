@@ -27,7 +27,7 @@ def test_through_a_faulty_proxy(undisturbed, rig, faults):
     operator = rig.start_operator("--resync=1s")
     operator.proxy.faults = faults
     for act in ACTS:
-        rig.story.reach(act, undisturbed[act].end_state)
+        rig.story.reach(getattr(rig.story, act)(), undisturbed[act].end_state)
     assert set(+operator.proxy.injected) == faults.names
     assert operator.exits == []
 
@@ -40,7 +40,7 @@ def test_the_api_server_restarts_in_each_act(undisturbed, rig):
         phase = getattr(rig.story, act)()
         eventually(lambda due=due: len(operator.proxy.writes) >= due)
         rig.cluster.restart_api_server()
-        assert rig.story.settle(phase) == undisturbed[act].end_state, act
+        rig.story.reach(phase, undisturbed[act].end_state)
     assert operator.exits == []
 
 

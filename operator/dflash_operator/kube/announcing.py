@@ -1,6 +1,8 @@
 """Writes a status, and an Event for each of its transitions."""
 
+import asyncio
 import logging
+import time
 from datetime import UTC, datetime
 
 from dflash_operator.api.model import Json
@@ -11,6 +13,9 @@ from dflash_operator.kube.manifests import objects
 from dflash_operator.kube.observe.world import status_of
 from dflash_operator.rollout.events import transitions
 
+_PATIENCE_SECONDS = 3
+_PAUSE_SECONDS = 0.25
+
 log = logging.getLogger(__name__)
 
 
@@ -19,7 +24,7 @@ async def announce(client: Client, body: Json, status: Status) -> None:
     subject = "{namespace}/{name}".format_map(body["metadata"])
     for number, event in enumerate(transitions(status_of(body), status)):
         try:
-            await client.create(kinds.EVENT, objects.event(body, number, event, datetime.now(UTC)))
+            await _record(client, objects.event(body, number, event, datetime.now(UTC)))
         except ApiError as error:
             if error.reason == "AlreadyExists":
                 continue
@@ -27,3 +32,16 @@ async def announce(client: Client, body: Json, status: Status) -> None:
             log.warning("%s: cannot record an Event: %s", subject, error)
         log.log(logging.WARNING if event.warning else logging.INFO, "%s: %s: %s", subject, event.reason, event.message)
     await client.replace_status(kinds.RESOURCE, body | {"status": status.to_json()})
+
+
+async def _record(client: Client, event: Json) -> None:
+    """Its name makes it safe to send again."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            await client.create(kinds.EVENT, event)
+            return
+        except ApiError as error:
+            if not error.is_transient or error.reason == "NotLeader" or time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(_PAUSE_SECONDS)
