@@ -26,14 +26,14 @@ _ROWS: dict[str, Callable[[Figures], str]] = {
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[10, 100, 1000])
-    parser.add_argument("--seconds", type=float, default=180, help="of rest and of traffic; a third for small fleets")
+    parser.add_argument("--seconds", type=float, default=120, help="of rest and of traffic; a quarter for small fleets")
     options = parser.parse_args()
     print_machine()
     original, figures = roll_one_out(), {}
     for size in sorted(options.sizes):
         print(f"Measuring {size} resources", file=sys.stderr)
         with fleet_of(original, size) as fleet:
-            figures[size] = measure(fleet, options.seconds / (1 if size == max(options.sizes) else 3))
+            figures[size] = measure(fleet, options.seconds / (1 if size == max(options.sizes) else 4))
     print(f"\n| Resources | {' | '.join(f'{size:,}' for size in figures)} |\n|---|{'---|' * len(figures)}")
     for title, show in _ROWS.items():
         print(f"| {title} | {' | '.join(map(show, figures.values()))} |")

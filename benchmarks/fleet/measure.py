@@ -48,7 +48,8 @@ class Figures:
 
 def measure(fleet: Fleet, seconds: float) -> Figures:
     first = Operator(fleet)
-    eventually(first.guards_all, _PATIENCE_SECONDS)
+    # Not timed: the copies were made later than their status says, so this one writes every status.
+    eventually(lambda: time.sleep(_SCRAPE_SECONDS) or first.guards_all(), _PATIENCE_SECONDS)
     second, restart = _restart(fleet, first)
     operator, failover = _fail_over(fleet, second)
     floor = start_floor(fleet)

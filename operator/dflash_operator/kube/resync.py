@@ -10,6 +10,9 @@ from dflash_operator.kube.cache import Address, Cache, address_of
 from dflash_operator.kube.client import ApiError, Client
 from dflash_operator.kube.kinds import Kind
 
+# A large fleet is listed less often, so that it costs the API server and us no more a second.
+_SECONDS_A_RESOURCE = 0.3
+
 log = logging.getLogger(__name__)
 
 
@@ -28,7 +31,8 @@ async def keep_in_step(client: Client, cache: Cache, seconds: float) -> None:
     """Run for ever. Only metadata is listed, unless it shows that something was missed."""
     while True:
         for kind in kinds.WATCHED:
-            await asyncio.sleep(seconds / len(kinds.WATCHED))
+            period = max(seconds, _SECONDS_A_RESOURCE * len(cache.versions(kinds.RESOURCE)))
+            await asyncio.sleep(period / len(kinds.WATCHED))
             try:
                 if await _has_missed_something(client, cache, kind):
                     log.debug("Listing %s again: the watch has missed something", kind.plural)

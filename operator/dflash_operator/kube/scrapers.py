@@ -21,6 +21,8 @@ from dflash_operator.rollout.guarding import WatchOrder
 FIGURES_SECONDS = 60
 
 _TIMEOUT_SECONDS = 4.0
+# In each interval. All scrapes at once would take much memory, and waking for each alone costs twice the CPU.
+_MOMENTS = 10
 
 log = logging.getLogger(__name__)
 
@@ -58,8 +60,7 @@ class Scrapers:
             self.follow(key, ())
 
     async def _run(self, key: Key) -> None:
-        # Each has a moment of its own in the interval, or one pause would bring them all into step for good.
-        moment = random.uniform(0, self._interval)
+        moment = random.randrange(_MOMENTS) * self._interval / _MOMENTS
         while True:
             for post in list(self._posts[key].values()):
                 try:

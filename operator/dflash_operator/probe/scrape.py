@@ -1,10 +1,9 @@
 """Reads an engine's counters from its metrics page."""
 
-import functools
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import aiohttp
 
@@ -34,8 +33,9 @@ def parse_metrics(page: bytes, names: CounterNames) -> Sample:
     """Sum each counter over its series: one pod can run several engines."""
     totals: dict[str, float] = {}
     by_position: Counter[int] = Counter()
+    with_labels = (names.accepted_by_position, names.accepted_tokens)
     try:
-        for name, labels, value in _series(page, (*names.all, _PROCESS_STARTED)):
+        for name, labels, value in _series(page, (*names.all, _PROCESS_STARTED), with_labels):
             if not 0 <= value < COUNT_LIMIT:
                 raise ValueError(f"{name} is {value}")
             if names.counts_passes and name == names.draft_tokens:
@@ -60,21 +60,26 @@ def parse_metrics(page: bytes, names: CounterNames) -> Sample:
     )
 
 
-def _series(page: bytes, names: tuple[str, ...]) -> Iterator[tuple[str, dict[str, str], float]]:
+def _series(
+    page: bytes, names: tuple[str, ...], with_labels: Container[str | None]
+) -> Iterator[tuple[str, dict[str, str], float]]:
     """prometheus_client's parser would take most of the operator's time, and a long line would stop it for seconds."""
-    lines = list(itertools.islice(_lines_of(names).finditer(b"\n" + page), _MOST_SERIES + 1))
+    lines = list(itertools.islice(_lines_of(b"\n%s\n" % page, names), _MOST_SERIES + 1))
     if len(lines) > _MOST_SERIES:
         raise ValueError(f"over {_MOST_SERIES} series")
-    if sum(line.end() - line.start() for line in lines) > _MOST_SERIES_BYTES:
+    if sum(len(rest) for _, rest in lines) > _MOST_SERIES_BYTES:
         raise ValueError(f"over {_MOST_SERIES_BYTES // 2**20} MiB of counters")
-    for line in lines:
-        name, rest = line[1].decode(), _LABELS_AND_VALUE.fullmatch(line[2].decode())
-        if rest is None:
+    for name, rest in lines:
+        if found := _LABELS_AND_VALUE.fullmatch(rest.decode().rstrip()):
+            yield name, dict(_LABEL.findall(found[1] or "")) if name in with_labels else {}, float(found[2])
+        elif rest.startswith((b"{", b" ")):  # Otherwise it is a longer name that begins alike.
             raise ValueError(f"a line of {name}")
-        yield name, dict(_LABEL.findall(rest[1] or "")), float(rest[2])
 
 
-@functools.cache
-def _lines_of(names: tuple[str, ...]) -> re.Pattern[bytes]:
-    """Nearly all of the page is histograms that we have no use for."""
-    return re.compile(rb"\n(" + "|".join(map(re.escape, names)).encode() + rb")([{ ][^\r\n]*)")
+def _lines_of(page: bytes, names: tuple[str, ...]) -> Iterator[tuple[str, bytes]]:
+    """Yield what follows each name. `find` leaps over the histograms, which are nearly all of the page."""
+    for name in dict.fromkeys(names):
+        opening, end = b"\n" + name.encode(), 0
+        while (start := page.find(opening, end)) >= 0:
+            end = page.index(b"\n", start + 1)
+            yield name, page[start + len(opening) : end]
