@@ -97,6 +97,7 @@ verbose: false
 metrics:
   host: 0.0.0.0
   port: 8080
+# For about 100 busy resources; docs/scale.md has the figures for 1,000.
 resources:
   requests: {cpu: 100m, memory: 192Mi}
   limits: {memory: 384Mi}
