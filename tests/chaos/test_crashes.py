@@ -6,7 +6,7 @@ import pytest
 
 from tests.chaos.story import ACTS
 
-MOST_WRITES_IN_AN_ACT = 30
+MOST_WRITES_IN_AN_ACT = 40
 
 
 def test_killed_after_every_write(undisturbed, rig):
