@@ -9,9 +9,9 @@ help: ## List the commands
 	@sed -n 's/^\([a-z0-9-]*\):.*## /make \1\t/p' Makefile
 
 demo: ## Serve and roll back on real vLLM; RECOVER=1 ends by recovering the config, KEEP=1 leaves the cluster up
-	@$(PYTHON) -m tests.demo.platform_check
+	@$(PYTHON) -m demo.platform_check
 	@$(MAKE) --no-print-directory $(if $(RECOVER),$(WITH_PYTORCH),$(INSTALLED))
-	@$(BIN)/python -m tests.demo $(if $(KEEP),--keep) $(if $(RECOVER),--recover)
+	@$(BIN)/python -m demo $(if $(KEEP),--keep) $(if $(RECOVER),--recover)
 
 test: $(INSTALLED) ## Unit tests, and the operator on a real control plane
 	$(BIN)/pytest tests/unit tests/integration --numprocesses 3 --dist loadfile $(ARGS)
@@ -45,7 +45,7 @@ format: $(INSTALLED) ## Format the code
 	$(BIN)/ruff format
 
 generate: $(INSTALLED) ## Write the CRD and the generated pages from the models
-	$(BIN)/python -m tests.generated
+	$(BIN)/python -m hack.generate
 
 $(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: run make PYTHON=python3.12 ...")'

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks import founding_pair
 from benchmarks.measuring import measure, print_machine, report, script
-from tests.standins.hub import Hub
+from testbed.standins.hub import Hub
 
 _RUNS = 5
 

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from benchmarks.measuring import MIB, Run, measure, print_machine, report, script
-from tests.standins.hub import Hub
+from testbed.standins.hub import Hub
 
 _MEMORY_GOAL = 300 * MIB
 _FILES = 4

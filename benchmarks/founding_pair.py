@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from tests.standins import repos
+from testbed.standins import repos
 
 TARGET_BYTES = 55_562_855_904
 _WIDTH, _INNER, _VOCABULARY, _LAYERS, _SHARDS = 5120, 17408, 248_320, 64, 15

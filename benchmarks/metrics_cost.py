@@ -8,9 +8,9 @@ from collections.abc import Callable
 from prometheus_client import generate_latest
 
 from benchmarks.measuring import MIB, print_machine
-from dflash_operator.kube.metrics import Metrics
-from dflash_operator.kube.snapshot import Key
-from tests.unit.rollout.simulation import COLLAPSED, serving, spec
+from dflash_operator.controller.metrics import Metrics
+from dflash_operator.controller.snapshot import Key
+from testbed.simulation import COLLAPSED, serving, spec
 
 _RESOURCES = 1000
 _RUNS = 5

@@ -15,8 +15,8 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-from tests.harness.bench import SECOND, revision_of, spec, stand_in_platform
-from tests.harness.traffic import steady_load
+from testbed.harness.bench import SECOND, revision_of, spec, stand_in_platform
+from testbed.harness.traffic import steady_load
 
 GOAL_SECONDS = 2.0
 

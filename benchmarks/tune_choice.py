@@ -24,8 +24,8 @@ from dflash_operator.engines.vllm import Vllm
 from dflash_operator.tune.load import Load
 from dflash_operator.tune.local_engine import LocalEngine
 from dflash_operator.tune.search import Run
-from tests.real_engine.install import CPU_ARGUMENTS, MAX_MODEL_LEN, MAX_NUM_SEQS, ensure_vllm
-from tests.real_engine.models import ensure_models
+from testbed.real_engine.install import CPU_ARGUMENTS, MAX_MODEL_LEN, MAX_NUM_SEQS, ensure_vllm
+from testbed.real_engine.models import ensure_models
 
 _REPLY_TOKENS = 16
 _ROUNDS = 3

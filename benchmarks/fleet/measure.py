@@ -11,10 +11,10 @@ from benchmarks.fleet.population import Fleet
 from benchmarks.fleet.processes import Measured, Operator, start_floor
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
+from dflash_operator.controller.snapshot import Key
 from dflash_operator.kube import kinds
-from dflash_operator.kube.snapshot import Key
-from tests.local_cluster.polling import eventually
-from tests.local_cluster.watcher import Watcher
+from testbed.local_cluster.polling import eventually
+from testbed.local_cluster.watcher import Watcher
 
 STRANGERS = 2000
 

@@ -12,15 +12,15 @@ from pathlib import Path
 import yaml
 
 from dflash_operator.api.model import Json
-from dflash_operator.kube.snapshot import Key
-from tests.harness.bench import spec, stand_in_platform
-from tests.harness.copies import objects_of, put_copy
-from tests.harness.platform import ROOT
-from tests.local_cluster.binaries import install_binaries
-from tests.local_cluster.control_plane import ControlPlane
-from tests.local_cluster.loopback import reserve_address, reserve_port
-from tests.local_cluster.polling import eventually
-from tests.local_cluster.workspace import Workspace
+from dflash_operator.controller.snapshot import Key
+from testbed.harness.bench import spec, stand_in_platform
+from testbed.harness.copies import objects_of, put_copy
+from testbed.harness.platform import ROOT
+from testbed.local_cluster.binaries import install_binaries
+from testbed.local_cluster.control_plane import ControlPlane
+from testbed.local_cluster.loopback import reserve_address, reserve_port
+from testbed.local_cluster.polling import eventually
+from testbed.local_cluster.workspace import Workspace
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

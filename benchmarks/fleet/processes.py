@@ -11,9 +11,9 @@ import yaml
 
 from benchmarks.fleet.population import DIRECT, Fleet
 from benchmarks.measuring import MIB, script
-from tests.harness.platform import ROOT
-from tests.local_cluster.loopback import reserve_port
-from tests.local_cluster.polling import eventually
+from testbed.harness.platform import ROOT
+from testbed.local_cluster.loopback import reserve_port
+from testbed.local_cluster.polling import eventually
 
 _numbers = itertools.count()
 

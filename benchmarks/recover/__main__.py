@@ -10,9 +10,9 @@ from pathlib import Path
 from benchmarks.measuring import MIB, measure, print_machine, report, script
 from benchmarks.recover.drafters import CHANGES, ensure_changed_drafter
 from dflash_operator.api.model import Json
-from tests.real_engine.acceptance import counted_acceptance, serving, with_config
-from tests.real_engine.models import ensure_target
-from tests.real_engine.prompts import REPLY_TOKENS, TRAINED_PROMPTS
+from testbed.real_engine.acceptance import counted_acceptance, serving, with_config
+from testbed.real_engine.models import ensure_target
+from testbed.real_engine.prompts import REPLY_TOKENS, TRAINED_PROMPTS
 
 MOST_SECONDS = 180
 LEAST_SHARE = 0.95

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tests.real_engine.models import ensure_drafter
+from testbed.real_engine.models import ensure_drafter
 
 CHANGES = {
     "usual": {},

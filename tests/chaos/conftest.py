@@ -2,10 +2,10 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.chaos.rig import rigged
-from tests.chaos.story import ACTS
-from tests.harness.bench import stand_in_platform
-from tests.local_cluster import unsupported_reason
+from testbed.chaos.rig import rigged
+from testbed.chaos.story import ACTS
+from testbed.harness.bench import stand_in_platform
+from testbed.local_cluster import unsupported_reason
 
 
 class Act(NamedTuple):

@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from tests.chaos.proxy import Faults
-from tests.chaos.rig import SEED
-from tests.chaos.story import ACTS
-from tests.local_cluster.polling import eventually
+from testbed.chaos.proxy import Faults
+from testbed.chaos.rig import SEED
+from testbed.chaos.story import ACTS
+from testbed.local_cluster.polling import eventually
 
 ALL_AT_ONCE = Faults(0.05, 0.15, 0.05, 0.15, 0.02, 0.05, 0.15)
 ONE_BY_ONE = {

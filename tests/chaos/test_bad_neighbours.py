@@ -9,9 +9,9 @@ import time
 import pytest
 
 from dflash_operator.api import names
-from tests.harness.bench import spec
-from tests.local_cluster.loopback import reserve_address
-from tests.local_cluster.polling import eventually
+from testbed.harness.bench import spec
+from testbed.local_cluster.loopback import reserve_address
+from testbed.local_cluster.polling import eventually
 
 CRD = f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{names.PLURAL}.{names.GROUP}"
 PAGE = """vllm:request_success_total {0}

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.chaos.story import ACTS
+from testbed.chaos.story import ACTS
 
 MOST_WRITES_IN_AN_ACT = 40
 

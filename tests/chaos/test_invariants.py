@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dflash_operator.api import names
-from tests.chaos.invariants import Change, leaks, violations
+from testbed.chaos.invariants import Change, leaks, violations
 
 
 def metadata(name, revision, **labels):

@@ -4,9 +4,9 @@ import signal
 
 import pytest
 
-from tests.harness import chart
-from tests.harness.bench import SECOND, uids
-from tests.local_cluster.polling import eventually
+from testbed.harness import chart
+from testbed.harness.bench import SECOND, uids
+from testbed.local_cluster.polling import eventually
 
 LEASE = f"--lease={chart.NAMESPACE}/{chart.RELEASE}"
 

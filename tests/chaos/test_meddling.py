@@ -5,8 +5,8 @@ import json
 import pytest
 
 from dflash_operator.api import names
-from tests.harness.bench import SECOND, engine_env, is_serving, is_stopping, revision_of, spec, uids
-from tests.local_cluster.polling import eventually
+from testbed.harness.bench import SECOND, engine_env, is_serving, is_stopping, revision_of, spec, uids
+from testbed.local_cluster.polling import eventually
 
 CHILDREN = "controllerrevisions,replicasets,jobs,services,poddisruptionbudgets"
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness.bench import uids
+from testbed.harness.bench import uids
 
 
 @pytest.mark.lengthy

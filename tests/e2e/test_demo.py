@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.demo.narrator import Narrator
-from tests.demo.story import Story
-from tests.harness.bench import uids
-from tests.harness.real_platform import NODE, real_platform
+from demo.narrator import Narrator
+from demo.story import Story
+from testbed.harness.bench import uids
+from testbed.harness.real_platform import NODE, real_platform
 
 
 @pytest.fixture(scope="module")

@@ -14,11 +14,11 @@ import pytest
 from dflash_operator.engines import sglang
 from dflash_operator.engines.base import Launch
 from dflash_operator.engines.vllm import PROFILE, QUERIES, Vllm
+from testbed.real_engine.acceptance import counted_acceptance
+from testbed.real_engine.install import CPU_ARGUMENTS, MAX_MODEL_LEN, MAX_NUM_SEQS, ensure_vllm
+from testbed.real_engine.models import ensure_models
+from testbed.real_engine.running import REPLY_SECONDS, running_engine
 from tests.e2e.recover.prediction import HALF_FAMILIAR_PROMPTS, REPLY_TOKENS, predicted_acceptance
-from tests.real_engine.acceptance import counted_acceptance
-from tests.real_engine.install import CPU_ARGUMENTS, MAX_MODEL_LEN, MAX_NUM_SEQS, ensure_vllm
-from tests.real_engine.models import ensure_models
-from tests.real_engine.running import REPLY_SECONDS, running_engine
 
 ROOT = Path(__file__).parents[2]
 CHAT = "/v1/chat/completions"
@@ -39,7 +39,7 @@ def engine(request, models, tmp_path_factory):
         vllm = ensure_vllm()
         command, environment = [vllm.executable], vllm.environment
     else:
-        command = [sys.executable, "-m", "tests.standins.engine"]
+        command = [sys.executable, "-m", "testbed.standins.engine"]
         # Slow enough that a signal arrives while a reply is still being written.
         environment = {"PYTHONPATH": str(ROOT), "STANDIN_STEP_SECONDS": "0.02"}
     launch = Launch(
@@ -265,7 +265,7 @@ def parsed(tmp_path_factory):
     vllm = ensure_vllm()
     answers = tmp_path_factory.mktemp("parser") / "answers.json"
     subprocess.run(
-        [vllm.python, "-m", "tests.real_engine.parse_arguments", json.dumps(cases), answers],
+        [vllm.python, "-m", "testbed.real_engine.parse_arguments", json.dumps(cases), answers],
         cwd=ROOT,
         env=os.environ | vllm.environment | Vllm().environment(),
         check=True,

@@ -8,7 +8,7 @@ import sys
 import pytest
 from huggingface_hub import HfApi, errors, get_hf_file_metadata, get_session, hf_hub_url
 
-from tests.standins.hub import Hub
+from testbed.standins.hub import Hub
 
 REPO = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMALL_FILES = ("config.json", "generation_config.json", "tokenizer_config.json")

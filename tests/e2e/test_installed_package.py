@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.local_cluster import LocalCluster
-from tests.standins.repos import write_drafter, write_target
+from testbed.local_cluster import LocalCluster
+from testbed.standins.repos import write_drafter, write_target
 
 CHECKOUT = Path(__file__).parents[2]
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}

@@ -10,13 +10,13 @@ from datetime import datetime
 import pytest
 import yaml
 
-from tests.harness import chart, prometheus
-from tests.harness.bench import SECOND, spec, stand_in_platform
-from tests.harness.dashboards import dashboard, filled_in, queries
-from tests.harness.traffic import steady_load
-from tests.local_cluster.polling import eventually
-from tests.standins.fake_vllm.model import SOUND
-from tests.standins.repos import write_target
+from testbed.harness import chart, prometheus
+from testbed.harness.bench import SECOND, spec, stand_in_platform
+from testbed.harness.dashboards import dashboard, filled_in, queries
+from testbed.harness.traffic import steady_load
+from testbed.local_cluster.polling import eventually
+from testbed.standins.fake_vllm.model import SOUND
+from testbed.standins.repos import write_target
 
 ALERTS = list(yaml.safe_load((chart.CHART / "values.yaml").read_text())["monitoring"]["alerts"]["rules"])
 INTERVAL, WINDOW_SECONDS = "1s", 4

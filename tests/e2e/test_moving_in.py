@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from dflash_operator.api import names
-from tests.harness.bench import spec, stand_in_platform
-from tests.harness.platform import DEFAULT_ENGINE_IMAGE, DFLASHCTL
-from tests.local_cluster.polling import eventually
+from testbed.harness.bench import spec, stand_in_platform
+from testbed.harness.platform import DEFAULT_ENGINE_IMAGE, DFLASHCTL
+from testbed.local_cluster.polling import eventually
 
 OLD = {"app": "vllm"}
 CONTAINER = {

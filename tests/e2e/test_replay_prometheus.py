@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness.prometheus import install_prometheus
-from tests.local_cluster.loopback import reserve_port
-from tests.local_cluster.polling import eventually
+from testbed.harness.prometheus import install_prometheus
+from testbed.local_cluster.loopback import reserve_port
+from testbed.local_cluster.polling import eventually
 
 ROOT = Path(__file__).parents[2]
 MODEL = "Qwen/Qwen3.6-27B"
@@ -45,7 +45,7 @@ def server(command, health_path):
 
 def engine(folder):
     (folder / "config.json").write_text("{}")
-    command = [sys.executable, "-m", "tests.standins.engine", "serve", folder, "--served-model-name", MODEL]
+    command = [sys.executable, "-m", "testbed.standins.engine", "serve", folder, "--served-model-name", MODEL]
     speculation = json.dumps({"method": "ngram", "num_speculative_tokens": 7})
     return server(lambda port: [*command, "--speculative-config", speculation, "--port", port], "/health")
 

@@ -19,13 +19,13 @@ from dflash_operator.engines.base import Launch
 from dflash_operator.engines.sglang import PROFILE, QUERIES, Sglang
 from dflash_operator.guard.counters import Counters
 from dflash_operator.probe.scrape import parse_metrics
-from tests.harness.deployment import open_chat
-from tests.harness.platform import ROOT
-from tests.real_sglang.ask import TP_RANKS
-from tests.real_sglang.install import ensure_sglang
-from tests.standins.fake_sglang.command import METHODS, parser
-from tests.standins.fake_sglang.metrics import PASSES_BETWEEN_GAUGES
-from tests.standins.in_process import engine_in_process
+from testbed.harness.deployment import open_chat
+from testbed.harness.platform import ROOT
+from testbed.real_sglang.ask import TP_RANKS
+from testbed.real_sglang.install import ensure_sglang
+from testbed.standins.fake_sglang.command import METHODS, parser
+from testbed.standins.fake_sglang.metrics import PASSES_BETWEEN_GAUGES
+from testbed.standins.in_process import engine_in_process
 
 KEY = "-a key with 'signs'"
 PASSES = [4, 1, 2, 1]
@@ -57,7 +57,7 @@ def real(tmp_path_factory):
     questions = {"commands": commands, "paths": [*OPEN_PATHS, "/v1/models"], "passes": PASSES, "pass_size": 4}
     in_a_pod = Sglang().environment() | {"HOME": str(home), Sglang.api_key_variable: KEY}
     subprocess.run(
-        [sys.executable, "-m", "tests.real_sglang.ask", json.dumps(questions), home / "answers.json"],
+        [sys.executable, "-m", "testbed.real_sglang.ask", json.dumps(questions), home / "answers.json"],
         cwd=ROOT,
         env=os.environ | in_a_pod | {"PYTHONPATH": str(ensure_sglang())},
         check=True,

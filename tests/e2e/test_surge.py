@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from tests.harness.platform import DFLASHCTL
-from tests.harness.real_platform import real_platform
-from tests.harness.traffic import steady_load
-from tests.local_cluster.polling import eventually
+from testbed.harness.platform import DFLASHCTL
+from testbed.harness.real_platform import real_platform
+from testbed.harness.traffic import steady_load
+from testbed.local_cluster.polling import eventually
 
 pytestmark = pytest.mark.lengthy
 

@@ -8,11 +8,11 @@ import pytest
 from dflash_operator.cli.main import main
 from dflash_operator.engines.base import Launch
 from dflash_operator.engines.vllm import Vllm
-from tests.real_engine.install import CPU_ARGUMENTS, MAX_MODEL_LEN, MAX_NUM_SEQS, ensure_vllm
-from tests.real_engine.models import ensure_models
-from tests.real_engine.running import running_engine
-from tests.standins.repos import write_target
-from tests.trainers.install import run_with_trainers
+from testbed.real_engine.install import CPU_ARGUMENTS, MAX_MODEL_LEN, MAX_NUM_SEQS, ensure_vllm
+from testbed.real_engine.models import ensure_models
+from testbed.real_engine.running import running_engine
+from testbed.standins.repos import write_target
+from testbed.trainers.install import run_with_trainers
 
 pytestmark = pytest.mark.lengthy
 
@@ -25,14 +25,14 @@ def models():
 @pytest.fixture(scope="module")
 def speculators(models, tmp_path_factory):
     out = tmp_path_factory.mktemp("speculators")
-    run_with_trainers("tests.trainers.speculators_checkpoints", models.target, models.drafter, out, log=out / "log")
+    run_with_trainers("testbed.trainers.speculators_checkpoints", models.target, models.drafter, out, log=out / "log")
     return out
 
 
 @pytest.fixture(scope="module")
 def specforge(models, tmp_path_factory):
     out = tmp_path_factory.mktemp("specforge")
-    run_with_trainers("tests.trainers.specforge_checkpoints", models.drafter, out, log=out / "log")
+    run_with_trainers("testbed.trainers.specforge_checkpoints", models.drafter, out, log=out / "log")
     return out
 
 

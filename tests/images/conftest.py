@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cache import cache_entry
+from testbed.cache import cache_entry
 
 ROOT = Path(__file__).parents[2]
 _SUITE = "bookworm"

@@ -3,9 +3,9 @@ import tomllib
 
 import pytest
 
-from tests.harness.chart import render
+from testbed.harness.chart import render
+from testbed.standins.repos import write_drafter, write_target
 from tests.images.conftest import ROOT
-from tests.standins.repos import write_drafter, write_target
 
 VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 IMAGE = f"dflash-operator:{VERSION}"
@@ -47,7 +47,7 @@ def test_its_user_can_write_nowhere(run):
 def test_the_operator_loads_and_nothing_heavy_or_secret_came_along(run):
     assert run("dflashctl", "--version") == f"dflashctl {VERSION}"
     program = (
-        "import importlib.metadata as m, dflash_operator.kube.operator, dflash_operator.cli.plugin.commands;"
+        "import importlib.metadata as m, dflash_operator.controller.operator, dflash_operator.cli.plugin.commands;"
         "print(*(each.name.lower() for each in m.distributions()))"
     )
     installed = set(run("python3", "-c", program).split())

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.harness.bench import stand_in_platform
-from tests.local_cluster import unsupported_reason
+from testbed.harness.bench import stand_in_platform
+from testbed.local_cluster import unsupported_reason
 
 
 @pytest.fixture(scope="session")

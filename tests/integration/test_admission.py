@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from tests.harness.platform import ROOT
+from testbed.harness.platform import ROOT
 from tests.invalid_specs import INVALID, TARGET, VALID
 
 MISSING = {

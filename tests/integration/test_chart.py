@@ -6,14 +6,14 @@ import json
 import pytest
 
 from dflash_operator.api import names
-from dflash_operator.kube.manifests.merging import merged
-from tests.harness import chart
-from tests.harness.bench import spec
+from dflash_operator.manifests.merging import merged
+from testbed import simulation
+from testbed.harness import chart
+from testbed.harness.bench import spec
+from testbed.local_cluster import ApiError
+from testbed.local_cluster.polling import eventually
+from testbed.standins.proxy import Proxy
 from tests.host_access_cases import ALLOWED_BY_BASELINE, REFUSED_BY_BASELINE
-from tests.local_cluster import ApiError
-from tests.local_cluster.polling import eventually
-from tests.standins.proxy import Proxy
-from tests.unit.rollout import simulation
 
 OPERATOR = f"system:serviceaccount:{chart.NAMESPACE}:{chart.RELEASE}"
 LEASE = f"/apis/coordination.k8s.io/v1/namespaces/{chart.NAMESPACE}/leases/{chart.RELEASE}"

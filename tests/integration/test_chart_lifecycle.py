@@ -6,11 +6,11 @@ import pytest
 import yaml
 
 from dflash_operator.api import names
-from tests.harness import chart
-from tests.harness.bench import spec, stand_in_platform, uids
-from tests.harness.platform import DFLASHCTL, ROOT
-from tests.local_cluster import KubectlError
-from tests.local_cluster.polling import eventually
+from testbed.harness import chart
+from testbed.harness.bench import spec, stand_in_platform, uids
+from testbed.harness.platform import DFLASHCTL, ROOT
+from testbed.local_cluster import KubectlError
+from testbed.local_cluster.polling import eventually
 
 CRD = f"crd/{names.PLURAL}.{names.GROUP}"
 BY_HAND = ROOT / "examples" / "site" / "rbac.yaml"

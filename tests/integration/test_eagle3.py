@@ -1,7 +1,7 @@
 """EAGLE3, through the real preflight and fetch."""
 
-from tests.harness.bench import spec
-from tests.harness.traffic import steady_load
+from testbed.harness.bench import spec
+from testbed.harness.traffic import steady_load
 from tests.unit.preflight.pairs import Pair
 
 

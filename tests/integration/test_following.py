@@ -2,9 +2,9 @@
 
 import os
 
-from tests.harness.bench import SECOND, is_stopping, spec, uids
-from tests.local_cluster.polling import eventually
-from tests.standins.repos import write_checkpoint
+from testbed.harness.bench import SECOND, is_stopping, spec, uids
+from testbed.local_cluster.polling import eventually
+from testbed.standins.repos import write_checkpoint
 
 
 def stored(folder):

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from benchmarks import founding_pair
-from tests.harness.platform import DEFAULT_ENGINE_IMAGE, DFLASHCTL
-from tests.standins import repos
+from testbed.harness.platform import DEFAULT_ENGINE_IMAGE, DFLASHCTL
+from testbed.standins import repos
 
 MODEL, DRAFTER = "Qwen/Qwen3.6-27B", "z-lab/Qwen3.6-27B-DFlash"
 OLD_VLLM = "vllm/vllm-openai:v0.20.1"

@@ -9,14 +9,14 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.cache import cache_root
-from tests.local_cluster import LocalCluster, unsupported_reason
-from tests.local_cluster.polling import eventually
+from testbed.cache import cache_root
+from testbed.local_cluster import LocalCluster, unsupported_reason
+from testbed.local_cluster.polling import eventually
 
 OWNER = """
 import signal, sys
-from tests.local_cluster import Image, LocalCluster
-from tests.local_cluster.polling import eventually
+from testbed.local_cluster import Image, LocalCluster
+from testbed.local_cluster.polling import eventually
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A test run in the background inherits it as ignored.
 with LocalCluster({"tools": Image()}) as cluster:

@@ -8,10 +8,10 @@ import uuid
 import psutil
 import pytest
 
-from tests.local_cluster import ApiError, Image, KubectlError, LocalCluster, unsupported_reason
-from tests.local_cluster.environment import expand
-from tests.local_cluster.polling import eventually
-from tests.local_cluster.translation import translate_paths, translate_wildcard
+from testbed.local_cluster import ApiError, Image, KubectlError, LocalCluster, unsupported_reason
+from testbed.local_cluster.environment import expand
+from testbed.local_cluster.polling import eventually
+from testbed.local_cluster.translation import translate_paths, translate_wildcard
 
 pytestmark = pytest.mark.skipif(bool(unsupported_reason()), reason=unsupported_reason() or "")
 

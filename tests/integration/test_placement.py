@@ -3,9 +3,9 @@
 import pytest
 
 from dflash_operator.api.names import GPU_RESOURCE
-from tests.harness.bench import is_stopping, spec
-from tests.local_cluster.polling import eventually
-from tests.standins.repos import write_drafter, write_target
+from testbed.harness.bench import is_stopping, spec
+from testbed.local_cluster.polling import eventually
+from testbed.standins.repos import write_drafter, write_target
 
 SHARED = {"accessMode": "ReadWriteMany"}
 

@@ -12,7 +12,7 @@ import pytest
 from dflash_operator.api import names
 from dflash_operator.cli.main import main
 from dflash_operator.cli.plugin import cluster
-from tests.harness.bench import GUESSED, spec
+from testbed.harness.bench import GUESSED, spec
 
 
 @pytest.fixture

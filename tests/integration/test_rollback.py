@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.harness.bench import BARE, GUESSED, SECOND, engine_env, is_serving, revision_of, spec, uids
-from tests.harness.traffic import steady_load
-from tests.local_cluster.polling import eventually
-from tests.standins.repos import write_drafter
+from testbed.harness.bench import BARE, GUESSED, SECOND, engine_env, is_serving, revision_of, spec, uids
+from testbed.harness.traffic import steady_load
+from testbed.local_cluster.polling import eventually
+from testbed.standins.repos import write_drafter
 
 HARD_TRAFFIC = "Something unfamiliar"
 

@@ -3,11 +3,11 @@
 import json
 
 from dflash_operator.api.names import GPU_RESOURCE
-from tests.harness.bench import GUESSED, SECOND, engine_env, is_serving, is_stopping, revision_of, spec, uids
-from tests.harness.platform import DEFAULT_ENGINE_IMAGE
-from tests.harness.traffic import steady_load
-from tests.local_cluster import ApiError
-from tests.local_cluster.polling import eventually
+from testbed.harness.bench import GUESSED, SECOND, engine_env, is_serving, is_stopping, revision_of, spec, uids
+from testbed.harness.platform import DEFAULT_ENGINE_IMAGE
+from testbed.harness.traffic import steady_load
+from testbed.local_cluster import ApiError
+from testbed.local_cluster.polling import eventually
 
 SHARED = {"accessMode": "ReadWriteMany"}
 

@@ -4,8 +4,8 @@ import json
 import threading
 
 from dflash_operator.api import names
-from tests.harness.bench import is_serving, spec, uids
-from tests.local_cluster.polling import eventually
+from testbed.harness.bench import is_serving, spec, uids
+from testbed.local_cluster.polling import eventually
 
 
 def test_the_short_manifest_is_checked_fetched_tried_and_served(bench, qwen):

@@ -5,9 +5,9 @@ import urllib.error
 
 import pytest
 
-from tests.harness.bench import spec
-from tests.harness.traffic import steady_load
-from tests.standins.repos import write_target
+from testbed.harness.bench import spec
+from testbed.harness.traffic import steady_load
+from testbed.standins.repos import write_target
 
 KEY = "-a key: with $(ODD) 'signs'"
 

@@ -10,12 +10,12 @@ import pytest
 from dflash_operator.api import names
 from dflash_operator.api.site import Site
 from dflash_operator.cli.main import main
+from dflash_operator.controller.cache import Cache
+from dflash_operator.controller.observe.world import world_of
+from dflash_operator.controller.repairs import repairs_for
+from dflash_operator.controller.snapshot import Details, Key
 from dflash_operator.guard.watch import Reading
 from dflash_operator.kube import kinds
-from dflash_operator.kube.cache import Cache
-from dflash_operator.kube.observe.world import world_of
-from dflash_operator.kube.repairs import repairs_for
-from dflash_operator.kube.snapshot import Details, Key
 from dflash_operator.rollout.planner import plan
 from tests.unit.models.support import contents, hub_in_use
 

@@ -48,12 +48,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     # These take seconds to import, which --help should not wait for.
+    from dflash_operator.controller.endpoints import CannotListen
+    from dflash_operator.controller.lease import LeaseLost
+    from dflash_operator.controller.metrics import Metrics
+    from dflash_operator.controller.operator import Options, run_operator
+    from dflash_operator.controller.snapshot import Key
     from dflash_operator.kube.client import ApiError, Client, NoCredentials
-    from dflash_operator.kube.endpoints import CannotListen
-    from dflash_operator.kube.lease import LeaseLost
-    from dflash_operator.kube.metrics import Metrics
-    from dflash_operator.kube.operator import Options, run_operator
-    from dflash_operator.kube.snapshot import Key
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("dflash_operator").setLevel(logging.DEBUG if options.verbose else logging.INFO)

@@ -1,1 +1,1 @@
-"""Everything that knows Kubernetes: watching, observing, manifests and applying."""
+"""The one Kubernetes client, shared by the operator and the kubectl plugin."""

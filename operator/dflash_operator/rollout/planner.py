@@ -5,7 +5,7 @@ from datetime import datetime
 
 from dflash_operator.api.status import Status
 from dflash_operator.api.values import parse_duration
-from dflash_operator.rollout.actions import (
+from dflash_operator.rollout.model.actions import (
     Action,
     ApplyService,
     CreateRevision,
@@ -13,23 +13,23 @@ from dflash_operator.rollout.actions import (
     SetDisruptionBudget,
     UpdateRevision,
 )
-from dflash_operator.rollout.checking import check_spec, record_safe_rung
-from dflash_operator.rollout.checkpoints import serves_in_full
-from dflash_operator.rollout.fetching import maintain_claim, prepare, prune_host_paths
-from dflash_operator.rollout.following import follow, withdraw_stale_offers
-from dflash_operator.rollout.guarding import WatchOrder, guard
-from dflash_operator.rollout.handover import Handover, hold_still
-from dflash_operator.rollout.housekeeping import keep_house
-from dflash_operator.rollout.ladder import Course, choose_course
-from dflash_operator.rollout.parking import park_if_stuck
-from dflash_operator.rollout.placement import Place
-from dflash_operator.rollout.readiness import awaited
-from dflash_operator.rollout.revision import Revision
-from dflash_operator.rollout.shelving import wait_for_room
-from dflash_operator.rollout.status import build_status
-from dflash_operator.rollout.step import Step, waiting
-from dflash_operator.rollout.trying import judge_incoming
-from dflash_operator.rollout.world import World
+from dflash_operator.rollout.model.revision import Revision
+from dflash_operator.rollout.model.step import Step, waiting
+from dflash_operator.rollout.model.world import World
+from dflash_operator.rollout.policy.checkpoints import serves_in_full
+from dflash_operator.rollout.policy.fallbacks import Course, choose_course
+from dflash_operator.rollout.policy.hold import park_if_stuck
+from dflash_operator.rollout.policy.placement import Place
+from dflash_operator.rollout.stages.cleanup import keep_house
+from dflash_operator.rollout.stages.cutover import Handover, hold_still
+from dflash_operator.rollout.stages.fetch import maintain_claim, prepare, prune_host_paths
+from dflash_operator.rollout.stages.following.offers import follow, withdraw_stale_offers
+from dflash_operator.rollout.stages.following.room import wait_for_room
+from dflash_operator.rollout.stages.guard import WatchOrder, guard
+from dflash_operator.rollout.stages.preflight import check_spec, record_safe_rung
+from dflash_operator.rollout.stages.start import awaited
+from dflash_operator.rollout.stages.trial import judge_incoming
+from dflash_operator.rollout.status.build import build_status
 
 
 @dataclass(frozen=True)

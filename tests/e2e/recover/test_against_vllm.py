@@ -7,10 +7,10 @@ import json
 
 import pytest
 
+from testbed.real_engine.acceptance import counted_acceptance, serving, with_config
+from testbed.real_engine.models import ensure_models
+from testbed.standins.repos import changed
 from tests.e2e.recover.prediction import HALF_FAMILIAR_PROMPTS, REPLY_TOKENS, predicted_acceptance
-from tests.real_engine.acceptance import counted_acceptance, serving, with_config
-from tests.real_engine.models import ensure_models
-from tests.standins.repos import changed
 
 SLIDING = {"layer_types": ["sliding_attention"] * 2, "use_sliding_window": True}
 CHANGES = {

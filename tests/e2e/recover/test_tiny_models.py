@@ -19,9 +19,9 @@ from dflash_operator.recover.clues import best_ascending
 from dflash_operator.recover.measuring import MOST_PROMPTS, affordable
 from dflash_operator.recover.replies import until_it_loops
 from dflash_operator.recover.settings import Settings
+from testbed.standins.repos import changed, write_json
 from tests.e2e.recover import tiny_models
 from tests.e2e.recover.tiny_models import ORDINARY_TOKENS, PROMPTS, REPLY_TOKENS, train_drafter, write_target
-from tests.standins.repos import changed, write_json
 from tests.unit.models.support import hub_in_use
 
 # The formula gives layers (1, 5, 9), the first token past the tokenizer's, a block of 16 and a theta of 10,000.

@@ -15,7 +15,7 @@ from dflash_operator.recover.machine import Placement
 from dflash_operator.recover.network import MASK_EMBEDDING, Network
 from dflash_operator.recover.replies import collect_replies
 from dflash_operator.recover.shapes import Shapes
-from tests.standins.repos import dflash_shapes
+from testbed.standins.repos import dflash_shapes
 
 ORDINARY_TOKENS, SPECIAL_TOKENS, VOCABULARY = 200, 8, 216
 WIDTH, DEPTH = 64, 12

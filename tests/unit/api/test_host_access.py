@@ -3,8 +3,8 @@ import pytest
 from dflash_operator.api.host_access import host_access
 from dflash_operator.api.pod_template import PodTemplate
 from dflash_operator.api.site import Site
+from testbed.simulation import Simulation, spec
 from tests.host_access_cases import ALLOWED, REFUSED
-from tests.unit.rollout.simulation import Simulation, spec
 
 
 @pytest.mark.parametrize("field", REFUSED)

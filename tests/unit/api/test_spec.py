@@ -8,7 +8,7 @@ from dflash_operator.api.crd import build_crd
 from dflash_operator.api.spec import Spec
 from dflash_operator.api.uri import parse_uri, without_login
 from dflash_operator.api.values import parse_duration, parse_size
-from tests import generated
+from hack import generate as generated
 from tests.invalid_specs import INVALID, VALID
 
 

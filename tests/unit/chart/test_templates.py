@@ -9,8 +9,8 @@ import yaml
 from dflash_operator.api.crd import build_crd
 from dflash_operator.api.names import GROUP, PLURAL
 from dflash_operator.api.site import Site
-from tests.harness.chart import CHART, RELEASE, HelmError, helm, render
-from tests.harness.platform import ROOT
+from testbed.harness.chart import CHART, RELEASE, HelmError, helm, render
+from testbed.harness.platform import ROOT
 
 SITE = {
     "hubEndpoint": "https://hub.example.com",

@@ -11,7 +11,7 @@ from dflash_operator.cli import check as check_command
 from dflash_operator.cli.check_manifests import read_manifests
 from dflash_operator.cli.main import main
 from dflash_operator.models.faults import InputError
-from tests.standins.repos import write_drafter, write_target
+from testbed.standins.repos import write_drafter, write_target
 from tests.unit.models.support import hub_in_use
 from tests.unit.preflight.pairs import MIXED, Pair
 

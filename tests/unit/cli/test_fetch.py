@@ -18,7 +18,7 @@ from dflash_operator.cli.main import main
 from dflash_operator.models.folder import FolderSource
 from dflash_operator.models.layout import model_folder
 from dflash_operator.models.limits import MIB
-from tests.standins.repos import write_drafter, write_target
+from testbed.standins.repos import write_drafter, write_target
 from tests.unit.models.support import contents, hub_in_use
 
 BIG = "extra.bin"

@@ -6,7 +6,7 @@ import pytest
 from dflash_operator.api.reports import JobMessage
 from dflash_operator.cli.main import main
 from dflash_operator.models import looking
-from tests.standins.repos import write_checkpoint, write_json, write_target
+from testbed.standins.repos import write_checkpoint, write_json, write_target
 from tests.unit.models.support import hub_in_use
 from tests.unit.preflight.pairs import Pair
 

@@ -8,8 +8,8 @@ import pytest
 
 from dflash_operator.cli.main import main
 from dflash_operator.probe.prompts import MOST_BYTES, built_in_prompts
-from tests.harness.deployment import open_chat
-from tests.standins.in_process import SERVERS, engine_in_process
+from testbed.harness.deployment import open_chat
+from testbed.standins.in_process import SERVERS, engine_in_process
 
 
 @pytest.fixture(params=SERVERS)
@@ -43,7 +43,7 @@ def test_one_short_prompt_is_enough_for_an_engine_that_is_slow_to_tell_its_draft
 
 @pytest.mark.parametrize("start_engine", ["sglang"], indirect=True)
 def test_an_engine_that_never_tells_it_is_no_verdict(start_engine, trial, monkeypatch):
-    monkeypatch.setattr("tests.standins.fake_sglang.metrics.PASSES_BETWEEN_GAUGES", 10**6)
+    monkeypatch.setattr("testbed.standins.fake_sglang.metrics.PASSES_BETWEEN_GAUGES", 10**6)
     status, report = trial(start_engine()[1])
     assert (status, report["fault"]["reason"]) == (3, "DraftSizeUnknown")
 

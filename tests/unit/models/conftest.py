@@ -1,6 +1,6 @@
 import pytest
 
-from tests.standins.repos import write_drafter, write_target
+from testbed.standins.repos import write_drafter, write_target
 from tests.unit.models.support import hub_in_use
 
 

@@ -1,7 +1,7 @@
 import contextlib
 
 from dflash_operator.models import hub_client
-from tests.standins.hub import Hub
+from testbed.standins.hub import Hub
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ from dflash_operator.models.census import Census, alias
 from dflash_operator.models.fetching import Retention, Wanted, fetch
 from dflash_operator.models.progress import Progress
 from dflash_operator.models.store import Store
-from tests.standins.repos import write_checkpoint
+from testbed.standins.repos import write_checkpoint
 
 THEY, WE = "team/" + "they" * 60, "team/we"
 

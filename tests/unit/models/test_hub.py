@@ -10,8 +10,8 @@ from dflash_operator.models import hub_client
 from dflash_operator.models.faults import FaultError
 from dflash_operator.models.hub import HubSource
 from dflash_operator.models.reading import read_repo
-from tests.standins.hub import Hub
-from tests.standins.repos import write_safetensors, write_target
+from testbed.standins.hub import Hub
+from testbed.standins.repos import write_safetensors, write_target
 
 REPO = HubRepo("lab/model")
 TOKEN = "hf_not_to_be_seen"

@@ -13,7 +13,7 @@ from dflash_operator.models.folder import FolderSource
 from dflash_operator.models.layout import model_folder
 from dflash_operator.models.progress import Progress
 from dflash_operator.models.store import Store
-from tests.standins.repos import write_drafter
+from testbed.standins.repos import write_drafter
 from tests.unit.models.support import contents
 
 REPO = HubRepo("lab/drafter")

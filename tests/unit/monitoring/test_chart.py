@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from dflash_operator.kube.problems import Problem
-from tests.harness.chart import CHART, HelmError, render
-from tests.harness.dashboards import dashboard
-from tests.harness.prometheus import GROUP, KINDS
+from dflash_operator.controller.problems import Problem
+from testbed.harness.chart import CHART, HelmError, render
+from testbed.harness.dashboards import dashboard
+from testbed.harness.prometheus import GROUP, KINDS
 
 WITH_THE_KINDS = [f"--api-versions={GROUP}/v1/{kind}" for kind in KINDS]
 RUNBOOK = CHART.parents[1] / "docs" / "runbook.md"

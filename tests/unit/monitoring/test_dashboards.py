@@ -10,10 +10,10 @@ from grafana_foundation_sdk.cog.plugins import register_default_plugins
 from grafana_foundation_sdk.models import prometheus
 from grafana_foundation_sdk.models.dashboard import Dashboard, Panel
 
+from dflash_operator.controller.gauges import GAUGES
+from dflash_operator.controller.metrics import COUNTERS
 from dflash_operator.engines.registry import QUERIES
-from dflash_operator.kube.gauges import GAUGES
-from dflash_operator.kube.metrics import COUNTERS
-from tests.harness.dashboards import dashboard, queries
+from testbed.harness.dashboards import dashboard, queries
 
 each_dashboard = pytest.mark.parametrize("name", ["fleet", "deployment"])
 

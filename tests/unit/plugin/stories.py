@@ -5,7 +5,7 @@ import functools
 from datetime import timedelta
 
 from dflash_operator.api import names
-from tests.unit.rollout.simulation import Simulation, followed, serving, spec
+from testbed.simulation import Simulation, followed, serving, spec
 
 
 def body_of(sim, generation=1):

@@ -6,7 +6,7 @@ from dflash_operator.models.folder import FolderSource
 from dflash_operator.models.reading import read_repo
 from dflash_operator.preflight.facts import Facts, Setup
 from dflash_operator.preflight.verdict import judge
-from tests.standins import repos
+from testbed.standins import repos
 
 DFLASH2 = {"conv_kernel_size": 2, "conv_group_size": 4, "selector_rank": 3, "selector_top_k": 2}
 MIXED = {"layer_types": ["sliding_attention", "full_attention"], "use_sliding_window": True, "sliding_window": 64}

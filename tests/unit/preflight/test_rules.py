@@ -10,7 +10,7 @@ from dflash_operator.cli import recover
 from dflash_operator.engines.profile import Ability
 from dflash_operator.preflight import manual
 from dflash_operator.preflight.verdict import SUBJECTS, rules_of
-from tests.standins.repos import DRAFTER_CONFIG
+from testbed.standins.repos import DRAFTER_CONFIG
 from tests.unit.preflight.pairs import MIXED, Pair
 
 WEIGHTS = "drafter/model.safetensors"

@@ -17,7 +17,7 @@ from dflash_operator.recover.configs import config_of, patch_between, settings_o
 from dflash_operator.recover.lookup import find_configs
 from dflash_operator.recover.pair import Pair
 from dflash_operator.recover.settings import Settings, usual_layer_ids
-from tests.standins.repos import (
+from testbed.standins.repos import (
     DRAFTER_CONFIG,
     dflash_shapes,
     write_drafter,

@@ -7,10 +7,11 @@ import pytest
 
 from dflash_operator.api.site import Site
 from dflash_operator.api.status import ConditionType, Status
-from dflash_operator.rollout import housekeeping, legacy
+from dflash_operator.rollout.model.world import Pod
 from dflash_operator.rollout.planner import plan
-from dflash_operator.rollout.world import Pod
-from tests.unit.rollout.simulation import TICK, Simulation, followed, serving, spec
+from dflash_operator.rollout.policy import tombstones as legacy
+from dflash_operator.rollout.stages import cleanup as housekeeping
+from testbed.simulation import TICK, Simulation, followed, serving, spec
 
 SPARE_GPUS = {"node-1": 4}
 REPLACE = {"strategy": "Replace"}

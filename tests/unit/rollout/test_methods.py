@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.unit.rollout.simulation import Simulation, serving, spec
+from testbed.simulation import Simulation, serving, spec
 
 EAGLE3 = {"method": "eagle3", "drafter": {"uri": "acme/eagle"}}
 SGLANG = {"name": "sglang"}

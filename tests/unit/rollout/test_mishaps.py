@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 
 from dflash_operator.api.status import ConditionType
-from dflash_operator.rollout.actions import CreateRevision, UpdateRevision
-from tests.unit.rollout.simulation import followed, serving, spec
+from dflash_operator.rollout.model.actions import CreateRevision, UpdateRevision
+from testbed.simulation import followed, serving, spec
 
 
 def test_a_stalled_fetch_that_recovers_does_not_prune_what_was_fetched_since():

@@ -2,8 +2,8 @@
 
 import pytest
 
-from dflash_operator.rollout.setup import Setup
-from tests.unit.rollout.simulation import spec
+from dflash_operator.rollout.model.setup import Setup
+from testbed.simulation import spec
 
 
 def revision_id(*arguments, commits=("t", "d"), **changes):

@@ -9,8 +9,8 @@ from itertools import product
 import pytest
 
 from dflash_operator.api.status import ConditionType, Status
-from dflash_operator.rollout import housekeeping
-from tests.unit.rollout.simulation import LENGTHS, Simulation, followed, spec
+from dflash_operator.rollout.stages import cleanup as housekeeping
+from testbed.simulation import LENGTHS, Simulation, followed, spec
 
 SEEDS = range(int(os.environ.get("DFLASH_SEEDS", "20")))
 DRAFTERS = ("good", "good", "better", "weaker", "guessed", "bare", "crashing", None)

@@ -14,8 +14,8 @@ import yaml
 
 from dflash_operator.cli.main import main
 from dflash_operator.tune import local_engine
-from tests.harness.platform import STAND_IN_SGLANG
-from tests.standins.repos import write_drafter, write_target
+from testbed.harness.platform import STAND_IN_SGLANG
+from testbed.standins.repos import write_drafter, write_target
 from tests.unit.models.support import hub_in_use
 
 ROOT = Path(__file__).parents[3]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dflash_operator.api import names
 from dflash_operator.api.status import ConditionType, Phase
-from dflash_operator.cli.plugin.resource import Outcome, Resource
+from dflash_operator.cli.plugin.resource import Outcome, ResourceView
 
 
 class Advice(NamedTuple):
@@ -13,7 +13,7 @@ class Advice(NamedTuple):
     command: str | None = None
 
 
-def next_steps(resource: Resource, flags: str) -> list[Advice]:
+def next_steps(resource: ResourceView, flags: str) -> list[Advice]:
     """`flags` choose the cluster and the namespace."""
     commands = _Commands(resource.name, flags)
     steps = [*_for_the_outcome(resource, commands), *_for_the_conditions(resource, commands)]
@@ -34,7 +34,7 @@ class _Commands:
         )
 
 
-def _for_the_outcome(resource: Resource, commands: _Commands) -> Iterator[Advice]:
+def _for_the_outcome(resource: ResourceView, commands: _Commands) -> Iterator[Advice]:
     match resource.outcome:
         case Outcome.PENDING if resource.edit_is_pending or resource.status.phase != Phase.CHECKING:
             yield Advice("Wait for the operator. If this lasts, check that it runs and watches this namespace.")
@@ -52,7 +52,7 @@ def _for_the_outcome(resource: Resource, commands: _Commands) -> Iterator[Advice
             yield Advice("Start it when the GPUs are free.", commands.scale)
 
 
-def _for_the_conditions(resource: Resource, commands: _Commands) -> Iterator[Advice]:
+def _for_the_conditions(resource: ResourceView, commands: _Commands) -> Iterator[Advice]:
     status = resource.status
     if resource.spec.get("suspend"):
         yield Advice("Resume it: while it is suspended, nothing is rolled out or back.", commands.resume)

@@ -14,7 +14,7 @@ from dflash_operator.api.model import Json
 from dflash_operator.api.uri import without_login
 from dflash_operator.cli.plugin.failure import Failure, Mistake, NoSuchResource, Outage
 from dflash_operator.cli.plugin.kubeconfig import Login
-from dflash_operator.cli.plugin.resource import Resource
+from dflash_operator.cli.plugin.resource import ResourceView
 from dflash_operator.kube.kinds import RESOURCE
 
 _TIMEOUT_SECONDS = 15.0
@@ -30,27 +30,27 @@ class Cluster:
         with self._reaching():
             self._pool = RESTClientObject(login.configuration).pool_manager
 
-    def get(self, name: str, *, seconds: float = _TIMEOUT_SECONDS) -> Resource:
+    def get(self, name: str, *, seconds: float = _TIMEOUT_SECONDS) -> ResourceView:
         with self._request("GET", self._path(name), seconds=min(seconds, _TIMEOUT_SECONDS)) as reply:
-            return Resource.of(json.load(reply))
+            return ResourceView.of(json.load(reply))
 
-    def list(self, *, everywhere: bool) -> list[Resource]:
+    def list(self, *, everywhere: bool) -> list[ResourceView]:
         with self._request("GET", RESOURCE.path() if everywhere else self._path()) as reply:
-            return [Resource.of(item) for item in json.load(reply)["items"]]
+            return [ResourceView.of(item) for item in json.load(reply)["items"]]
 
-    def annotate(self, name: str, annotations: dict[str, str]) -> Resource:
+    def annotate(self, name: str, annotations: dict[str, str]) -> ResourceView:
         path = f"{self._path(name)}?fieldManager={_FIELD_MANAGER}"
         with self._request("PATCH", path, {"metadata": {"annotations": annotations}}) as reply:
-            return Resource.of(json.load(reply))
+            return ResourceView.of(json.load(reply))
 
-    def watch(self, name: str, seconds: int) -> Iterator[Resource]:
+    def watch(self, name: str, seconds: int) -> Iterator[ResourceView]:
         """Its present state and then each change, until the time is up, it is deleted or the server has had enough."""
         query = urlencode({"watch": "true", "fieldSelector": f"metadata.name={name}", "timeoutSeconds": seconds})
         with self._request("GET", f"{self._path()}?{query}", seconds=seconds + 2) as reply:
             for event in map(json.loads, reply):
                 if event["type"] not in ("ADDED", "MODIFIED"):
                     return
-                yield Resource.of(event["object"])
+                yield ResourceView.of(event["object"])
 
     def _path(self, name: str | None = None) -> str:
         return RESOURCE.path(quote(self.namespace, safe=""), name)

@@ -15,7 +15,7 @@ from dflash_operator.cli.plugin.cluster import Cluster
 from dflash_operator.cli.plugin.failure import Failure, Mistake
 from dflash_operator.cli.plugin.history_text import recount
 from dflash_operator.cli.plugin.kubeconfig import log_in
-from dflash_operator.cli.plugin.resource import Outcome, Resource
+from dflash_operator.cli.plugin.resource import Outcome, ResourceView
 from dflash_operator.cli.plugin.status_text import describe, overview
 from dflash_operator.cli.plugin.terminal import show, show_json
 from dflash_operator.cli.plugin.watching import follow
@@ -103,7 +103,7 @@ def _list(options: argparse.Namespace, cluster: Cluster) -> ExitStatus:
     return ExitStatus.FINE
 
 
-def _watch(options: argparse.Namespace, cluster: Cluster, first: Resource) -> ExitStatus:
+def _watch(options: argparse.Namespace, cluster: Cluster, first: ResourceView) -> ExitStatus:
     seconds = parse_duration(options.timeout or "0").total_seconds()
     resource, outcome = follow(cluster, first, seconds, lambda news: _say(options, news))
     if options.output == "text" and resource is not first:
@@ -119,14 +119,14 @@ def _say(options: argparse.Namespace, news: str) -> None:
     show([f"{datetime.now(UTC):%H:%M:%S}Z  {news}"], sys.stderr if options.output == "json" else sys.stdout)
 
 
-def _report(options: argparse.Namespace, resource: Resource, outcome: Outcome) -> None:
+def _report(options: argparse.Namespace, resource: ResourceView, outcome: Outcome) -> None:
     if options.output == "json":
         show_json(_as_json(options, resource, outcome))
     else:
         show(describe(resource, next_steps(resource, kubectl_flags(options, resource.namespace))))
 
 
-def _as_json(options: argparse.Namespace, resource: Resource, outcome: Outcome) -> Json:
+def _as_json(options: argparse.Namespace, resource: ResourceView, outcome: Outcome) -> Json:
     steps = next_steps(resource, kubectl_flags(options, resource.namespace))
     return _identity(resource) | {
         "outcome": outcome,
@@ -135,5 +135,5 @@ def _as_json(options: argparse.Namespace, resource: Resource, outcome: Outcome) 
     }
 
 
-def _identity(resource: Resource) -> Json:
+def _identity(resource: ResourceView) -> Json:
     return {"namespace": resource.namespace, "name": resource.name, "generation": resource.generation}

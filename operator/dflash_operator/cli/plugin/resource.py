@@ -26,7 +26,7 @@ class Outcome(StrEnum):
 
 
 @dataclass(frozen=True)
-class Resource:
+class ResourceView:
     namespace: str
     name: str
     uid: str
@@ -39,7 +39,7 @@ class Resource:
     """With any keys that a later release of the operator adds."""
 
     @classmethod
-    def of(cls, body: Json) -> "Resource":
+    def of(cls, body: Json) -> "ResourceView":
         metadata, written = body["metadata"], body.get("status", {})
         try:
             status = Status.model_validate(written)

@@ -9,7 +9,7 @@ from dflash_operator.api.reports import Acceptance, Finding
 from dflash_operator.api.spec import Guard
 from dflash_operator.api.status import Condition, ConditionType, Status
 from dflash_operator.cli.plugin.advice import Advice
-from dflash_operator.cli.plugin.resource import Outcome, Resource
+from dflash_operator.cli.plugin.resource import Outcome, ResourceView
 from dflash_operator.cli.plugin.terminal import age, figure, paragraph, short, table
 from dflash_operator.models.limits import in_units
 
@@ -18,7 +18,7 @@ _BAR_WIDTH = 30
 _OWN_ADVICE = re.compile(r" [^.…]{1,80}, or try again with: kubectl .*$")
 
 
-def describe(resource: Resource, steps: Sequence[Advice]) -> list[str]:
+def describe(resource: ResourceView, steps: Sequence[Advice]) -> list[str]:
     status = resource.status
     sections = (
         _headline(resource),
@@ -32,7 +32,7 @@ def describe(resource: Resource, steps: Sequence[Advice]) -> list[str]:
     return [line for section in sections if section for line in ("", *section)][1:]
 
 
-def overview(resources: Sequence[Resource], *, with_namespaces: bool) -> list[str]:
+def overview(resources: Sequence[ResourceView], *, with_namespaces: bool) -> list[str]:
     rows = [["NAMESPACE", "NAME", "PHASE", "READY", "METHOD", "RATE", "LENGTH", "TOKENS/S", "REVISION", "ATTENTION"]]
     for resource in resources:
         status = resource.status
@@ -56,7 +56,7 @@ def acceptance_cells(acceptance: Acceptance | None) -> tuple[str, str]:
     return (f"{acceptance.rate:.1%}", f"{acceptance.length:.2f}") if acceptance else ("-", "-")
 
 
-def progress_of(resource: Resource) -> str:
+def progress_of(resource: ResourceView) -> str:
     """One line, which changes when there is news."""
     if waiting := _awaited(resource):
         return waiting
@@ -65,17 +65,17 @@ def progress_of(resource: Resource) -> str:
     return f"{resource.status.phase}: {_message(resource)}{fetched}"
 
 
-def _awaited(resource: Resource) -> str | None:
+def _awaited(resource: ResourceView) -> str | None:
     if resource.edit_is_pending:
         return f"Waiting for the operator to see generation {resource.generation} of the spec."
     return "Waiting for preflight to answer the retry." if resource.retry_is_pending else None
 
 
-def _message(resource: Resource) -> str:
+def _message(resource: ResourceView) -> str:
     return _OWN_ADVICE.sub("", resource.headline.message) if resource.headline else ""
 
 
-def _headline(resource: Resource) -> list[str]:
+def _headline(resource: ResourceView) -> list[str]:
     title, ready = f"{resource.namespace}/{resource.name}: ", resource.headline
     if ready is None:
         return [f"{title}no status yet", *paragraph(_awaited(resource) or "")]
@@ -84,7 +84,7 @@ def _headline(resource: Resource) -> list[str]:
     return [f"{title}{resource.status.phase}{reason}", *paragraph(caveat), *paragraph(_message(resource))]
 
 
-def _facts(resource: Resource) -> Iterator[tuple[str, str]]:
+def _facts(resource: ResourceView) -> Iterator[tuple[str, str]]:
     status = resource.status
     if status.serving_revision:
         pods = f"{status.ready_replicas or 0} of {resource.replicas} pods ready"
@@ -115,7 +115,7 @@ def _floors(guard: Json) -> str:
     return f"length {length:g}{f', rate {rate:.1%}' if rate else ''}{mode}"
 
 
-def _positions(resource: Resource) -> list[str]:
+def _positions(resource: ResourceView) -> list[str]:
     """A rejected revision is drawn beside the serving one, since the difference in shape is the evidence."""
     status, rejected = resource.status, resource.rejected or resource.rejected_checkpoint
     drawn = {}
@@ -151,7 +151,7 @@ def _finding(finding: Finding) -> list[str]:
     return [f"{finding.severity} {finding.code}", *paragraph(finding.message), *paragraph(fix)]
 
 
-def _attention(resource: Resource) -> str:
+def _attention(resource: ResourceView) -> str:
     if resource.outcome in (Outcome.PENDING, Outcome.SUSPENDED):
         return resource.outcome
     if resource.headline and resource.status.holds(ConditionType.STALLED):

@@ -1,0 +1,1 @@
+"""Generators of the CRD, the reference pages and the dashboards."""

@@ -1,0 +1,142 @@
+"""The files that are generated from the code. `make generate` writes them, and a test fails when one is stale."""
+
+import json
+import re
+from pathlib import Path
+
+from dflash_operator.api.crd import build_crd, render_crd, schema_of
+from dflash_operator.api.model import VALIDATIONS
+from dflash_operator.api.names import GROUP, PLURAL
+from dflash_operator.api.site import Site
+from dflash_operator.controller.gauges import GAUGES
+from dflash_operator.controller.metrics import COUNTERS
+from dflash_operator.preflight import manual
+from hack.monitoring import dashboards
+
+ROOT = Path(__file__).parents[1]
+CHART = ROOT / "charts" / "dflash-operator"
+
+REFERENCE = """\
+# Reference
+
+<!-- Generated from the models by `make generate`. -->
+
+A `DFlashDeployment` (`serving.dflash.dev/v1alpha1`, short name `dfd`) needs only a target; [examples/](../examples)
+has whole manifests. Its name is also its Service's. `kubectl explain dfd.spec` shows the same descriptions.
+
+## spec
+
+{spec}
+
+## status
+
+{status}
+
+## Site settings
+
+The chart's values under `site`, and the YAML file of `dflashctl operator --settings`. The chart sets `jobImage` from
+its `image`, and `priorityClassName` from its `priorityClass`.
+
+{site}
+
+## Metrics
+
+The operator serves these at `/metrics`, each with the labels `namespace` and `name`, and removes them with their
+resource. Each replica also has `dflash_leader` (1 while it reconciles), `dflash_reconcile_duration_seconds` and the
+usual `process_*` metrics. [Monitoring](monitoring.md) puts them to use.
+
+| Metric | More labels | Meaning |
+|---|---|---|
+{metrics}
+"""
+
+
+def files():
+    return {
+        ROOT / "crds" / f"{PLURAL}.{GROUP}.yaml": render_crd(),
+        CHART / "files" / "crd.yaml": render_crd(),
+        CHART / "values.schema.json": values_schema(),
+        ROOT / "docs" / "reference.md": reference(),
+        ROOT / "docs" / "findings.md": manual.page(),
+        **{CHART / "dashboards" / name: text for name, text in dashboards.files().items()},
+    }
+
+
+def values_schema():
+    """The chart's schema as it is written, with the part under `site` made anew."""
+    schema = json.loads((CHART / "values.schema.json").read_text())
+    site = Site.model_json_schema()
+    site = plain_schema(site, site.pop("$defs", {}))
+    settings = site["properties"]
+    # The chart fills these two in, from `image` and `priorityClass`.
+    del site["required"], settings["priorityClassName"]
+    # Here a typo can be caught that the operator would pass on.
+    engines = {name: {"type": "string", "minLength": 1} for name in Site(jobImage="-").engine_images}
+    settings["engineImages"] |= {"properties": engines, "additionalProperties": False}
+    settings["tolerations"]["items"] = schema["properties"]["tolerations"]["items"]
+    settings["hubEndpoint"]["pattern"] = "^(https?://.+)?$"
+    settings["scrapeInterval"]["not"] = {"pattern": "^[0.hms]*$"}
+    schema["properties"]["site"] = site
+    return json.dumps(schema, indent=2) + "\n"
+
+
+def plain_schema(node, definitions):
+    """What pydantic says of a model, in the JSON Schema that Helm 3 and 4 both read."""
+    node = dict(node)
+    if options := node.pop("anyOf", None):
+        node = options[0] | node
+    if reference := node.pop("$ref", None):
+        node = definitions[reference.rpartition("/")[2]] | node
+    if node.get("x-kubernetes-int-or-string"):
+        node["type"] = "string"
+    for rule in node.get(VALIDATIONS, ()):
+        if pattern := re.fullmatch(r"(?:self|string\(self\))\.matches\(r'(.*)'\)", rule["rule"]):
+            node["pattern"] = pattern[1]
+    if "description" in node:
+        node["description"] = " ".join(node["description"].split())
+    if "properties" in node:
+        node["properties"] = {name: plain_schema(field, definitions) for name, field in node["properties"].items()}
+    if "items" in node:
+        node["items"] = plain_schema(node["items"], definitions)
+    return {key: value for key, value in node.items() if not key.startswith(("x-", "title", "default", "examples"))}
+
+
+def reference():
+    resource = build_crd()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
+    site = schema_of(Site, for_users=False)
+    for name, default in Site(jobImage="-").to_json().items():
+        if name != "jobImage" and default != []:
+            site["properties"][name]["default"] = default
+    metrics = (
+        f"| `{name}` | {', '.join(f'`{label}`' for label in labels)} | {meaning} |"
+        for name, (meaning, labels) in (GAUGES | COUNTERS).items()
+    )
+    return REFERENCE.format(
+        spec=table(resource["spec"]), status=table(resource["status"]), site=table(site), metrics="\n".join(metrics)
+    )
+
+
+def table(schema):
+    return "\n".join(["| Field | Type | Meaning |", "|---|---|---|", *rows(schema, "", {})])
+
+
+def rows(schema, prefix, seen):
+    for name, field in schema.get("properties", {}).items():
+        if field["description"].startswith("Refused:"):
+            continue
+        path, inner = prefix + name, field.get("items", field)
+        kind = " or ".join(f"`{value}`" for value in field.get("enum", ())) or field.get("type", "string")
+        default = f" Default: `{field['default']}`." if "default" in field else ""
+        shape = repr(inner.get("properties"))
+        if "properties" in inner and shape in seen:
+            yield f"| `{path}` | as `{seen[shape]}` | {field['description']} |"
+            continue
+        seen[shape] = path
+        yield f"| `{path}` | {kind} | {field['description']}{default} |"
+        yield from rows(inner, f"{path}[]." if "items" in field else f"{path}.", seen)
+
+
+if __name__ == "__main__":
+    for path, content in files().items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(content)

@@ -1,0 +1,13 @@
+"""The reasons that one part of the operator gives and another acts on. Scripts match them, so they never change."""
+
+CHECKPOINT_REJECTED = "CheckpointRejected"
+ENGINE_ERROR = "EngineError"
+LONG_PROMPTS_COLLAPSE = "LongPromptsCollapse"
+METHOD_MISMATCH = "MethodMismatch"
+NO_SPEEDUP = "NoSpeedup"
+NOT_SPECULATING = "NotSpeculating"
+QUOTA_EXCEEDED = "QuotaExceeded"
+REPLACING = "Replacing"
+SOURCE_CHANGED = "SourceChanged"
+TOO_SLOW = "TooSlow"
+UP_TO_DATE = "UpToDate"

@@ -1,0 +1,50 @@
+"""Keeps the Lease from a thread of its own, so that a burst of work on a busy node cannot cost it."""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import AsyncIterator, Coroutine
+from dataclasses import dataclass
+from typing import TypeVar
+
+from dflash_operator.controller.lease import Lease
+from dflash_operator.controller.snapshot import Key
+from dflash_operator.kube.client import Client
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Leadership:
+    _lease: Lease
+    _loop: asyncio.AbstractEventLoop
+
+    async def acquire(self) -> None:
+        await _on(self._loop, self._lease.acquire())
+
+    async def keep(self) -> None:
+        await _on(self._loop, self._lease.keep())
+
+
+@contextlib.asynccontextmanager
+async def standing_for(key: Key, client: Client) -> AsyncIterator[Leadership]:
+    """From now on the client writes only while the Lease is held. It is released at the end."""
+    loop, own_client = asyncio.new_event_loop(), client.sibling()
+    thread = threading.Thread(target=loop.run_forever, name="lease", daemon=True)
+    thread.start()
+    try:
+        lease = Lease(await _on(loop, own_client.__aenter__()), key)
+        client.may_write = lease.is_held
+        try:
+            yield Leadership(lease, loop)
+        finally:
+            await _on(loop, lease.release())
+            await _on(loop, own_client.__aexit__())
+    finally:
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()
+
+
+async def _on(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[object, object, _T]) -> _T:
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, loop))

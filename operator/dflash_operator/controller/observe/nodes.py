@@ -1,0 +1,52 @@
+"""Nodes, and what pods ask of them."""
+
+from dflash_operator.api.model import Json
+from dflash_operator.controller.observe.fields import amounts, condition
+from dflash_operator.rollout.model.capacity import Amounts, Demand, Node, total
+
+# Kubernetes' own taints for a cordoned or sick node come and go with its state.
+_STATE_TAINTS = "node.kubernetes.io/"
+
+
+def node_of(body: Json) -> Node:
+    spec = body.get("spec", {})
+    taints = spec.get("taints", ())
+    unwell = [each for each in taints if each["key"].startswith(_STATE_TAINTS)]
+    return Node(
+        name=body["metadata"]["name"],
+        labels=body["metadata"].get("labels", {}),
+        allocatable=amounts(body.get("status", {}).get("allocatable", {})),
+        taints=[taint for taint in taints if taint not in unwell],
+        open=condition(body, "Ready") is not None and not (unwell or spec.get("unschedulable")),
+        uid=body["metadata"].get("uid", ""),
+    )
+
+
+def demand_of(pod_spec: Json) -> Demand:
+    try:
+        affinity = pod_spec.get("affinity", {}).get("nodeAffinity", {})
+        terms = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {}).get("nodeSelectorTerms", ())
+        return Demand(
+            requests_of(pod_spec),
+            dict(pod_spec.get("nodeSelector", {})),
+            [dict(term) for term in terms],
+            [dict(toleration) for toleration in pod_spec.get("tolerations", ())],
+        )
+    except (AttributeError, TypeError, ValueError):
+        # A malformed podTemplate. The API server will say what is wrong with it when it is used.
+        return Demand(tolerations=[{"operator": "Exists"}])
+
+
+def requests_of(pod_spec: Json) -> Amounts:
+    """A limit without a request is also the request. Init containers run alone, unless they are sidecars."""
+    inits = pod_spec.get("initContainers", ())
+    sidecars = [container for container in inits if container.get("restartPolicy") == "Always"]
+    needed = total(map(_requests, [*pod_spec["containers"], *sidecars]))
+    for container in inits:
+        needed |= total([_requests(container)])
+    return dict(needed)
+
+
+def _requests(container: Json) -> Amounts:
+    resources = container.get("resources", {})
+    return amounts(resources.get("limits", {}) | resources.get("requests", {}))

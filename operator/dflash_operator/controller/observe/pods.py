@@ -1,0 +1,132 @@
+"""Engine pods, and what keeps any pod from starting."""
+
+from datetime import datetime, timedelta
+
+from dflash_operator.api import names
+from dflash_operator.api.model import Json
+from dflash_operator.controller.observe.fields import condition, created_at, time_of, warning_about
+from dflash_operator.controller.observe.nodes import requests_of
+from dflash_operator.controller.observe.reports import parse_message
+from dflash_operator.controller.snapshot import Details
+from dflash_operator.guard.engine_log import telling_lines
+from dflash_operator.manifests.metadata import DELETION_COST, PORT_NAME
+from dflash_operator.rollout.model.world import Crash, Obstacle, Pod
+
+_RECENT = timedelta(minutes=15)
+_ORDINARY_WAITS = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff")
+_PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+# The runtime could not start the process, or lost it in a reboot, which is the node's doing.
+_NOT_A_CRASH = ("StartError", "ContainerCannotRun", "ContainerStatusUnknown", "Unknown")
+
+
+def has_ended(pod: Json) -> bool:
+    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
+def engine_pod(body: Json, details: Details) -> Pod:
+    metadata, engine = body["metadata"], engine_status(body)
+    return Pod(
+        name=metadata["name"],
+        uid=metadata["uid"],
+        revision=metadata["labels"][names.REVISION_LABEL],
+        requests=requests_of(body["spec"]),
+        node=body["spec"].get("nodeName"),
+        url=url_of(body),
+        serving=metadata["labels"].get(names.SERVING_LABEL) == "true",
+        ready=condition(body, "Ready") is not None,
+        terminating="deletionTimestamp" in metadata,
+        first_to_stop=metadata.get("annotations", {}).get(DELETION_COST) == "-1",
+        started_at=time_of(engine.get("state", {}).get("running", {}).get("startedAt")),
+        came_up=bool(engine.get("started")),
+        restarts=engine.get("restartCount", 0),
+        crash=_crash(engine, details.crash_logs.get(metadata["name"])),
+        unschedulable=unschedulable(body),
+        obstacle=startup_obstacle(body, details) or _failing_helper(body),
+    )
+
+
+def engine_status(pod: Json) -> Json:
+    statuses = pod.get("status", {}).get("containerStatuses", ())
+    return next((status for status in statuses if status["name"] == names.ENGINE_CONTAINER), {})
+
+
+def container_statuses(pod: Json) -> list[Json]:
+    status = pod.get("status", {})
+    return [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
+
+
+def last_exit(status: Json) -> Json | None:
+    ended: Json | None = status.get("state", {}).get("terminated") or status.get("lastState", {}).get("terminated")
+    return ended
+
+
+def url_of(pod: Json) -> str | None:
+    address = pod.get("status", {}).get("podIP")
+    ports = (port for container in pod["spec"]["containers"] for port in container.get("ports", ()))
+    number = next((port["containerPort"] for port in ports if port.get("name") == PORT_NAME), None)
+    if not (address and number):
+        return None
+    return f"http://[{address}]:{number}" if ":" in address else f"http://{address}:{number}"
+
+
+def unschedulable(pod: Json) -> Obstacle | None:
+    refused = condition(pod, "PodScheduled", "False")
+    if refused is None or pod["spec"].get("nodeName"):
+        return None
+    # What preemption and deallocation could not do only lengthens the message.
+    message = refused.get("message", "").partition(" preemption:")[0].partition(" no new claims")[0]
+    return Obstacle("Unschedulable", message, time_of(refused.get("lastTransitionTime")) or created_at(pod))
+
+
+def is_being_created(pod: Json) -> bool:
+    """Once its volumes are mounted and its sandbox is up, a pod's statuses tell what it waits for."""
+    has_sandbox = condition(pod, "PodReadyToStartContainers") is not None
+    waits = all("waiting" in each["state"] for each in container_statuses(pod))
+    return bool(pod["spec"].get("nodeName")) and waits and not has_sandbox
+
+
+def startup_obstacle(pod: Json, details: Details) -> Obstacle | None:
+    subject = f"Pod {pod['metadata']['name']} cannot start"
+    since = time_of(pod.get("status", {}).get("startTime")) or created_at(pod)
+    for status in container_statuses(pod):
+        waiting = status.get("state", {}).get("waiting", {})
+        if waiting.get("reason") in _PULL_FAILURES:
+            advice = "Check the image's name and the pull secrets."
+            return Obstacle(
+                "ImagePullFailed", f"{subject}: its image {status.get('image')} cannot be pulled. {advice}", since
+            )
+        if waiting.get("reason") not in (None, *_ORDINARY_WAITS):
+            return Obstacle(waiting["reason"], f"{subject}: {waiting.get('message', waiting['reason'])}", since)
+        if waiting and (ended := last_exit(status)) and ended.get("reason") in _NOT_A_CRASH:
+            return Obstacle(ended["reason"], f"{subject}: {ended.get('message', ended['reason'])}", since)
+    return warning_about(pod, details.warnings, subject) if is_being_created(pod) else None
+
+
+def repeated_eviction(pods: list[Json], now: datetime) -> Obstacle | None:
+    """Each pod that the kubelet evicts or refuses is replaced by a fresh one, which shows no trouble of its own."""
+    failed = [pod for pod in pods if pod["status"].get("reason") and has_ended(pod) and now < created_at(pod) + _RECENT]
+    if len(failed) < 2 or any(condition(pod, "Ready") for pod in pods):
+        return None
+    status = max(failed, key=created_at)["status"]
+    return Obstacle(
+        "PodsEvicted", f"The kubelet keeps ending the engine's pods ({status['reason']}): {status.get('message', '')}"
+    )
+
+
+def _failing_helper(pod: Json) -> Obstacle | None:
+    for status in container_statuses(pod):
+        ended = last_exit(status)
+        if status["name"] != names.ENGINE_CONTAINER and not status.get("ready") and ended and ended["exitCode"]:
+            subject = f"Container {status['name']} of pod {pod['metadata']['name']} failed"
+            if (message := parse_message(ended)) and message.fault:
+                return Obstacle(message.fault.reason, f"{subject}: {message.fault.message}")
+            lines = telling_lines(ended.get("message", ""))
+            return Obstacle("ContainerFailed", f"{subject} with status {ended['exitCode']}. {lines}".rstrip())
+    return None
+
+
+def _crash(engine: Json, log: str | None) -> Crash | None:
+    ended = last_exit(engine)
+    if ended is None or ended.get("reason") in _NOT_A_CRASH:
+        return None
+    return Crash(ended["exitCode"], ended.get("reason", ""), log or ended.get("message", ""))

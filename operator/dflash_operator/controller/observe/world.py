@@ -1,0 +1,164 @@
+"""A snapshot as the planner sees it."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from urllib.parse import unquote
+
+from pydantic import ValidationError
+
+from dflash_operator.api import names
+from dflash_operator.api.model import Json
+from dflash_operator.api.site import Site
+from dflash_operator.api.spec import Spec
+from dflash_operator.api.status import Status
+from dflash_operator.controller.observe.fields import amounts, condition, created_at, time_of, warning_about
+from dflash_operator.controller.observe.jobs import job_of
+from dflash_operator.controller.observe.nodes import demand_of
+from dflash_operator.controller.observe.pods import engine_pod, has_ended, repeated_eviction
+from dflash_operator.controller.snapshot import Details, Snapshot, is_owned
+from dflash_operator.guard.watch import Reading
+from dflash_operator.kube import kinds
+from dflash_operator.manifests.metadata import COMMITS_ANNOTATION, NODE_ANNOTATION
+from dflash_operator.manifests.objects import service_spec
+from dflash_operator.models.source import COMMIT
+from dflash_operator.rollout.model.capacity import Node
+from dflash_operator.rollout.model.revision import FORMAT_VERSION, Record, Revision, State
+from dflash_operator.rollout.model.world import Claim, Observed, Obstacle, ReplicaSet, Resource, World
+from dflash_operator.rollout.stages.cutover import QUOTA_EXCEEDED
+
+_SELECTED_NODE = "volume.kubernetes.io/selected-node"
+
+
+class Unintelligible(Exception):
+    """Nothing is changed until it is put right."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+def world_of(
+    body: Json,
+    snapshot: Snapshot,
+    details: Details,
+    nodes: Mapping[str, Node],
+    readings: Mapping[str, Reading],
+    site: Site,
+    now: datetime,
+) -> World:
+    resource, sets = resource_of(body), snapshot.owned(kinds.REPLICA_SET)
+    pods = [pod for each in sets for pod in snapshot.owned(kinds.POD, by=each) if _counts(pod)]
+    replica_sets = [_replica_set(each, snapshot.owned(kinds.POD, by=each), now) for each in sets]
+    jobs = [job_of(job, snapshot.owned(kinds.POD, by=job), details) for job in snapshot.owned(kinds.JOB)]
+    claims = snapshot.users_claims | {n: c for n, c in snapshot.children[kinds.CLAIM].items() if _may_use(c, body)}
+    observed = Observed(
+        revisions=[revision_of(each) for each in snapshot.owned(kinds.REVISION)],
+        replica_sets={each.revision: each for each in replica_sets},
+        pods=[engine_pod(pod, details) for pod in pods],
+        jobs={job.name: job for job in jobs},
+        claims={name: _claim(claim, body, details) for name, claim in claims.items()},
+        nodes=nodes,
+        service_in_order=any(_is_in_order(service, resource) for service in snapshot.owned(kinds.SERVICE)),
+        has_disruption_budget=bool(snapshot.owned(kinds.BUDGET)),
+        readings=readings,
+    )
+    return World(resource, observed, site, now)
+
+
+def resource_of(body: Json) -> Resource:
+    metadata = body["metadata"]
+    try:
+        spec = Spec.model_validate(body.get("spec"))
+    except ValidationError as error:
+        raise Unintelligible("InvalidSpec", f"The spec is not valid: {_problems(error)}.") from error
+    return Resource(
+        namespace=metadata["namespace"],
+        name=metadata["name"],
+        uid=metadata["uid"],
+        generation=metadata["generation"],
+        spec=spec,
+        status=status_of(body),
+        retry=metadata.get("annotations", {}).get(names.RETRY_ANNOTATION),
+    )
+
+
+def status_of(body: Json) -> Status:
+    try:
+        return Status.model_validate(body.get("status", {}))
+    except ValidationError:
+        return Status()
+
+
+def revision_of(body: Json) -> Revision:
+    metadata, data = body["metadata"], body.get("data") or {}
+    try:
+        if (version := data["record"]["formatVersion"]) > FORMAT_VERSION:
+            message = f"ControllerRevision {metadata['name']} has format {version}: upgrade the operator."
+            raise Unintelligible("NewerRecord", message)
+        return Revision(
+            id=metadata["labels"][names.REVISION_LABEL],
+            record=Record.model_validate(data["record"]),
+            state=State.model_validate_json(metadata["annotations"][names.STATE_ANNOTATION]),
+            pod_template=data["podTemplate"],
+            demand=demand_of(data["podTemplate"]["spec"]),
+            number=body["revision"],
+            created_at=created_at(body),
+            version=metadata["resourceVersion"],
+        )
+    except (ValidationError, KeyError, TypeError) as error:
+        message = f"ControllerRevision {metadata['name']} is damaged: delete it, and its revision is checked anew."
+        raise Unintelligible("DamagedRecord", message) from error
+
+
+def _replica_set(body: Json, pods: list[Json], now: datetime) -> ReplicaSet:
+    metadata, obstacle = body["metadata"], repeated_eviction(pods, now)
+    if failure := condition(body, "ReplicaFailure"):
+        reason = QUOTA_EXCEEDED if "exceeded quota" in failure["message"] else "PodRefused"
+        # The message starts with the name that this attempt drew, which is never the same twice.
+        cause = failure["message"].partition('" is ')[2] or failure["message"]
+        message = f"ReplicaSet {metadata['name']} cannot create a pod: {cause}"
+        obstacle = Obstacle(reason, message, time_of(failure.get("lastTransitionTime")))
+    commits = metadata.get("annotations", {}).get(COMMITS_ANNOTATION, "")
+    return ReplicaSet(
+        revision=metadata["labels"][names.REVISION_LABEL],
+        replicas=body["spec"]["replicas"],
+        serving=body["spec"]["template"]["metadata"]["labels"].get(names.SERVING_LABEL) == "true",
+        node=metadata.get("annotations", {}).get(NODE_ANNOTATION),
+        obstacle=obstacle,
+        version=metadata["resourceVersion"],
+        commits={unquote(name): commit for name, commit in re.findall(rf"(\S+)=({COMMIT})\b", commits)},
+    )
+
+
+def _counts(pod: Json) -> bool:
+    """One whose revision label was removed is about to be let go by its ReplicaSet."""
+    return not has_ended(pod) and names.REVISION_LABEL in pod["metadata"]["labels"]
+
+
+def _may_use(claim: Json, resource: Json) -> bool:
+    """A retained claim has no owner, and serves the next resource of its name."""
+    return not claim["metadata"].get("ownerReferences") or is_owned(claim, resource)
+
+
+def _claim(body: Json, resource: Json, details: Details) -> Claim:
+    metadata, bound = body["metadata"], body.get("status", {}).get("phase") == "Bound"
+    return Claim(
+        uid=metadata["uid"],
+        size=int(amounts(body["spec"]["resources"]["requests"])["storage"]),
+        shared="ReadWriteMany" in body["spec"]["accessModes"],
+        bound=bound,
+        node=metadata.get("annotations", {}).get(_SELECTED_NODE),
+        deleted_with_resource=is_owned(body, resource),
+        obstacle=None if bound else warning_about(body, details.warnings, f"Claim {metadata['name']} has no volume"),
+    )
+
+
+def _is_in_order(service: Json, resource: Resource) -> bool:
+    wanted, spec = service_spec(resource), service["spec"]
+    has_port = any(wanted["ports"][0].items() <= port.items() for port in spec.get("ports", ()))
+    return has_port and spec.get("selector") == wanted["selector"]
+
+
+def _problems(error: ValidationError) -> str:
+    return "; ".join(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors()[:5])

@@ -1,0 +1,111 @@
+"""Puts the operator together."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from functools import partial
+
+import aiohttp
+
+from dflash_operator.api.site import Site
+from dflash_operator.api.values import parse_duration
+from dflash_operator.controller import resync
+from dflash_operator.controller.cache import Cache
+from dflash_operator.controller.endpoints import serving
+from dflash_operator.controller.leadership import Leadership, standing_for
+from dflash_operator.controller.metrics import Metrics
+from dflash_operator.controller.reconciler import Reconciler
+from dflash_operator.controller.scrapers import Scrapers
+from dflash_operator.controller.snapshot import Key
+from dflash_operator.controller.watching import set_on_signals, watch
+from dflash_operator.controller.work_queue import WorkQueue
+from dflash_operator.kube import kinds
+from dflash_operator.kube.client import Client
+
+# Most of a slow pass is waiting, as for the log of a pod on a dead node.
+_WORKERS = 32
+# One change brings a burst of events, such as a pod's and then its Job's. One pass serves them all.
+_BURST_SECONDS = 0.1
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Options:
+    lease: Key | None = None
+    address: tuple[str, int] | None = None
+    """Where to serve metrics and probes."""
+    resync_seconds: float = 60
+
+
+async def run_operator(client: Client, site: Site, metrics: Metrics, options: Options | None = None) -> None:
+    """Run until SIGINT or SIGTERM. Raises LeaseLost, since a leader that lost must forget all that it knew."""
+    options = options or Options()
+    async with contextlib.AsyncExitStack() as stack:
+        ready = asyncio.Event()
+        if options.address:
+            ready = await stack.enter_async_context(serving(*options.address, metrics.registry))
+        await stack.enter_async_context(client)
+        await _check_access(client)
+        leadership = await stack.enter_async_context(standing_for(options.lease, client)) if options.lease else None
+        queue, stopping = WorkQueue(), asyncio.Event()
+        cache = Cache(lambda key: queue.add_after(key, _BURST_SECONDS))
+        set_on_signals(stopping)
+
+        async def run() -> None:
+            # Whole before the first pass: half of it would look like lost nodes and deleted children.
+            for kind in kinds.WATCHED:
+                await resync.fill(client, cache, kind)
+            ready.set()
+            # A standby watches too, so that it can act as soon as it leads.
+            await _first_of(
+                watch(client, cache, stopping),
+                resync.keep_in_step(client, cache, options.resync_seconds),
+                _holding(leadership, partial(_reconcile, client, cache, queue, site, metrics)),
+            )
+
+        await _first_of(run(), stopping.wait())
+
+
+async def _check_access(client: Client) -> None:
+    """Fail now, and plainly, if the CRD or a permission is missing."""
+    for kind in kinds.WATCHED:
+        for namespace in client.namespaces_of(kind):
+            await client.list(kind, namespace, limit="1")
+
+
+async def _holding(leadership: Leadership | None, work: Callable[[], Coroutine[object, object, None]]) -> None:
+    if leadership is None:
+        await work()
+        return
+    await leadership.acquire()
+    await _first_of(leadership.keep(), work())
+
+
+async def _reconcile(client: Client, cache: Cache, queue: WorkQueue, site: Site, metrics: Metrics) -> None:
+    # A pod that hangs must not hold a connection that another one waits for.
+    connector = aiohttp.TCPConnector(limit=0, happy_eyeballs_delay=None)
+    async with aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar()) as session:
+        scrapers = Scrapers(session, parse_duration(site.scrape_interval).total_seconds(), queue, metrics)
+        reconciler = Reconciler(client, session, cache, scrapers, metrics, site)
+        metrics.leader.set(1)
+        log.info("Watching DFlashDeployments at %s", client.host)
+        try:
+            await _first_of(*(queue.work(reconciler.reconcile) for _ in range(_WORKERS)))
+        finally:
+            scrapers.stop()
+
+
+async def _first_of(*coroutines: Coroutine[object, object, object]) -> None:
+    """End as the first of them ends, and cancel the others."""
+    tasks = [asyncio.create_task(each) for each in coroutines]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+    for task in done:
+        task.result()

@@ -1,0 +1,53 @@
+"""What is in use on the nodes. Other people's pods are not watched, so that they cost nothing at rest."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+from dflash_operator.api import names
+from dflash_operator.controller.cache import Cache
+from dflash_operator.controller.observe.nodes import requests_of
+from dflash_operator.kube import kinds
+from dflash_operator.kube.client import Client
+from dflash_operator.manifests.metadata import NODE_ANNOTATION, PROMISE_ANNOTATION
+from dflash_operator.rollout.model.capacity import Amounts, Node, total
+from dflash_operator.rollout.model.jobs import FetchJob
+from dflash_operator.rollout.model.world import World
+
+_NOT_ENDED = "status.phase!=Succeeded,status.phase!=Failed"
+_ENOUGH_FREE_NODES = 50
+
+
+async def read_usage(client: Client, cache: Cache, world: World, *, placing: bool) -> Mapping[str, Node]:
+    """Each node costs a call, so only those that can decide something are read. The others count as full."""
+    demands = [revision.demand for revision in world.revisions if not revision.state.rejection]
+    nodes, ours = dict(world.observed.nodes), {pod.node for pod in world.observed.pods}
+    pins = {each.node for each in world.observed.replica_sets.values() if each.replicas}
+    promises = await _promises(client, world) if placing else {}
+    suitable = [node for node in nodes.values() if node.open and any(map(node.suits, demands))]
+    free = 0
+    for node in sorted(suitable, key=lambda node: (node.name not in ours | pins, cache.engines_on(node.name))):
+        could_go_anywhere = (placing or None in pins) and free < _ENOUGH_FREE_NODES
+        used = node.allocatable
+        if node.name in ours | pins or could_go_anywhere:
+            running = await client.list(kinds.POD, fieldSelector=f"spec.nodeName={node.name},{_NOT_ENDED}")
+            used = total(requests_of(pod["spec"]) for pod in running)
+        node = nodes[node.name] = replace(node, used=used, promised=total(promises.get(node.name, ())))
+        free += all(node.has_room(demand, taken=node.promised) for demand in filter(node.suits, demands))
+    return nodes
+
+
+async def _promises(client: Client, world: World) -> Mapping[str, list[Amounts]]:
+    """By node: what the engines will ask for whose models other resources are fetching."""
+    promises: dict[str, list[Amounts]] = defaultdict(list)
+    selector = f"{kinds.OURS},{names.COMPONENT_LABEL}={FetchJob.kind}"
+    async for job in client.scan(kinds.JOB, metadata_only=True, labelSelector=selector):
+        metadata, notes = job["metadata"], job["metadata"].get("annotations", {})
+        if metadata["name"] not in world.observed.jobs and NODE_ANNOTATION in notes:
+            try:
+                amounts = {name: float(amount) for name, amount in json.loads(notes[PROMISE_ANNOTATION]).items()}
+            except (KeyError, ValueError, TypeError, AttributeError):
+                continue  # One resource's edited Job must not keep the others from being placed.
+            promises[notes[NODE_ANNOTATION]].append(amounts)
+    return promises

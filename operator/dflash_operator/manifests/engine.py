@@ -1,0 +1,174 @@
+"""The engine's pod template and its ReplicaSet."""
+
+import math
+from urllib.parse import quote
+
+from dflash_operator.api import names
+from dflash_operator.api.model import Json
+from dflash_operator.api.uri import ClaimFolder
+from dflash_operator.api.values import parse_duration
+from dflash_operator.engines.base import InferenceEngine, Launch
+from dflash_operator.engines.registry import ENGINES
+from dflash_operator.manifests import pods
+from dflash_operator.manifests.merging import merged
+from dflash_operator.manifests.metadata import (
+    COMMITS_ANNOTATION,
+    NODE_ANNOTATION,
+    PORT_NAME,
+    labels,
+    metadata,
+    revision_name,
+    seal,
+)
+from dflash_operator.rollout.model.revision import Record, Revision
+from dflash_operator.rollout.model.world import Resource
+
+_COMPONENT = "engine"
+_EXIT_SECONDS = 10
+# The operator enforces rollout.startTimeout. This only frees a start that hangs while the operator is away.
+_LONGEST_START_SECONDS = 6 * 3600
+_PROBE_SECONDS = 5
+
+
+def pod_template(resource: Resource, record: Record) -> Json:
+    defaults, product, volumes = record.defaults, record.setup.gpu.product, pods.Volumes()
+    product = defaults.gpu_product if product is None else product
+    engine, inits = _engine_container(resource, record, volumes), _init_containers(resource, record, volumes)
+    stop_seconds = _seconds(defaults.drain_delay) + _seconds(defaults.drain_timeout) + _EXIT_SECONDS
+    own_labels = labels(resource, _COMPONENT) | {
+        names.REVISION_LABEL: record.id,
+        names.METHOD_LABEL: record.setup.method,
+    }
+    template = {
+        "metadata": {"labels": own_labels},
+        "spec": pods.pod_spec(
+            defaults,
+            volumes,
+            containers=[engine],
+            initContainers=inits,
+            nodeSelector={names.GPU_PRODUCT_LABEL: product} if product and _gpu_count(record) else None,
+            runtimeClassName=defaults.runtime_class_name,
+            terminationGracePeriodSeconds=stop_seconds,
+        ),
+    }
+    whole: Json = merged(template, record.setup.pod_template.to_json()) if record.setup.pod_template else template
+    return whole
+
+
+def replica_set(resource: Resource, revision: Revision, replicas: int, serving: bool, node: str | None) -> Json:
+    """The serving label is not in the selector, so it can be given to pods that are running."""
+    template, name = revision.pod_template, revision_name(resource, revision.id)
+    commits = " ".join(f"{quote(name)}={commit}" for name, commit in revision.record.commits_by_source.items())
+    annotations = {NODE_ANNOTATION: node, COMMITS_ANNOTATION: commits} | seal(1, serving)
+    serving_label = {"labels": {names.SERVING_LABEL: "true"} if serving else {}}
+    return {
+        "metadata": metadata(resource, name, _COMPONENT, revision_id=revision.id, annotations=annotations),
+        "spec": {
+            "replicas": replicas,
+            "selector": {"matchLabels": labels(resource, _COMPONENT) | {names.REVISION_LABEL: revision.id}},
+            "template": {
+                "metadata": merged(template["metadata"], serving_label),
+                "spec": pods.pinned(template["spec"], node),
+            },
+        },
+    }
+
+
+def launch_of(record: Record) -> Launch:
+    setup, location = record.setup, record.setup.target.location
+    in_place = isinstance(location, ClaimFolder)
+    return Launch(
+        target_path=f"{names.CLAIMS_MOUNT}/{location.name}" if in_place else _in_store(record.target_folder),
+        served_model_names=tuple(setup.served_model_names or [location.name]),
+        port=record.defaults.engine_port,
+        tensor_parallel_size=setup.engine.tensor_parallel_size or max(1, _gpu_count(record)),
+        shutdown_seconds=_seconds(record.defaults.drain_timeout),
+        method=setup.method,
+        drafter_path=_in_store(record.drafter_folder) if record.drafter_folder else None,
+        num_speculative_tokens=record.num_speculative_tokens or 0,
+        max_model_len=setup.engine.max_model_len,
+        max_num_seqs=setup.engine.max_num_seqs,
+        extra_args=tuple(setup.engine.extra_args or ()),
+        extra_options=setup.speculation.extra_options or {},
+    )
+
+
+def _engine_container(resource: Resource, record: Record, volumes: pods.Volumes) -> Json:
+    settings, name = record.setup.engine, record.setup.engine_name
+    engine = ENGINES[name]
+    mounts = [
+        volumes.store(resource, record, writable=False),
+        *volumes.source_claims(pods.target_claims(record)),
+        *volumes.scratch(),
+        # Tensor parallel workers talk through shared memory, of which a container gets only 64 MiB.
+        volumes.mount("shm", {"emptyDir": {"medium": "Memory"}}, "/dev/shm"),
+    ]
+    image = settings.image or record.defaults.engine_images[name]
+    arguments = engine.arguments(launch_of(record))
+    command = engine.command(with_api_key=settings.api_key_secret_ref is not None)
+    built = pods.container(names.ENGINE_CONTAINER, image, command, arguments, _env(record, engine), mounts)
+    delay = _seconds(record.defaults.drain_delay)
+    return built | {
+        "ports": [{"name": PORT_NAME, "containerPort": record.defaults.engine_port}],
+        "resources": _resources(record),
+        "startupProbe": _probe(engine.ready_path, failures=_LONGEST_START_SECONDS // _PROBE_SECONDS),
+        "readinessProbe": _probe(engine.ready_path, failures=3),
+        "livenessProbe": _probe(engine.health_path, failures=24),
+        **({"lifecycle": {"preStop": {"sleep": {"seconds": delay}}}} if delay else {}),
+    }
+
+
+def _probe(path: str, failures: int) -> Json:
+    return {
+        "httpGet": {"path": path, "port": PORT_NAME},
+        "periodSeconds": _PROBE_SECONDS,
+        "timeoutSeconds": _PROBE_SECONDS,
+        "failureThreshold": failures,
+    }
+
+
+def _init_containers(resource: Resource, record: Record, volumes: pods.Volumes) -> list[Json]:
+    """A node fills its own hostPath. A target that is read in place must still be the one that was checked."""
+    fills_store = bool(record.setup.storage.host_path)
+    if fills_store:
+        env = pods.hub_environment(record.defaults, record.hub_token)
+        mounts = [volumes.store(resource, record, writable=True), *volumes.source_claims(record.setup.source_claims)]
+    elif claims := pods.target_claims(record):
+        env, mounts = [], volumes.source_claims(claims)
+    else:
+        return []
+    arguments = pods.fetch_arguments(resource, record, into_store=fills_store)
+    name = f"{names.OWN_VOLUME_PREFIX}fetch"
+    return [pods.dflashctl(name, record.defaults, arguments, env, [*mounts, *volumes.scratch()])]
+
+
+def _env(record: Record, engine: InferenceEngine) -> list[Json]:
+    settings = record.setup.engine
+    return [
+        *(pods.plain(name, value) for name, value in engine.environment().items()),
+        *(
+            each.to_json() if each.value_from else pods.plain(each.name, each.value or "")
+            for each in settings.env or ()
+        ),
+        *pods.from_secret(engine.api_key_variable, settings.api_key_secret_ref),
+    ]
+
+
+def _resources(record: Record) -> Json:
+    chosen, count = record.setup.engine.resources, _gpu_count(record)
+    gpus = {"limits": {names.GPU_RESOURCE: str(count)}} if count else {}
+    resources: Json = merged(chosen.to_json() if chosen else {}, gpus)
+    return resources
+
+
+def _gpu_count(record: Record) -> int:
+    count = record.setup.gpu.count
+    return record.defaults.gpu_count if count is None else count
+
+
+def _in_store(folder: str) -> str:
+    return f"{names.STORE_MOUNT}/{folder}"
+
+
+def _seconds(duration: str) -> int:
+    return math.ceil(parse_duration(duration).total_seconds())

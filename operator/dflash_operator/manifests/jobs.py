@@ -1,0 +1,174 @@
+"""The preflight, fetch and trial Jobs. They do all the work that needs credentials, and take no GPU."""
+
+import json
+
+from dflash_operator.api import names
+from dflash_operator.api.model import Json
+from dflash_operator.api.reports import ExitStatus
+from dflash_operator.api.uri import ClaimFolder
+from dflash_operator.manifests import pods
+from dflash_operator.manifests.merging import merged
+from dflash_operator.manifests.metadata import (
+    KEEP_ANNOTATION,
+    NODE_ANNOTATION,
+    PORT_NAME,
+    PROMISE_ANNOTATION,
+    VOLUME_ANNOTATION,
+    labels,
+    metadata,
+)
+from dflash_operator.models.census import Census
+from dflash_operator.rollout.model.jobs import CheckJob, FetchJob, JobRequest, LookJob, TrialJob
+from dflash_operator.rollout.model.revision import Revision
+from dflash_operator.rollout.model.world import World
+
+_ATTEMPTS = 5
+# The next look is the retry, and a look that hangs must not be the last.
+_ONE_LOOK = {"backoffLimit": 0, "activeDeadlineSeconds": 600}
+_PROMPTS_FOLDER = "/prompts"
+_PROMPTS_FILE = "prompts.txt"
+# What lets the engine onto its node and its files lets a Job on too.
+_SHARED_WITH_THE_ENGINE = ("tolerations", "imagePullSecrets", "securityContext", "serviceAccountName")
+
+
+def job(world: World, name: str, request: JobRequest, census: Census | None = None) -> Json:
+    annotations: Json = {}
+    attempts = {"backoffLimit": _ATTEMPTS - 1}
+    match request:
+        case CheckJob():
+            spec = _check_pod(world, request)
+        case FetchJob():
+            spec = _fetch_pod(world, request, census)
+            annotations = {
+                NODE_ANNOTATION: request.node,
+                VOLUME_ANNOTATION: request.volume,
+                KEEP_ANNOTATION: " ".join(request.keep) if request.keep else None,
+                PROMISE_ANNOTATION: json.dumps(request.revision.demand.requests),
+            }
+        case TrialJob():
+            spec = _trial_pod(world, request)
+        case LookJob():
+            spec, attempts = _look_pod(world, request), _ONE_LOOK
+    verdict = {"containerName": request.kind, "operator": "In", "values": [int(ExitStatus.NEGATIVE_VERDICT)]}
+    return {
+        "metadata": metadata(world.resource, name, request.kind, annotations=annotations),
+        "spec": {
+            **attempts,
+            "podFailurePolicy": {
+                "rules": [
+                    {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
+                    {"action": "FailJob", "onExitCodes": verdict},
+                ]
+            },
+            "template": {
+                "metadata": {"labels": labels(world.resource, request.kind)},
+                "spec": spec | {"restartPolicy": "Never"},
+            },
+        },
+    }
+
+
+def _check_pod(world: World, request: CheckJob) -> Json:
+    site, setup, volumes = world.site, request.setup, pods.Volumes()
+    values = {
+        "spec": json.dumps(setup.replace(pod_template=None).to_json()),
+        **{f"{role}-commit": commit for role, commit in request.commits.items()},
+        "engine-image": site.engine_images[setup.engine_name],
+        "gpu-product": site.gpu_product,
+        "gpu-count": site.gpu_count,
+        "claims-dir": names.CLAIMS_MOUNT,
+    }
+    env = pods.hub_environment(site, world.spec.hf_token_secret_ref)
+    mounts = [*volumes.source_claims(setup.source_claims), *volumes.scratch()]
+    check = pods.dflashctl(request.kind, site, ["check", *pods.flags(values)], env, mounts)
+    return _reader_pod(world, volumes, check, request.node)
+
+
+def _look_pod(world: World, request: LookJob) -> Json:
+    volumes, location = pods.Volumes(), request.drafter.location
+    arguments = [
+        *("look", str(location)),
+        *pods.flags({"settle": f"{request.settle.total_seconds():g}", "claims-dir": names.CLAIMS_MOUNT}),
+        *(f"--known={content}" for content in request.known),
+        *(["--no-config"] if request.drafter.config_overrides else []),
+    ]
+    env = pods.hub_environment(world.site, world.spec.hf_token_secret_ref)
+    mounts = [*volumes.source_claims([location.claim] if isinstance(location, ClaimFolder) else []), *volumes.scratch()]
+    return _reader_pod(world, volumes, pods.dflashctl(request.kind, world.site, arguments, env, mounts), request.node)
+
+
+def _reader_pod(world: World, volumes: pods.Volumes, container: Json, node: str | None) -> Json:
+    """For work on the spec's sources, before there is a revision."""
+    template = world.setup.pod_template.to_json().get("spec", {}) if world.setup.pod_template else {}
+    return pods.pinned(_like_the_engine(pods.pod_spec(world.site, volumes, containers=[container]), template), node)
+
+
+def _fetch_pod(world: World, request: FetchJob, census: Census | None) -> Json:
+    site, record, volumes = world.site, request.revision.record, pods.Volumes()
+    arguments = [
+        *pods.fetch_arguments(world.resource, record, into_store=True),
+        *pods.flags({"progress-host": "0.0.0.0", "progress-port": site.engine_port}),
+        *(["--prune", *(f"--keep={folder}" for folder in request.keep)] if request.keep else []),
+        *pods.flags({"census": census and census.model_dump_json(exclude_none=True)}),
+    ]
+    mounts = [
+        volumes.store(world.resource, record, writable=True),
+        *volumes.source_claims(record.setup.source_claims),
+        *volumes.scratch(),
+    ]
+    fetch = pods.dflashctl(
+        request.kind, site, arguments, pods.hub_environment(site, world.spec.hf_token_secret_ref), mounts
+    )
+    fetch["ports"] = [{"name": PORT_NAME, "containerPort": site.engine_port}]
+    rehearsals = _rehearsals(world, request.revision, volumes)
+    spec = pods.pod_spec(site, volumes, containers=[fetch], initContainers=rehearsals)
+    spec = _like_the_engine(spec, request.revision.pod_template["spec"])
+    return spec | pods.on_one_of(request.choices) if request.choices else pods.pinned(spec, request.node)
+
+
+def _rehearsals(world: World, revision: Revision, volumes: pods.Volumes) -> list[Json]:
+    """Pull the engine's image, and meet a missing Secret or unusable prompts, before any old pod is stopped."""
+    engine = revision.pod_template["spec"]["containers"][0]
+    references = [
+        each for each in engine["env"] if {"secretKeyRef", "configMapKeyRef"} & set(each.get("valueFrom", ()))
+    ]
+    rehearsals = [pods.tool("pull-engine", engine["image"], ["true"], [], references, [])]
+    arguments, mounts = _prompts(world, volumes)
+    if arguments or revision.record.setup.engine.api_key_secret_ref:
+        arguments = ["trial", "--list-prompts", *arguments]
+        rehearsals.append(pods.dflashctl("read-prompts", world.site, arguments, _api_key(revision), mounts))
+    return rehearsals
+
+
+def _trial_pod(world: World, request: TrialJob) -> Json:
+    revision, volumes = request.revision, pods.Volumes()
+    prompts, mounts = _prompts(world, volumes)
+    values = {
+        "engine": revision.record.setup.engine_name,
+        "min-acceptance-length": request.min_length,
+        "min-acceptance-rate": request.min_rate,
+    }
+    expectation = "--expect-speculation" if revision.speculates else "--no-expect-speculation"
+    arguments = ["trial", request.url, expectation, *pods.flags(values), *prompts]
+    arguments += ["--under-traffic"] if request.under_traffic else []
+    trial = pods.dflashctl(request.kind, world.site, arguments, _api_key(revision), mounts)
+    spec = pods.pod_spec(world.site, volumes, way_out=False, containers=[trial])
+    return _like_the_engine(spec, revision.pod_template["spec"])
+
+
+def _prompts(world: World, volumes: pods.Volumes) -> tuple[list[str], list[Json]]:
+    ref = world.spec.trial.prompts_config_map_ref
+    if ref is None:
+        return [], []
+    source = {"configMap": {"name": ref.name, "items": [{"key": ref.key, "path": _PROMPTS_FILE}]}}
+    mount = volumes.mount("prompts", source, _PROMPTS_FOLDER, writable=False)
+    return [f"--prompts={_PROMPTS_FOLDER}/{_PROMPTS_FILE}"], [mount]
+
+
+def _api_key(revision: Revision) -> list[Json]:
+    return pods.from_secret(names.TRIAL_KEY_VARIABLE, revision.record.setup.engine.api_key_secret_ref)
+
+
+def _like_the_engine(spec: Json, engine_spec: Json) -> Json:
+    alike: Json = merged(spec, {key: engine_spec[key] for key in _SHARED_WITH_THE_ENGINE if key in engine_spec})
+    return alike

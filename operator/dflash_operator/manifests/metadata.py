@@ -1,0 +1,62 @@
+"""Names, labels and ownership of the objects that the operator makes."""
+
+from dflash_operator.api import names
+from dflash_operator.api.model import Json
+from dflash_operator.rollout.model.world import Resource
+
+NODE_ANNOTATION = f"{names.GROUP}/node"
+VOLUME_ANNOTATION = f"{names.GROUP}/volume"
+PROMISE_ANNOTATION = f"{names.GROUP}/engine-requests"
+KEEP_ANNOTATION = f"{names.GROUP}/keep"
+COMMITS_ANNOTATION = f"{names.GROUP}/commits"
+"""On a ReplicaSet, so that the loss of its record moves no model."""
+GENERATION_ANNOTATION = f"{names.GROUP}/generation"
+"""On a ReplicaSet: the generation that the operator's last write gave it."""
+ADMITTED_ANNOTATION = f"{names.GROUP}/admitted"
+"""On a ReplicaSet: whether that write gave its template the serving label."""
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+PORT_NAME = "http"
+
+
+def revision_name(resource: Resource, revision_id: str) -> str:
+    return f"{resource.name}-{revision_id}"
+
+
+def seal(generation: int, serving: bool) -> Json:
+    return {GENERATION_ANNOTATION: str(generation), ADMITTED_ANNOTATION: "true" if serving else "false"}
+
+
+def labels(resource: Resource, component: str) -> dict[str, str]:
+    return {
+        names.MANAGED_BY_LABEL: names.OPERATOR,
+        names.COMPONENT_LABEL: component,
+        names.DEPLOYMENT_LABEL: resource.name,
+    }
+
+
+def serving_selector(resource: Resource) -> dict[str, str]:
+    return {names.DEPLOYMENT_LABEL: resource.name, names.SERVING_LABEL: "true"}
+
+
+def reference(resource: Resource) -> Json:
+    return {"apiVersion": names.API_VERSION, "kind": names.KIND, "name": resource.name, "uid": resource.uid}
+
+
+def owned_by(resource: Resource) -> list[Json]:
+    return [reference(resource) | {"controller": True}]
+
+
+def metadata(
+    resource: Resource, name: str, component: str, *, revision_id: str | None = None, annotations: Json | None = None
+) -> Json:
+    return {
+        "name": name,
+        "namespace": resource.namespace,
+        "labels": labels(resource, component) | ({names.REVISION_LABEL: revision_id} if revision_id else {}),
+        "annotations": present(annotations or {}),
+        "ownerReferences": owned_by(resource),
+    }
+
+
+def present(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if value is not None and value != []}

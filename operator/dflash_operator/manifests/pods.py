@@ -1,0 +1,210 @@
+"""What the pods of engines and of Jobs have in common."""
+
+import copy
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from dflash_operator.api import names
+from dflash_operator.api.model import Json
+from dflash_operator.api.site import PodDefaults, Proxy
+from dflash_operator.api.spec import KeyRef
+from dflash_operator.api.uri import ClaimFolder
+from dflash_operator.manifests.metadata import present
+from dflash_operator.rollout.model.revision import Record
+from dflash_operator.rollout.model.world import Resource
+
+TERMINATION_LOG = "/dev/termination-log"
+
+_USER_ID = 65532
+_HOME = "/home/dflash"
+_CA_FOLDER, _CA_FILE = "/etc/dflash-ca", "ca.crt"
+# Libraries differ in the names that they read.
+_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
+_NO_PROXY_VARIABLES = ("NO_PROXY", "no_proxy")
+# An engine may call itself to warm up, at the address that it listens on.
+_NEVER_PROXIED = ("localhost", "127.0.0.1", "0.0.0.0", ".svc", ".cluster.local")
+_TOOL_RESOURCES = {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"cpu": "4", "memory": "2Gi"}}
+
+
+class Volumes:
+    """Collects a pod's volumes while its containers are built. Each method returns a mount."""
+
+    def __init__(self) -> None:
+        self._sources: dict[str, Json] = {}
+
+    def scratch(self) -> list[Json]:
+        return [self.mount("home", {"emptyDir": {}}, _HOME), self.mount("tmp", {"emptyDir": {}}, "/tmp")]
+
+    def store(self, resource: Resource, record: Record, *, writable: bool) -> Json:
+        storage = record.setup.storage
+        if storage.host_path:
+            source: Json = {"hostPath": {"path": storage.host_path, "type": "DirectoryOrCreate"}}
+        else:
+            source = {"persistentVolumeClaim": {"claimName": storage.claim_name or resource.claim_name}}
+        return self.mount("store", source, names.STORE_MOUNT, writable=writable)
+
+    def source_claims(self, claims: Iterable[str]) -> list[Json]:
+        return [self._source_claim(claim) for claim in claims]
+
+    def mount(self, name: str, source: Json, path: str, *, writable: bool = True) -> Json:
+        self._sources[name] = source
+        return {"name": names.OWN_VOLUME_PREFIX + name, "mountPath": path} | ({} if writable else {"readOnly": True})
+
+    def to_json(self) -> list[Json]:
+        return [{"name": names.OWN_VOLUME_PREFIX + name, **source} for name, source in self._sources.items()]
+
+    def _source_claim(self, claim: str) -> Json:
+        path = f"{names.CLAIMS_MOUNT}/{claim}"
+        for name, source in self._sources.items():
+            # The kubelet cannot mount one claim as two volumes.
+            if source.get("persistentVolumeClaim", {}).get("claimName") == claim:
+                return self.mount(name, source, path, writable=False)
+        # Read-only as a volume too, or fsGroup would change the group of the user's files.
+        source = {"persistentVolumeClaim": {"claimName": claim, "readOnly": True}}
+        return self.mount(f"claim-{len(self._sources)}", source, path, writable=False)
+
+
+def pod_spec(defaults: PodDefaults, volumes: Volumes, *, way_out: bool = True, **fields: Any) -> Json:
+    """Passes restricted Pod Security, hostPath aside. A pod that calls only other pods needs no `way_out`."""
+    if way_out:
+        for kind in {"containers", "initContainers"} & fields.keys():
+            fields[kind] = [_with_way_out(each, defaults, volumes) for each in fields[kind]]
+    return present(
+        {
+            **fields,
+            "volumes": volumes.to_json(),
+            "automountServiceAccountToken": False,
+            # A Service named vllm would set VLLM_PORT.
+            "enableServiceLinks": False,
+            "securityContext": {
+                "runAsNonRoot": True,
+                "runAsUser": _USER_ID,
+                "runAsGroup": _USER_ID,
+                "fsGroup": _USER_ID,
+                "fsGroupChangePolicy": "OnRootMismatch",
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "tolerations": defaults.tolerations,
+            "imagePullSecrets": [{"name": name} for name in defaults.image_pull_secrets],
+            "priorityClassName": defaults.priority_class_name,
+        }
+    )
+
+
+def container(name: str, image: str, command: list[str], args: list[str], env: list[Json], mounts: list[Json]) -> Json:
+    # Our user is not in the image's passwd file, and libraries look up its name.
+    variables = [plain("HOME", _HOME), plain("USER", "dflash"), *env]
+    return present(
+        {
+            "name": name,
+            "image": image,
+            "command": command,
+            "args": [_literal(argument) for argument in args],
+            "env": list({variable["name"]: variable for variable in variables}.values()),
+            "volumeMounts": mounts,
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        }
+    )
+
+
+def tool(name: str, image: str, command: list[str], args: list[str], env: list[Json], mounts: list[Json]) -> Json:
+    """A container that does one small thing and ends."""
+    built = container(name, image, command, args, env, mounts)
+    built["securityContext"]["readOnlyRootFilesystem"] = True
+    return built | {"resources": _TOOL_RESOURCES}
+
+
+def dflashctl(name: str, defaults: PodDefaults, args: list[str], env: list[Json], mounts: list[Json]) -> Json:
+    return tool(name, defaults.job_image, ["dflashctl"], [*args, f"--termination-log={TERMINATION_LOG}"], env, mounts)
+
+
+def flags(values: Json) -> list[str]:
+    """Joined by '=', so that no value can pass for a flag."""
+    return [f"--{name}={value}" for name, value in values.items() if value is not None]
+
+
+def fetch_arguments(resource: Resource, record: Record, *, into_store: bool) -> list[str]:
+    target, drafter = record.setup.target, record.setup.drafter
+    values: Json = {"target": target.location, "target-commit": record.target.commit, "claims-dir": names.CLAIMS_MOUNT}
+    if into_store:
+        values |= {"store": names.STORE_MOUNT, "user": f"{resource.namespace}/{resource.name}"}
+    if into_store and drafter and record.drafter:
+        overrides = json.dumps(drafter.config_overrides) if drafter.config_overrides else None
+        values |= {"drafter": drafter.location, "drafter-commit": record.drafter.commit, "config-overrides": overrides}
+    if into_store and record.fallback_drafter and (spare := record.setup.speculation.fallback_drafter):
+        values |= {"fallback-drafter": spare.location, "fallback-drafter-commit": record.fallback_drafter.commit}
+    return ["fetch", *flags(values)]
+
+
+def target_claims(record: Record) -> list[str]:
+    location = record.setup.target.location
+    return [location.claim] if isinstance(location, ClaimFolder) else []
+
+
+def hub_environment(defaults: PodDefaults, token: KeyRef | None) -> list[Json]:
+    endpoint = [plain("HF_ENDPOINT", defaults.hub_endpoint)] if defaults.hub_endpoint else []
+    # Or huggingface_hub makes a call of its own, for its usage statistics.
+    return [*endpoint, plain("HF_HUB_DISABLE_TELEMETRY", "1"), *from_secret("HF_TOKEN", token)]
+
+
+def plain(name: str, value: str) -> Json:
+    return {"name": name, "value": _literal(value)}
+
+
+def from_secret(name: str, ref: KeyRef | None) -> list[Json]:
+    return [{"name": name, "valueFrom": {"secretKeyRef": ref.to_json()}}] if ref else []
+
+
+def pinned(spec: Json, node: str | None) -> Json:
+    """By affinity and not by nodeName, so that the scheduler still checks the fit and binds the claim."""
+    if node is None:
+        return spec
+    spec = copy.deepcopy(spec)
+    affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
+    required = affinity.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {})
+    for term in required.setdefault("nodeSelectorTerms", [{}]):
+        term.setdefault("matchFields", []).append(_is_named(node))
+    return spec
+
+
+def on_one_of(nodes: Sequence[str]) -> Json:
+    """The first, if the scheduler can."""
+    terms = [{"matchFields": [_is_named(node)]} for node in nodes]
+    affinity = {
+        "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms},
+        "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": terms[0]}],
+    }
+    return {"affinity": {"nodeAffinity": affinity}}
+
+
+def _with_way_out(built: Json, defaults: PodDefaults, volumes: Volumes) -> Json:
+    """Add the site's proxy and certificates. A variable that the container already has stays."""
+    env = _proxy_environment(defaults.proxy) if defaults.proxy else []
+    mounts = built.get("volumeMounts", [])
+    if bundle := defaults.ca_bundle:
+        source = {"configMap": {"name": bundle.name, "items": [{"key": bundle.key, "path": _CA_FILE}]}}
+        mounts = [*mounts, volumes.mount("ca", source, _CA_FOLDER, writable=False)]
+        env += [plain(name, f"{_CA_FOLDER}/{_CA_FILE}") for name in _CA_VARIABLES]
+    # In either case, or our https_proxy would win over the user's HTTPS_PROXY.
+    taken = {variable["name"].upper() for variable in built["env"]}
+    env = [variable for variable in env if variable["name"].upper() not in taken]
+    return present(built | {"env": [*built["env"], *env], "volumeMounts": mounts})
+
+
+def _proxy_environment(proxy: Proxy) -> list[Json]:
+    env = [plain(name, ",".join([*_NEVER_PROXIED, *proxy.no_proxy])) for name in _NO_PROXY_VARIABLES]
+    for name in _PROXY_VARIABLES:
+        env += [plain(name, proxy.url)] if proxy.url else from_secret(name, proxy.url_secret_ref)
+    return env
+
+
+def _is_named(node: str) -> Json:
+    return {"key": "metadata.name", "operator": "In", "values": [node]}
+
+
+def _literal(text: str) -> str:
+    """The kubelet would expand $(NAME), also to a secret."""
+    return text.replace("$", "$$")

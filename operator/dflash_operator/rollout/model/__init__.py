@@ -1,0 +1,1 @@
+"""What the planner reads and returns: stored revisions, the observed cluster, and actions."""

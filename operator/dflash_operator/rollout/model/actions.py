@@ -1,0 +1,114 @@
+"""What the planner can ask for. The actions of one plan do not depend on each other."""
+
+from dataclasses import dataclass
+
+from dflash_operator.rollout.model.jobs import JobRequest
+from dflash_operator.rollout.model.revision import Record, Revision, State
+from dflash_operator.rollout.model.world import Pod, ReplicaSet
+
+
+@dataclass(frozen=True)
+class CreateRevision:
+    record: Record
+    state: State
+    number: int
+
+
+@dataclass(frozen=True)
+class UpdateRevision:
+    revision: Revision
+    state: State
+    number: int | None = None
+
+
+@dataclass(frozen=True)
+class DeleteRevision:
+    revision: Revision
+
+
+@dataclass(frozen=True)
+class CreateJob:
+    name: str
+    request: JobRequest
+
+
+@dataclass(frozen=True)
+class DeleteJob:
+    name: str
+
+
+@dataclass(frozen=True)
+class CreateClaim:
+    size: int
+
+
+@dataclass(frozen=True)
+class UpdateClaim:
+    size: int
+    deleted_with_resource: bool
+
+
+@dataclass(frozen=True)
+class CreateReplicaSet:
+    revision: Revision
+    replicas: int
+    serving: bool
+    node: str | None
+
+
+@dataclass(frozen=True)
+class ScaleReplicaSet:
+    replica_set: ReplicaSet
+    replicas: int
+    serving: bool
+
+
+@dataclass(frozen=True)
+class DeleteReplicaSet:
+    replica_set: ReplicaSet
+
+
+@dataclass(frozen=True)
+class AdmitPod:
+    """Put a running pod behind the Service."""
+
+    pod: Pod
+
+
+@dataclass(frozen=True)
+class MarkFirstToStop:
+    pod: Pod
+
+
+@dataclass(frozen=True)
+class DeletePod:
+    pod: Pod
+
+
+@dataclass(frozen=True)
+class ApplyService:
+    pass
+
+
+@dataclass(frozen=True)
+class SetDisruptionBudget:
+    present: bool
+
+
+LedgerWrite = CreateRevision | UpdateRevision
+Action = (
+    LedgerWrite
+    | DeleteRevision
+    | CreateJob
+    | DeleteJob
+    | CreateClaim
+    | UpdateClaim
+    | CreateReplicaSet
+    | ScaleReplicaSet
+    | DeleteReplicaSet
+    | AdmitPod
+    | MarkFirstToStop
+    | DeletePod
+    | ApplyService
+    | SetDisruptionBudget
+)

@@ -1,0 +1,217 @@
+"""The ledger: what a revision is, and what is known of it. Both are stored, so fields may only be added."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from dflash_operator.api.model import Json, Model
+from dflash_operator.api.reports import Acceptance, Finding, PinnedModel, TrialReport
+from dflash_operator.api.site import PodDefaults
+from dflash_operator.api.spec import KeyRef
+from dflash_operator.models.layout import model_folder
+from dflash_operator.rollout.model.capacity import Demand
+from dflash_operator.rollout.model.setup import NO_SPECULATION, Setup, source_name
+
+FORMAT_VERSION = 1
+
+
+class Record(Model):
+    """Frozen when the revision is made, together with the pod template that is rendered from it."""
+
+    format_version: int = FORMAT_VERSION
+    setup: Setup
+    target: PinnedModel
+    drafter: PinnedModel | None = None
+    num_speculative_tokens: int | None = None
+    drafter_config: dict[str, str] = {}
+    usable_fallbacks: dict[str, int] = {}
+    fallback_drafter: PinnedModel | None = None
+    defaults: PodDefaults
+    hub_token: KeyRef | None = None
+    """For pods that fill their node's store themselves."""
+
+    @property
+    def commits(self) -> tuple[str, str | None]:
+        return self.target.commit, self.drafter.commit if self.drafter else None
+
+    @property
+    def commits_by_source(self) -> dict[str, str]:
+        sources = self.setup.sources.items()
+        return {source_name(*source): commit for source, commit in zip(sources, self.commits, strict=False) if commit}
+
+    @property
+    def id(self) -> str:
+        return self.setup.revision_id(*self.commits)
+
+    @property
+    def target_folder(self) -> str:
+        return str(model_folder(self.target.commit))
+
+    @property
+    def drafter_folder(self) -> str | None:
+        if not (self.drafter and self.setup.drafter):
+            return None
+        return str(model_folder(self.drafter.commit, self.setup.drafter.config_overrides))
+
+    @property
+    def folders(self) -> set[str]:
+        spare = str(model_folder(self.fallback_drafter.commit)) if self.fallback_drafter else None
+        return {folder for folder in (self.target_folder, self.drafter_folder, spare) if folder}
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {model.commit: model.size for model in (self.target, self.drafter, self.fallback_drafter) if model}
+
+
+class Stage(StrEnum):
+    PREFLIGHT = "Preflight"
+    START = "Start"
+    TRIAL = "Trial"
+    GUARD = "Guard"
+
+
+class Retreat(StrEnum):
+    """Where on the ladder the way down begins, after the guard has rejected a revision."""
+
+    PREVIOUS_REVISION = "PreviousRevision"
+    PREVIOUS_DRAFTER = "PreviousDrafter"
+    FALLBACKS = "Fallbacks"
+
+
+class Rejection(Model):
+    stage: Stage
+    reason: str
+    message: str
+    at: datetime
+    acceptance: Acceptance | None = None
+    thresholds: Json = {}
+    """It stands until one of these has another value in the spec."""
+
+
+class Stored(Model):
+    volume: str
+    """The claim's UID, or the host path."""
+    nodes: list[str] = []
+    """Nodes that are ready for the revision: the models are within reach and the image is pulled."""
+    verified: bool = True
+
+
+class Concern(Model):
+    """A breach after probation, while it is not yet known whether the revision is to blame."""
+
+    since: datetime
+    reason: str
+    summary: str
+    acceptance: Acceptance
+    thresholds: Json
+    prompts_pass: bool = False
+
+
+class Parking(Model):
+    """A fault of the site kept the revision from coming in. That is no verdict."""
+
+    reason: str
+    message: str
+    request: str
+    """It waits until the user asks for anything else."""
+
+
+class Checkpoint(StrEnum):
+    """Where a revision stands that drafter.followInterval brought in, and that nobody asked for by name."""
+
+    OFFERED = "Offered"
+    JUDGED = "Judged"
+    WITHDRAWN = "Withdrawn"
+
+
+class Shelving(Model):
+    """A checkpoint found no room beside the serving pods."""
+
+    until: datetime
+    """It gets no pod before this, whatever room there seems to be."""
+    message: str
+
+
+class Legacy(Model):
+    """Taken over from records that have expired."""
+
+    rejections: list[str] = []
+    """Oldest first. Each hashes a setup, its models' content and the thresholds that it was rejected by."""
+    best_lengths: dict[str, float] = {}
+    """By a hash of the trial's conditions."""
+
+
+class State(Model):
+    sources: list[str] = []
+    """The branches and tags that resolved to this revision's commits."""
+    findings: list[Finding] = []
+    retry: str | None = None
+    """The retry request that was handled last with this revision."""
+    stored: Stored | None = None
+    trial: TrialReport | None = None
+    best_length: float | None = None
+    """The best of all comparable trials up to this one, which outlives their records."""
+    promotion: int = 0
+    """Rises each time that a revision enters service; 0 if this one never did."""
+    promoted_at: datetime | None = None
+    good: bool = False
+    """It passed its trial and has not been rejected since."""
+    fallback: bool = False
+    concern: Concern | None = None
+    rejection: Rejection | None = None
+    parking: Parking | None = None
+    retreat: Retreat | None = None
+    verdicts: int = 0
+    """Tells one trial's Job from the next one's."""
+    jobs: dict[str, str] = {}
+    """Finished Jobs to keep, by kind."""
+    checkpoint: Checkpoint | None = None
+    shelving: Shelving | None = None
+    legacy: Legacy = Legacy()
+
+    def after_service(self) -> "State":
+        return self.replace(checkpoint=self.checkpoint and Checkpoint.JUDGED)
+
+    def after_trial(self) -> "State":
+        """A checkpoint that the user went back to is theirs from then on."""
+        return self.replace(checkpoint=Checkpoint.JUDGED if self.checkpoint is Checkpoint.OFFERED else None)
+
+
+@dataclass(frozen=True)
+class Revision:
+    id: str
+    record: Record
+    state: State
+    pod_template: Json
+    demand: Demand
+    number: int
+    """Highest for the one that was checked last."""
+    created_at: datetime
+    version: str = ""
+    """The stored object's resourceVersion, so that a write on a stale read fails."""
+
+    @property
+    def method(self) -> str:
+        return self.record.setup.method
+
+    @property
+    def speculates(self) -> bool:
+        return self.method != NO_SPECULATION
+
+    def is_of(self, setup: Setup) -> bool:
+        """Whether the setup asks for it, at its own commits. An open method is the one that the drafter is for."""
+        if setup.speculation.method is None and any(each.code == "MethodMismatch" for each in self.state.findings):
+            return False
+        return self.id == setup.with_method(self.method).revision_id(*self.record.commits)
+
+    @property
+    def is_offered(self) -> bool:
+        return self.state.checkpoint is Checkpoint.OFFERED
+
+    @property
+    def shelving(self) -> Shelving | None:
+        return self.state.shelving if self.is_offered else None
+
+    @property
+    def refused(self) -> bool:
+        return self.state.rejection is not None and self.state.rejection.stage is Stage.PREFLIGHT

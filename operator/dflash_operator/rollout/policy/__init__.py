@@ -1,0 +1,1 @@
+"""Decides which revision should serve, by which thresholds, and where."""

@@ -1,0 +1,54 @@
+"""The limits that bind a revision. A rejection stands until one that it was judged by changes."""
+
+from dflash_operator.api.model import Json
+from dflash_operator.api.spec import Spec
+from dflash_operator.rollout.model.revision import Revision, Stage
+from dflash_operator.rollout.model.world import World
+from dflash_operator.rollout.policy.fallbacks import Course
+
+# The user's floors are for their drafter. A fallback only has to be better than nothing.
+FALLBACK_MIN_LENGTH = 1.2
+
+_FLOORS = ("guard.minAcceptanceLength", "guard.minAcceptanceRate")
+_JUDGED_BY = {
+    Stage.PREFLIGHT: (),
+    Stage.START: ("rollout.startTimeout",),
+    Stage.TRIAL: (
+        *_FLOORS,
+        "trial.promptsConfigMapRef",
+        "trial.maxRelativeDrop",
+        "trial.minTokensPerSecond",
+        "trial.minSpeedup",
+    ),
+    Stage.GUARD: _FLOORS,
+}
+
+
+def is_fallback(course: Course, revision: Revision) -> bool:
+    if revision is course.wanted:
+        return False
+    if revision.state.good:
+        return revision.state.fallback
+    return revision.record.drafter is None or any(
+        rung.is_fallback for rung in course.rungs if rung.revision is revision
+    )
+
+
+def limits_for(world: World, course: Course, revision: Revision) -> tuple[float, float | None]:
+    """The least length and rate."""
+    if is_fallback(course, revision):
+        return FALLBACK_MIN_LENGTH, None
+    return world.spec.guard.min_acceptance_length, world.spec.guard.min_acceptance_rate
+
+
+def thresholds_at(stage: Stage, spec: Spec) -> Json:
+    return {path: _value(spec, path) for path in _JUDGED_BY[stage]}
+
+
+def have_changed(thresholds: Json, spec: Spec) -> bool:
+    return any(_value(spec, path) != value for path, value in thresholds.items())
+
+
+def _value(spec: Spec, path: str) -> object:
+    section, name = path.split(".")
+    return getattr(spec, section).to_json().get(name)

@@ -1,0 +1,128 @@
+"""Writes verdicts into the ledger, each with its explanation."""
+
+from collections.abc import Iterator
+
+from dflash_operator.api.advice import recover_command
+from dflash_operator.api.model import Json
+from dflash_operator.api.reports import Acceptance, Finding
+from dflash_operator.api.uri import HubRepo
+from dflash_operator.guard.counters import rounded
+from dflash_operator.guard.diagnosis import Difference, Symptoms, describe_changes, differences, explain
+from dflash_operator.models.documents import compact
+from dflash_operator.rollout.model.revision import Record, Rejection, Retreat, Revision, Stage, State
+from dflash_operator.rollout.model.world import World
+from dflash_operator.rollout.policy.thresholds import thresholds_at
+
+_WHAT_HAPPENED = {
+    Stage.PREFLIGHT: "was refused by preflight",
+    Stage.START: "failed to start",
+    Stage.TRIAL: "failed its trial",
+    Stage.GUARD: "was stopped by the guard",
+}
+_MOST_FINDINGS = 3
+_MOST_VALUE_CHARACTERS = 120
+# People put credentials in these, so status shows only that they changed.
+_HIDDEN_VALUES = ("engine.env", "engine.extraArgs", "podTemplate")
+
+
+def refusal(world: World, record: Record, findings: list[Finding]) -> Rejection:
+    errors = [finding for finding in findings if finding.severity == "error"]
+    told = [f"{_sentence(error.message)} {_sentence(error.fix)}" for error in errors[:_MOST_FINDINGS]]
+    if len(errors) > _MOST_FINDINGS:
+        told.append("There is more in status.findings.")
+    message = f"Revision {record.id} {_WHAT_HAPPENED[Stage.PREFLIGHT]}: {' '.join(told)}"
+    return Rejection(stage=Stage.PREFLIGHT, reason="PreflightFailed", message=message, at=world.now)
+
+
+def rejected(
+    world: World,
+    revision: Revision,
+    stage: Stage,
+    reason: str,
+    summary: str,
+    *,
+    acceptance: Acceptance | None = None,
+    retreat: Retreat | None = None,
+) -> State:
+    good = next((other for other in world.promoted if other.state.good and other is not revision), None)
+    config, spec = _changes(good.record, revision.record) if good else ([], [])
+    last_good = good.id if good else None
+    if acceptance:
+        symptoms = Symptoms(
+            acceptance,
+            reason,
+            passes_trial_prompts=stage is Stage.GUARD and retreat is not Retreat.PREVIOUS_DRAFTER,
+            once_passed=stage is Stage.GUARD,
+            has_drafter=revision.record.drafter is not None,
+            last_good=last_good,
+            config_changes=config,
+            spec_changes=spec,
+            recover_command=_recover_command(revision.record),
+        )
+        explanation = explain(symptoms)
+    else:
+        explanation = describe_changes(last_good, config, spec)
+    rejection = Rejection(
+        stage=stage,
+        reason=reason,
+        message=f"Revision {revision.id} {_WHAT_HAPPENED[stage]}: {_sentence(summary)} {explanation}".rstrip(),
+        at=world.now,
+        acceptance=rounded(acceptance) if acceptance else None,
+        thresholds=thresholds_at(stage, world.spec),
+    )
+    state = revision.state.after_service() if stage is Stage.GUARD else revision.state.after_trial()
+    return state.replace(
+        rejection=rejection,
+        good=False,
+        concern=None,
+        retreat=retreat or state.retreat,
+        verdicts=state.verdicts + 1,
+        jobs=without_fetch(state.jobs),
+    )
+
+
+def reopened(state: State) -> State:
+    """Its models may have been pruned while it was rejected."""
+    return state.replace(rejection=None, stored=None, checkpoint=None)
+
+
+def without_fetch(jobs: dict[str, str]) -> dict[str, str]:
+    """The fetch Job stands for the promise of its node, which ends with the verdict."""
+    return {kind: name for kind, name in jobs.items() if kind != "fetch"}
+
+
+def _recover_command(record: Record) -> str | None:
+    setup = record.setup
+    if setup.drafter is None or setup.method != "dflash":
+        return None
+    drafter = setup.drafter.location
+    if isinstance(drafter, HubRepo) and record.drafter:
+        # The branch may have moved on since.
+        drafter = HubRepo(drafter.repo_id, record.drafter.commit)
+    return recover_command(str(setup.target.location), str(drafter))
+
+
+def _changes(good: Record, bad: Record) -> tuple[list[Difference], list[Difference]]:
+    both_draft = good.drafter_config and bad.drafter_config
+    config = differences(good.drafter_config, bad.drafter_config) if both_draft else []
+    before, after = (dict(_flatten(record.setup.identity(*record.commits))) for record in (good, bad))
+    spec = [
+        Difference(change.key, None, None) if change.key.startswith(_HIDDEN_VALUES) else change
+        for change in differences(before, after)
+        if not (both_draft and change.key.startswith("drafter.configOverrides"))
+    ]
+    return config, [change.shortened(_MOST_VALUE_CHARACTERS) for change in spec]
+
+
+def _flatten(fields: Json, prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in fields.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        elif prefix + key in ("target.commit", "drafter.commit"):
+            yield prefix + key, value[:10]
+        else:
+            yield prefix + key, value if isinstance(value, str) else compact(value)
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith((".", "…")) else f"{text}."

@@ -1,0 +1,1 @@
+"""The work of a rollout, one file for each stage."""

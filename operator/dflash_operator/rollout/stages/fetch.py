@@ -1,0 +1,116 @@
+"""Gets a revision's models into the store and its image onto a node, while the old revision serves."""
+
+import math
+from collections.abc import Collection
+from dataclasses import replace
+
+from dflash_operator.api.status import Phase
+from dflash_operator.api.values import parse_size
+from dflash_operator.models.limits import GIB, in_units
+from dflash_operator.rollout.model.actions import CreateClaim, DeleteJob, UpdateClaim, UpdateRevision
+from dflash_operator.rollout.model.jobs import FetchJob, job_name
+from dflash_operator.rollout.model.revision import Revision, Stored
+from dflash_operator.rollout.model.step import Progress, Step, do, message_of, run_job, waiting
+from dflash_operator.rollout.model.world import Obstacle, World
+from dflash_operator.rollout.policy.checkpoints import follow_interval
+from dflash_operator.rollout.policy.placement import Place, claim_of, find_place, is_stored
+from dflash_operator.rollout.stages.preflight import forget
+
+_HEADROOM = 1.1
+_MOST_NODES = 100
+_MOST_CHECKPOINTS_FORESEEN = 10
+
+
+def prepare(world: World, revision: Revision) -> Place | Step:
+    """The place where the revision is ready to start, or else the next step towards that."""
+    progress = _fetching(revision)
+    if _uses_own_claim(revision) and claim_of(world, revision) is None:
+        return Step((CreateClaim(_initial_size(world, revision)),), progress)
+    place = find_place(world, revision)
+    if isinstance(place, Obstacle):
+        return waiting(progress.held_by(place, world))
+    if is_stored(revision, place.volume, place.pin) and not place.choices:
+        return place
+    return fetch(world, revision, place, place.node)
+
+
+def fetch(world: World, revision: Revision, place: Place, node: str | None) -> Step:
+    request = FetchJob(revision, place.volume, node, place.choices, _folders_to_keep(world))
+    name, message, state = job_name(world, request), message_of(world, request), revision.state
+    if message.fetch:
+        earlier = state.stored.nodes if state.stored and is_stored(revision, place.volume) and not place.pinned else []
+        nodes = [*earlier, node][-_MOST_NODES:] if node else earlier
+        stored = Stored(volume=place.volume, nodes=nodes, verified=message.fetch.verified)
+        jobs = state.jobs if state.good else state.jobs | {FetchJob.kind: name}
+        return do(UpdateRevision(revision, state.replace(stored=stored, jobs=jobs)))
+    is_wanted = revision.is_of(world.setup)
+    if message.fault and message.fault.reason == "SourceChanged" and is_wanted and not state.promotion:
+        return forget(world, revision) | Step(jobs=(name,))
+    job, claim = world.observed.jobs.get(name), claim_of(world, revision)
+    progress = replace(_fetching(revision), fetch=job.progress if job else None)
+    if job is None and (outdated := _would_prune(world, request.keep or revision.record.folders)):
+        return Step(tuple(map(DeleteJob, outdated)), progress)
+    return run_job(world, request, progress.held_by(claim.obstacle if claim else None, world))
+
+
+def prune_host_paths(world: World, revision: Revision, place: Place) -> Step:
+    """A pod fills its node's folder by itself, but only a Job knows what may go, so one follows it there."""
+    done = revision.state.stored.nodes if revision.state.stored else []
+    nodes = (pod.node for pod in world.pods_of(revision.id) if world.is_open(pod.node) and pod.node not in done)
+    if revision.record.setup.storage.host_path and len(done) < _MOST_NODES and (node := next(nodes, None)):
+        return replace(fetch(world, revision, place, node), progress=None)
+    return Step()
+
+
+def maintain_claim(world: World, incoming: Revision | None) -> Step:
+    """Follow storage.size and retainPolicy, and grow a claim that we sized when the incoming models would not fit."""
+    claim, storage = world.observed.claims.get(world.resource.claim_name), world.spec.storage
+    if claim is None or storage.claim_name or storage.host_path:
+        return Step()
+    needed = 0
+    if storage.size:
+        needed = parse_size(storage.size)
+    elif incoming and _uses_own_claim(incoming) and not is_stored(incoming, claim.uid):
+        kept = (each for each in world.revisions if world.keeps_models_of(each) and _uses_own_claim(each))
+        sizes = {commit: size for each in kept for commit, size in each.record.sizes.items()}
+        needed = _with_headroom(sum(sizes.values()))
+    wanted = UpdateClaim(max(claim.size, needed) if claim.bound else claim.size, storage.retain_policy == "Delete")
+    return Step() if wanted == UpdateClaim(claim.size, claim.deleted_with_resource) else do(wanted)
+
+
+def _fetching(revision: Revision) -> Progress:
+    size = sum(revision.record.sizes.values())
+    amount = f" ({in_units(size)} in all)" if size else ""
+    return Progress(Phase.FETCHING, "Fetching", f"Fetching the models of revision {revision.id}{amount}.")
+
+
+def _uses_own_claim(revision: Revision) -> bool:
+    storage = revision.record.setup.storage
+    return not (storage.claim_name or storage.host_path)
+
+
+def _initial_size(world: World, revision: Revision) -> int:
+    """Room for two versions, since the old one serves while the new one is fetched."""
+    size, drafter = world.spec.storage.size, revision.record.drafter
+    # Not every class of storage can grow, and following soon fills the history.
+    kept = min(world.spec.rollout.revision_history_limit, _MOST_CHECKPOINTS_FORESEEN) + 1
+    checkpoints = kept * drafter.size if drafter and follow_interval(world) else 0
+    return parse_size(size) if size else _with_headroom(2 * sum(revision.record.sizes.values()) + checkpoints)
+
+
+def _with_headroom(size: int) -> int:
+    return max(1, math.ceil(size * _HEADROOM / GIB)) * GIB
+
+
+def _would_prune(world: World, folders: Collection[str]) -> list[str]:
+    """A Job spares only what was needed when it was made, and a stalled one may run at any time."""
+    unfinished = (job for job in world.observed.jobs.values() if not (job.message and job.message.fetch))
+    return [job.name for job in unfinished if job.keep is not None and not job.keep.issuperset(folders)]
+
+
+def _folders_to_keep(world: World) -> list[str] | None:
+    """Whatever their storage, since one volume can go by two names. Unknown while a pod has no record."""
+    if world.unrecorded:
+        return None
+    records = [revision.record for revision in world.revisions if world.keeps_models_of(revision)]
+    return sorted({folder for record in records for folder in record.folders})

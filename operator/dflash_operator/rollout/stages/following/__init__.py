@@ -1,0 +1,1 @@
+"""Brings in new drafter checkpoints when drafter.followInterval is set."""

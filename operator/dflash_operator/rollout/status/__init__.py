@@ -1,0 +1,1 @@
+"""Derives the status, its conditions and Events from the planned state."""

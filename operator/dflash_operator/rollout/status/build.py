@@ -1,0 +1,117 @@
+"""Sums the world and the plan up as a status."""
+
+from collections.abc import Sequence
+
+from dflash_operator.api import names
+from dflash_operator.api.reports import Finding
+from dflash_operator.api.status import HistoryEntry, MeasuredAcceptance, Phase, Status
+from dflash_operator.guard.counters import rounded
+from dflash_operator.rollout.model.revision import Revision
+from dflash_operator.rollout.model.step import Progress
+from dflash_operator.rollout.model.world import World
+from dflash_operator.rollout.policy.fallbacks import Course
+from dflash_operator.rollout.stages.following.offers import Following
+from dflash_operator.rollout.stages.guard import Guarding
+from dflash_operator.rollout.status.conditions import conditions_of
+from dflash_operator.rollout.status.summary import outlook_of
+
+_SHORTEST_HISTORY = 10
+_NO_HASHES = Finding(
+    code="StoreUnverified",
+    severity="info",
+    message="The source gave no hashes for some files, so those were fetched unverified.",
+    fix="Use a source that lists hashes, as huggingface.co does.",
+)
+
+
+def build_status(
+    world: World,
+    course: Course,
+    guarding: Sequence[Guarding],
+    forward: Progress | None,
+    back: Progress | None,
+    following: Following | None,
+) -> Status:
+    """`forward` is the progress towards what the spec asks for, and `back` that towards the safe revision."""
+    resource, serving = world.resource, _serving(world)
+    outlook = outlook_of(world, course, forward, back)
+    trial = serving.state.trial if serving else None
+    watched = next((each for each in guarding if serving and each.order.revision == serving.id), None)
+    incoming = course.candidate or (course.safe if course.safe is not serving else None)
+    return Status(
+        observed_generation=resource.generation,
+        phase=Phase.SUSPENDED if world.spec.suspend else outlook.phase,
+        conditions=conditions_of(world, course, outlook, serving, guarding, following),
+        url=f"http://{resource.name}.{resource.namespace}.svc:{names.SERVICE_PORT}",
+        replicas=sum(pod.serving for pod in world.pods),
+        ready_replicas=sum(pod.gets_traffic for pod in world.pods),
+        selector=f"{names.DEPLOYMENT_LABEL}={resource.name},{names.SERVING_LABEL}=true",
+        serving_revision=serving.id if serving else None,
+        candidate_revision=incoming.id if incoming and world.spec.replicas else None,
+        method=serving.method if serving else None,
+        target_commit=serving.record.commits[0] if serving else None,
+        drafter_commit=serving.record.commits[1] if serving else None,
+        acceptance=_acceptance(resource.status, serving, watched) if serving else None,
+        last_look=following.last_look if following else None,
+        tokens_per_second=trial.tokens_per_second if trial else None,
+        fetch=next((progress.fetch for progress in (forward, back) if progress), None),
+        findings=_findings(course.wanted) if course.wanted else [],
+        history=[_entry(revision, serving) for revision in _worth_listing(world)],
+        last_handled_retry=resource.status.last_handled_retry if world.retry_is_pending else resource.retry,
+    )
+
+
+def _serving(world: World) -> Revision | None:
+    """While two share the traffic, the one that is taking over."""
+    with_traffic = [r for r in world.promoted if any(pod.gets_traffic for pod in world.pods_of(r.id))]
+    return max(with_traffic, key=lambda revision: revision.state.good, default=None)
+
+
+def _acceptance(previous: Status, revision: Revision, watched: Guarding | None) -> MeasuredAcceptance | None:
+    state, live = revision.state, watched.reading.acceptance if watched else None
+    live = live or (state.rejection.acceptance if state.rejection else None)
+    if live:
+        return MeasuredAcceptance(**dict(rounded(live)), source="Traffic")
+    # The guard starts with no figures after a restart, and those of the trial are older still.
+    if previous.serving_revision == revision.id and previous.acceptance and previous.acceptance.source == "Traffic":
+        return previous.acceptance
+    if state.trial and state.trial.acceptance:
+        return MeasuredAcceptance(**dict(state.trial.acceptance), source="Trial")
+    return None
+
+
+def _findings(revision: Revision) -> list[Finding]:
+    stored = revision.state.stored
+    return [*revision.state.findings, *([_NO_HASHES] if stored and not stored.verified else [])]
+
+
+def _worth_listing(world: World) -> list[Revision]:
+    """A run of rejected checkpoints must not push out the revision in service."""
+    most = max(_SHORTEST_HISTORY, world.spec.rollout.revision_history_limit)
+    return [each for index, each in enumerate(world.revisions) if index < most or each in world.promoted[:1]]
+
+
+def _entry(revision: Revision, serving: Revision | None) -> HistoryEntry:
+    state, (target_commit, drafter_commit) = revision.state, revision.record.commits
+    rejection, trial = state.rejection, state.trial
+    return HistoryEntry(
+        revision=revision.id,
+        outcome="Rejected"
+        if rejection
+        else "Untried"
+        if not state.good
+        else "Serving"
+        if revision is serving
+        else "Good",
+        method=revision.method,
+        created_at=revision.created_at,
+        promoted_at=state.promoted_at,
+        rejected_at=rejection.at if rejection else None,
+        followed=True if state.checkpoint else None,
+        target_commit=target_commit,
+        drafter_commit=drafter_commit,
+        acceptance=(rejection.acceptance if rejection else None) or (trial.acceptance if trial else None),
+        tokens_per_second=trial.tokens_per_second if trial else None,
+        reason=rejection.reason if rejection else None,
+        message=rejection.message if rejection else None,
+    )

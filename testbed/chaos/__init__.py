@@ -1,0 +1,1 @@
+"""Runs the operator under faults, and checks what must hold throughout."""

@@ -1,0 +1,364 @@
+"""A cluster in memory, just real enough for the planner. The integration tests hold the real one to the same ends."""
+
+import hashlib
+import itertools
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+
+from dflash_operator.api.names import GPU_PRODUCT_LABEL, GPU_RESOURCE
+from dflash_operator.api.reports import (
+    Acceptance,
+    CheckReport,
+    Fault,
+    FetchReport,
+    Finding,
+    JobMessage,
+    LookReport,
+    PinnedModel,
+    TrialReport,
+)
+from dflash_operator.api.site import Site
+from dflash_operator.api.spec import Spec
+from dflash_operator.api.status import Status
+from dflash_operator.controller.observe.nodes import demand_of
+from dflash_operator.guard.evidence import Breach
+from dflash_operator.guard.watch import Reading
+from dflash_operator.manifests.engine import pod_template
+from dflash_operator.rollout.model import actions
+from dflash_operator.rollout.model.capacity import Node, total
+from dflash_operator.rollout.model.jobs import CheckJob, FetchJob, LookJob
+from dflash_operator.rollout.model.revision import Revision
+from dflash_operator.rollout.model.world import Claim, Crash, Job, Observed, Obstacle, Pod, ReplicaSet, Resource, World
+from dflash_operator.rollout.planner import plan
+from dflash_operator.rollout.status.events import transitions
+from testbed.standins.repos import changed
+
+TICK = timedelta(seconds=5)
+COLLAPSED = Acceptance(rate=0.02, length=1.14, per_position=[0.1, 0.04])
+# A drafter's name says how it does. "bare" is refused; "crashing" and "hanging" never start.
+LENGTHS = {"good": 4.0, "better": 4.4, "weaker": 3.2, "weakest": 2.6, "guessed": 1.1, "mtp": 1.4, "ngram": 1.1}
+
+
+def spec(drafter="good", **changes):
+    source = {"uri": f"acme/{drafter}"} if drafter else None
+    base = {"target": {"uri": "acme/target"}, "rollout": {"surgeTimeout": "10s"}} | (
+        {"drafter": source} if source else {}
+    )
+    return Spec.model_validate(changed(base, changes))
+
+
+def followed(drafter="good", interval="1h", **changes):
+    plain = spec(drafter, **changes)
+    return plain.replace(drafter=plain.drafter and plain.drafter.replace(follow_interval=interval))
+
+
+def kind_of(record):
+    if record.drafter is None:
+        return record.setup.method
+    return (record.drafter.content or record.setup.drafter.location.name.removeprefix("acme/")).split()[0]
+
+
+def folders_of(revision):
+    return revision.record.folders
+
+
+@dataclass
+class Simulation:
+    spec: Spec
+    gpus: dict = field(default_factory=lambda: {"node-1": 2})
+    site: Site = field(default_factory=lambda: Site(jobImage="jobs", stallAfter="10s"))
+    model_size: int = 10**9
+
+    def __post_init__(self):
+        self.now = datetime(2030, 1, 1, tzinfo=UTC)
+        self.status, self.retry, self.events, self.watches = Status(), None, [], ()
+        self.revisions, self.sets, self.pods, self.jobs, self.claims, self.readings = {}, {}, {}, {}, {}, {}
+        self.requests, self.passed, self.cordoned = {}, set(), set()
+        self.service = self.budget = False
+        self.store, self.pulled, self.trials = set(), set(), 0
+        self.commits, self.lengths = {}, dict(LENGTHS)
+        # Faults of the site, as sets of drafters' or methods' names that they strike.
+        self.faults = {"fetch": set(), "trial": set(), "mount": set(), "schedule": set()}
+        self.fault_reason = "Outage"
+        # By commit. A checkpoint does as the drafter after which its content is named: "weaker 2".
+        self.contents, self.unfinished, self.hub_is_down, self.tried = {}, set(), False, []
+        # Pods outlive a record that is deleted.
+        self.writes, self.made, self.refused = 0, {}, ()
+        self._numbers = itertools.count()
+
+    @property
+    def serving(self):
+        """What gets traffic, by the name of its drafter or method."""
+        return sorted(kind_of(self.made[pod.revision].record) for pod in self.pods.values() if pod.gets_traffic)
+
+    @property
+    def message(self):
+        return self.status.conditions[0].message
+
+    def apply(self, new_spec):
+        self.spec = new_spec
+        return self.settle()
+
+    def push(self, content, uri="acme/good", *, whole=True):
+        """A new commit, which with the same content as an earlier one differs only in its model card."""
+        commit = self.commits[uri] = hashlib.sha1(b"%d" % next(self._numbers)).hexdigest()
+        self.contents[commit] = content
+        if not whole:
+            self.unfinished.add(commit)
+        return self
+
+    def breach(self):
+        breach = Breach("LowAcceptanceLength", "acceptance length 1.14 is low", COLLAPSED, 12, self.now.timestamp())
+        self.readings |= {
+            order.key: Reading(COLLAPSED, breach, has_baseline=True) for order in self.watches if order.urls
+        }
+        return self
+
+    def settle(self, each_tick=lambda: None, most_ticks=400):
+        quiet = 0
+        for _ in range(most_ticks):
+            busy = self.reconcile() | self.advance()
+            each_tick()
+            quiet = 0 if busy else quiet + 1
+            if quiet == 5:
+                return self
+        raise AssertionError(f"It never settles: {self.status.phase}: {plan(self.world()).actions}")
+
+    def run_for(self, each_tick=lambda: None, **duration):
+        for _ in range(timedelta(**duration) // TICK):
+            self.reconcile()
+            self.advance()
+            each_tick()
+        return self
+
+    def reconcile(self, survive=lambda: True):
+        """`survive` says whether the operator lives to make one more write."""
+        decided = plan(self.world())
+        for action in decided.actions:
+            if not survive():
+                return True
+            if not isinstance(action, self.refused):
+                self._carry_out(action)
+            self.writes += 1
+        if not decided.writes_ledger:
+            self.events += transitions(self.status, decided.status)
+            self.status, self.watches = decided.status, decided.watches
+        return bool(decided.actions)
+
+    def advance(self, happens=lambda: True):
+        """Let the controllers, the scheduler and the kubelet each take a step. Return whether anything changed."""
+        self.now += TICK
+        before = (dict(self.pods), dict(self.jobs))
+        for pod in list(self.pods.values()):
+            if happens():
+                self._advance_pod(pod)
+        for each in self.sets.values():
+            if happens():
+                self._fill(each)
+        for job in list(self.jobs.values()):
+            may_retry = not isinstance(self.requests[job.name], LookJob)
+            if happens() and (job.message is None or (job.message.fault and may_retry)):
+                message = self._run(self.requests[job.name])
+                self.jobs[job.name] = replace(job, message=message, ended_at=job.ended_at or self.now)
+        return before != (self.pods, self.jobs)
+
+    def world(self):
+        observed = Observed(
+            list(self.revisions.values()),
+            dict(self.sets),
+            list(self.pods.values()),
+            dict(self.jobs),
+            self.claims,
+            self._nodes(),
+            self.service,
+            self.budget,
+            self.readings,
+        )
+        return World(
+            Resource("ns", "qwen", "uid", 1, self.spec, self.status, self.retry), observed, self.site, self.now
+        )
+
+    def _nodes(self):
+        return {
+            name: Node(
+                name,
+                {GPU_PRODUCT_LABEL: "NVIDIA-RTX-A6000"},
+                {GPU_RESOURCE: count, "cpu": 32, "memory": 2**38},
+                open=name not in self.cordoned,
+                used=total(pod.requests for pod in self.pods.values() if pod.node == name),
+            )
+            for name, count in self.gpus.items()
+        }
+
+    def _advance_pod(self, pod):
+        if pod.terminating or (pod.node and pod.node not in self.gpus):
+            del self.pods[pod.name]
+            return
+        revision = self.made[pod.revision]
+        kind = kind_of(revision.record)
+        if pod.node is None and kind in self.faults["schedule"]:
+            pod = replace(pod, unschedulable=pod.unschedulable or Obstacle("Unschedulable", "anti-affinity", self.now))
+        elif pod.node is None:
+            pin = self.sets[pod.revision].node
+            free = [
+                n.name
+                for n in self._nodes().values()
+                if n.open and pin in (None, n.name) and n.has_room(revision.demand)
+            ]
+            refused = pod.unschedulable or Obstacle("Unschedulable", "Insufficient nvidia.com/gpu", self.now)
+            pod = replace(pod, node=free[0], unschedulable=None) if free else replace(pod, unschedulable=refused)
+        elif pod.started_at is None and kind in self.faults["mount"]:
+            pod = replace(pod, obstacle=Obstacle("FailedMount", "no such volume"))
+        elif pod.started_at is None:
+            assert folders_of(revision) <= self.store, "a model in use was pruned, or never fetched"
+            pod = replace(pod, started_at=self.now, url=f"http://127.0.0.1/{pod.name}", obstacle=None)
+        elif kind == "hanging":
+            pass
+        elif kind == "crashing":
+            pod = replace(pod, crash=Crash(1, "Error", "ValueError: no"), restarts=2)
+        else:
+            pod = replace(pod, ready=True, came_up=True)
+        self.pods[pod.name] = pod
+
+    def _fill(self, replica_set):
+        live = [pod for pod in self.pods.values() if pod.revision == replica_set.revision and not pod.terminating]
+        live.sort(key=lambda pod: (pod.node is None, not pod.ready, pod.first_to_stop))
+        for pod in live[replica_set.replicas :]:
+            self.pods[pod.name] = replace(pod, terminating=True)
+        for _ in range(replica_set.replicas - len(live)):
+            name, requests = f"pod-{next(self._numbers)}", self.made[replica_set.revision].demand.requests
+            self.pods[name] = Pod(name, name, replica_set.revision, requests, serving=replica_set.serving)
+
+    def _run(self, request):
+        if self.hub_is_down and request.kind != "trial":
+            return JobMessage(fault=Fault(reason="HubUnavailable", message="the hub answered 503"))
+        if isinstance(request, LookJob):
+            commit = self._head_of(request.drafter.uri)
+            unfinished = "model.safetensors is cut short" if commit in self.unfinished else None
+            return JobMessage(look=LookReport(commit=commit, content=self.contents[commit], unfinished=unfinished))
+        if self._has_been_overwritten(request):
+            return JobMessage(fault=Fault(reason="SourceChanged", message="the folder has changed"))
+        if isinstance(request, CheckJob):
+            return JobMessage(check=self._check(request.setup, request.commits))
+        if kind_of(request.revision.record) in self.faults[request.kind]:
+            return JobMessage(fault=Fault(reason=self.fault_reason, message="it cannot be done"))
+        if isinstance(request, FetchJob):
+            self.store = self.store & set(request.keep or self.store) | folders_of(request.revision)
+            self.claims = {name: replace(claim, bound=True) for name, claim in self.claims.items()}
+            self.pulled.add((request.revision.id, request.node))
+            running = [self.made[pod.revision] for pod in self.pods.values() if pod.started_at]
+            assert all(folders_of(revision) <= self.store for revision in running), "a model in use was pruned"
+            return JobMessage(fetch=FetchReport(verified=True))
+        self.trials += 1
+        record = request.revision.record
+        self.tried.append(record.drafter and record.drafter.content)
+        length = self.lengths.get(kind_of(record))
+        passed = length is None or length >= request.min_length
+        if passed:
+            self.passed.add(request.revision.id)
+        report = TrialReport(
+            passed=passed,
+            reason="Passed" if passed else "LowAcceptanceLength",
+            message=f"length {length}",
+            acceptance=length and Acceptance(rate=(length - 1) / 7, length=length),
+            tokens_per_second=20 * (length or 1),
+        )
+        return JobMessage(trial=report)
+
+    def _has_been_overwritten(self, request):
+        """A folder has only its latest content."""
+        if isinstance(request, CheckJob):
+            drafter, commit = request.setup.drafter, request.commits.get("drafter")
+        else:
+            drafter, commit = request.revision.record.setup.drafter, request.revision.record.commits[1]
+        is_read = commit and f"v1/repos/{commit}" not in self.store and request.kind != "trial"
+        return is_read and drafter.uri.startswith("pvc://") and commit != self._head_of(drafter.uri)
+
+    def _check(self, setup, resolved):
+        pinned = {
+            role: PinnedModel(commit=resolved.get(role) or self._head_of(source.uri), size=self.model_size)
+            for role, source in setup.sources.items()
+        }
+        ok, kind = True, None
+        if drafter := pinned.get("drafter"):
+            pinned["drafter"] = drafter.replace(content=self.contents[drafter.commit])
+            kind = self.contents[drafter.commit].split()[0]
+            ok = kind != "bare" and drafter.commit not in self.unfinished
+        usable = {"none": 0, "ngram": 4} | ({"mtp": 3} if "mtp" in setup.target.uri else {})
+        findings = [] if ok else [Finding(code="no-config", severity="error", message="No config.json", fix="Add it")]
+        made_for = kind and ("eagle3" if "eagle" in kind else "dflash")
+        if made_for and setup.speculation.method not in (None, made_for):
+            findings.append(Finding(code="MethodMismatch", severity="error", message="Another method", fix="Use it"))
+        if (spare := setup.speculation.fallback_drafter) and "eagle" in spare.uri:
+            pinned["fallback_drafter"] = PinnedModel(commit=self._head_of(spare.uri), size=self.model_size)
+            usable["eagle3"] = 3
+        return CheckReport(
+            ok=not findings,
+            findings=findings,
+            method=setup.speculation.method or made_for,
+            num_speculative_tokens=None if setup.method == "none" else 7,
+            usable_fallbacks=usable,
+            **pinned,
+        )
+
+    def _head_of(self, uri):
+        commit = self.commits.get(uri) or hashlib.sha1(uri.encode()).hexdigest()
+        self.contents.setdefault(commit, f"{uri.removeprefix('acme/')} {commit}")
+        return commit
+
+    def _carry_out(self, action):  # noqa: C901
+        match action:
+            case actions.CreateRevision(record, state, number):
+                assert record.id not in self.revisions
+                template = pod_template(self.world().resource, record)
+                demand = demand_of(template["spec"])
+                self.revisions[record.id] = Revision(record.id, record, state, template, demand, number, self.now)
+                self.made[record.id] = self.revisions[record.id]
+            case actions.UpdateRevision(revision, state, number):
+                if state.rejection and not any(p.serving for p in self.pods.values() if p.revision == revision.id):
+                    self.passed.discard(revision.id)
+                self.revisions[revision.id] = replace(revision, state=state, number=number or revision.number)
+            case actions.DeleteRevision(revision):
+                del self.revisions[revision.id]
+            case actions.CreateJob(name, request):
+                assert name not in self.jobs
+                self.requests[name] = request
+                node = getattr(request, "node", None) or next(iter(getattr(request, "choices", ())[-1:]), None)
+                keep = frozenset(request.keep) if getattr(request, "keep", None) else None
+                self.jobs[name] = Job(name, self.now, node, getattr(request, "volume", None), keep=keep)
+            case actions.DeleteJob(name):
+                self.jobs.pop(name, None)
+            case actions.CreateClaim(size):
+                shared = self.spec.storage.access_mode == "ReadWriteMany"
+                self.claims["qwen-models"] = Claim(f"claim-{next(self._numbers)}", size, shared)
+            case actions.UpdateClaim(size, deleted):
+                self.claims["qwen-models"] = replace(
+                    self.claims["qwen-models"], size=size, deleted_with_resource=deleted
+                )
+            case actions.CreateReplicaSet(revision, replicas, serving, node):
+                self.sets[revision.id] = ReplicaSet(
+                    revision.id, replicas, serving, node, commits=revision.record.commits_by_source
+                )
+            case actions.ScaleReplicaSet(current, replicas, serving):
+                self.sets[current.revision] = replace(current, replicas=replicas, serving=serving)
+            case actions.DeleteReplicaSet(current):
+                del self.sets[current.revision]
+                self.pods = {name: pod for name, pod in self.pods.items() if pod.revision != current.revision}
+            case actions.AdmitPod(pod):
+                self.pods[pod.name] = replace(pod, serving=True)
+            case actions.MarkFirstToStop(pod):
+                self.pods[pod.name] = replace(pod, first_to_stop=True)
+            case actions.DeletePod(pod):
+                self.pods[pod.name] = replace(pod, terminating=True)
+            case actions.ApplyService():
+                self.service = True
+            case actions.SetDisruptionBudget(present):
+                self.budget = present
+
+
+def serving(*specs, **cluster):
+    """A simulation in which these specs were applied in turn."""
+    sim = Simulation(specs[0], **cluster).settle()
+    for each in specs[1:]:
+        sim.apply(each)
+    return sim

@@ -1,0 +1,58 @@
+"""Where SGLang's HTTP server differs from vLLM's."""
+
+import json
+import time
+
+from testbed.standins.fake_sglang.metrics import Metrics
+from testbed.standins.fake_vllm import server
+
+OPEN_PATHS = ("/health", "/ready", "/metrics")
+
+
+class Server(server.Server):
+    metrics_class = Metrics
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.RequestHandlerClass = Handler
+
+    def generate(self, completion):
+        started = time.monotonic()
+        steps = self.model.steps(completion.prompt)
+        while not completion.is_finished:
+            time.sleep(self.step_seconds)
+            accepted = 0
+            if completion.generated:
+                accepted = next(steps)
+                self.metrics.count_draft(accepted)
+            else:
+                self.metrics.count_prompt(completion.prompt_tokens, time.monotonic() - started, completion.streams)
+            text = completion.extend(accepted + 1)
+            if completion.is_finished:
+                self.metrics.count_request(completion.generated, time.monotonic() - started, completion.streams)
+            yield text
+
+
+class Handler(server.Handler):
+    def do_GET(self):  # noqa: N802
+        if self.path in ("/health", "/ready"):
+            self.send(b"", "text/plain", 503 if self.server.stopping.is_set() else 200)
+        else:
+            super().do_GET()
+
+    def lacks_key(self):
+        key = self.server.api_key
+        return key and not self.path.startswith(OPEN_PATHS) and self.headers.get("Authorization") != f"Bearer {key}"
+
+    def knows(self, name):
+        return True
+
+    def send_event(self, data):
+        """A chat's reason for finishing comes in a chunk of its own, which is no pass of the target."""
+        match chunk := json.loads(data) if data.startswith("{") else None:
+            case {"choices": [{"delta": _, "finish_reason": str()} as choice]}:
+                empty = dict.fromkeys(("role", "content", "reasoning_content", "tool_calls"))
+                for part in (choice | {"finish_reason": None}, choice | {"delta": empty}):
+                    super().send_event(json.dumps(chunk | {"choices": [part]}))
+            case _:
+                super().send_event(data)

@@ -1,1 +1,0 @@
-"""What each release stored, for later ones to open. A folder is added for a release, and never changed."""
