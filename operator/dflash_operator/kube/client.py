@@ -18,6 +18,11 @@ from dflash_operator.api.names import OPERATOR
 from dflash_operator.api.uri import without_login
 from dflash_operator.kube.kinds import NODE, Kind
 
+# The reasons of an ApiError that callers compare. The first two are the API server's own.
+ALREADY_EXISTS = "AlreadyExists"
+CONFLICT = "Conflict"
+NOT_LEADER = "NotLeader"
+
 _PAGE_SIZE = 250
 _TIMEOUT_SECONDS = 30.0
 _RETRY_PAUSES_SECONDS = (0.1, 0.3, 1.0)
@@ -167,7 +172,7 @@ class Client:
             auth_settings=["BearerToken"],
         )
         if method != "GET" and not self.may_write():
-            raise ApiError(0, "NotLeader", "this replica no longer holds the Lease")
+            raise ApiError(0, NOT_LEADER, "this replica no longer holds the Lease")
         try:
             response = await self._api.call_api(*request, _request_timeout=_TIMEOUT_SECONDS)
             content: bytes = await response.read()
