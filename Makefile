@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 WITH_PYTORCH := .venv/.with-pytorch
 
-.PHONY: help bench chaos demo test e2e lint format generate images engine-image test-images
+.PHONY: help bench chaos demo unit test e2e lint format generate images engine-image test-images
 
 help: ## List the commands
 	@sed -n 's/^\([a-z0-9-]*\):.*## /make \1\t/p' Makefile
@@ -13,8 +13,11 @@ demo: ## Serve and roll back on real vLLM; RECOVER=1 ends by recovering the conf
 	@$(MAKE) --no-print-directory $(if $(RECOVER),$(WITH_PYTORCH),$(INSTALLED))
 	@$(BIN)/python -m demo $(if $(KEEP),--keep) $(if $(RECOVER),--recover)
 
-test: $(INSTALLED) ## Unit tests, and the operator on a real control plane
-	$(BIN)/pytest tests/unit tests/integration --numprocesses 3 --dist loadfile $(ARGS)
+unit: $(INSTALLED) ## Unit tests alone: no cluster, no engine and no download
+	$(BIN)/pytest tests/unit --numprocesses 2 --dist worksteal $(ARGS)
+
+test: $(INSTALLED) ## Unit and property tests, and the operator on a real control plane
+	$(BIN)/pytest tests/unit tests/properties tests/integration --numprocesses 3 --dist loadfile $(ARGS)
 
 e2e: $(WITH_PYTORCH) ## Tests on real vLLM, the real hub and a real Prometheus
 	$(BIN)/pytest tests/e2e $(ARGS)

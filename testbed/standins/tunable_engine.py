@@ -1,4 +1,4 @@
-"""The stand-in vLLM, made to cost more with more tokens: `python -m tests.unit.tune.engine serve ...`.
+"""The stand-in vLLM, made to cost more with more tokens: `python -m testbed.standins.tunable_engine serve ...`.
 
 STEP_SECONDS   a JSON list: the time of one pass at each token count. Past its end the engine runs out of memory
 STARTS         a file that gets a line of JSON for each start

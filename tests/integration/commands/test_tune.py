@@ -53,7 +53,7 @@ class Bench:
 
     def arguments(self, *more):
         quick = [f"--prompts={self.folder / 'prompts'}", "--reply-tokens=12", "--rounds=1"]
-        return ["tune", command_of("tests.unit.tune.engine"), f"--store={self.folder / 'store'}", *quick, *more]
+        return ["tune", command_of("testbed.standins.tunable_engine"), f"--store={self.folder / 'store'}", *quick, *more]
 
     def text(self, *arguments):
         status = main(self.arguments(*arguments))
@@ -151,7 +151,7 @@ def test_speed_is_over_all_streams_and_overrides_reach_the_engine(bench):
 
 def test_repos_of_the_hub_are_fetched_and_the_engine_is_named_by_its_path_alone(bench, monkeypatch):
     vllm = bench.folder / "vllm"
-    vllm.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m tests.unit.tune.engine "$@"\n')
+    vllm.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m testbed.standins.tunable_engine "$@"\n')
     vllm.chmod(0o755)
     with hub_in_use(monkeypatch) as hub:
         hub.publish("lab/target", bench.target)
