@@ -53,7 +53,13 @@ class Bench:
 
     def arguments(self, *more):
         quick = [f"--prompts={self.folder / 'prompts'}", "--reply-tokens=12", "--rounds=1"]
-        return ["tune", command_of("testbed.standins.tunable_engine"), f"--store={self.folder / 'store'}", *quick, *more]
+        return [
+            "tune",
+            command_of("testbed.standins.tunable_engine"),
+            f"--store={self.folder / 'store'}",
+            *quick,
+            *more,
+        ]
 
     def text(self, *arguments):
         status = main(self.arguments(*arguments))
