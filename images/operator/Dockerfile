@@ -3,13 +3,14 @@
 ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build
-COPY pyproject.toml README.md LICENSE /source/
+COPY pyproject.toml constraints.txt README.md LICENSE /source/
 COPY operator /source/operator
 # Secrets, so that a mirror's password stays out of every layer. pip writes the bytecode that a read-only root cannot.
 RUN --mount=type=secret,id=pip.conf,target=/etc/pip.conf --mount=type=secret,id=ca.crt \
     if [ -s /run/secrets/ca.crt ]; then export PIP_CERT=/run/secrets/ca.crt; fi \
     && python3 -m venv /opt/dflash \
-    && /opt/dflash/bin/pip install --quiet --no-cache-dir --disable-pip-version-check /source \
+    && /opt/dflash/bin/pip install --quiet --no-cache-dir --disable-pip-version-check \
+        --constraint /source/constraints.txt /source \
     && /opt/dflash/bin/pip uninstall --quiet --yes pip setuptools
 
 FROM ${BASE}

@@ -56,6 +56,12 @@ def test_the_operator_loads_and_nothing_heavy_or_secret_came_along(run):
     assert run("sh", "-c", f"grep -rsl {PASSWORD} /etc /run; ls -d /source 2>/dev/null; true") == ""
 
 
+def test_every_library_in_it_is_the_pinned_release(run):
+    program = "import importlib.metadata as m; print(*(f'{each.name}=={each.version}' for each in m.distributions()))"
+    installed = {each.lower().replace("_", "-") for each in run("python3", "-c", program).split()}
+    assert installed - set((ROOT / "constraints.txt").read_text().split()) == {f"dflash-operator=={VERSION}"}
+
+
 def test_it_adds_little_to_its_base(run):
     added = int(run("du", "--summarize", "--block-size=1M", "/opt/dflash").split()[0])
     print(f"The image adds {added} MiB to its base.")
