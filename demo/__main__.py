@@ -50,6 +50,7 @@ def stay_up(platform, narrator):
     print(
         f"""
   export PATH={platform.cluster.kubectl_path.parent}:$PATH
+  kubectl dflash status smol
   kubectl describe dfd smol
   kubectl annotate --overwrite dfd smol serving.dflash.dev/retry=$(date +%s)
   $EDITOR {manifest} && kubectl apply -f {manifest}

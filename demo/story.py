@@ -33,6 +33,7 @@ class Story:
         self._apply(self.platform.spec(), show=self.deployment.manifest(self.platform.spec()))
         status = self._until("Serving")
         self._get("-o", "wide")
+        self._plugin_status()
         self._chat(self.platform.models.prompts[0])
         return status
 
@@ -41,7 +42,7 @@ class Story:
         drafter = {"uri": f"hf://{BARE_REPO}"}
         self._apply(self.platform.spec(drafter=drafter), show=yaml.safe_dump({"drafter": drafter}))
         status = self._until("Refused")
-        self._verdict(status)
+        self._ready_message()
         self.narrator.command("kubectl get pods -l app.kubernetes.io/component=engine", self._engine_pods())
         self._chat(self.platform.models.prompts[1])
         return status
@@ -53,7 +54,8 @@ class Story:
         shown = yaml.safe_dump(gist, default_flow_style=None, sort_keys=False) + "    # ...and the shapes"
         self._apply(self.platform.spec(drafter=drafter), show=shown)
         status = self._until("RolledBack")
-        self._verdict(status)
+        self._get()
+        self._plugin_status()
         rejected = status["history"][0]
         self.narrator.say(
             f"The guess ran at {rejected['tokensPerSecond']:g} tokens/s, against {status['tokensPerSecond']:g} with"
@@ -74,7 +76,8 @@ class Story:
         else:
             raise StoryError(f"The guard did not act within {_MOST_HARD_REQUESTS} requests.")
         status = self._until("RolledBack")
-        self._verdict(status)
+        self._get()
+        self._plugin_status()
         self._chat(self.platform.models.unfamiliar_prompts[0], _HARD_REPLY_TOKENS)
         return status
 
@@ -126,7 +129,14 @@ class Story:
     def _engine_pods(self):
         return self.deployment.kubectl("get", "pods", "-l", "app.kubernetes.io/component=engine").stdout
 
-    def _verdict(self, status):
+    def _plugin_status(self):
+        """Show `kubectl dflash status`. Its exit status is 1 after a rollback, which is no error here."""
+        done = self.deployment.kubectl("dflash", "status", self.deployment.name, check=False)
+        if not done.stdout:
+            raise StoryError(f"kubectl dflash status failed: {done.stderr}")
+        self.narrator.command(f"kubectl dflash status {self.deployment.name}", done.stdout)
+
+    def _ready_message(self):
         self._get()
         path = "jsonpath='{.status.conditions[?(@.type==\"Ready\")].message}'"
         self.narrator.command(f"kubectl get dfd {self.deployment.name} -o {path}", "")

@@ -29,6 +29,7 @@ def platform(hub, engine_images, say=lambda message: None, *, values=None, insta
     """
     with LocalCluster(dict(engine_images), say) as cluster:
         cluster.images[JOB_IMAGE] = operator_image(cluster, DFLASHCTL, warm=warm)
+        cluster.kubectl_path.with_name("kubectl-dflash").symlink_to(DFLASHCTL.with_name("kubectl-dflash"))
         site = {
             "jobImage": JOB_IMAGE,
             "hubEndpoint": hub.url,

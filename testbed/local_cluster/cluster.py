@@ -165,11 +165,15 @@ class LocalCluster:
         self._cleanup.callback(self._node.close)
 
     def _wrap_kubectl(self, kubectl):
-        """Whoever runs the wrapper reaches this cluster alone, and leaves ~/.kube unread and unwritten."""
+        """Whoever runs the wrapper reaches this cluster alone, and leaves ~/.kube unread and unwritten.
+
+        kubectl finds the plugins that lie beside the wrapper.
+        """
         settings = [f"KUBECONFIG={self.kubeconfig}", f"KUBECACHEDIR={self.folder / 'kubectl-cache'}", "KUBERC=off"]
         wrapper = self.folder / "bin" / "kubectl"
         wrapper.parent.mkdir()
-        wrapper.write_text(f'#!/bin/sh\nexport {shlex.join(settings)}\nexec {shlex.quote(str(kubectl))} "$@"\n')
+        exports = f'{shlex.join(settings)} PATH={shlex.quote(str(wrapper.parent))}:"$PATH"'
+        wrapper.write_text(f'#!/bin/sh\nexport {exports}\nexec {shlex.quote(str(kubectl))} "$@"\n')
         wrapper.chmod(0o755)
         return wrapper
 
