@@ -36,7 +36,6 @@ def test_bare_weights_are_refused_before_any_engine_starts(story, sound):
     assert uids(story.deployment.engine_pods()) == pods
 
 
-@pytest.mark.lengthy
 def test_a_guessed_config_passes_the_files_and_fails_its_trial(story, sound):
     status = story.a_guessed_config_is_rolled_back()
     message, guess = status["conditions"]["Stalled"]["message"], status["history"][0]
@@ -48,7 +47,6 @@ def test_a_guessed_config_passes_the_files_and_fails_its_trial(story, sound):
         assert evidence in message
 
 
-@pytest.mark.lengthy
 def test_the_guard_acts_by_itself_on_live_traffic(story, sound):
     status = story.the_guard_acts_on_live_traffic()
     assert f"{sound['servingRevision']} was stopped by the guard" in status["conditions"]["Stalled"]["message"]

@@ -28,9 +28,6 @@ def run(*command, cwd, input=None):
     return done.stdout
 
 
-pytestmark = pytest.mark.lengthy
-
-
 @pytest.fixture(scope="module", params=["wheel", "git"])
 def scripts(request, tmp_path_factory):
     """The bin folder of a new virtual environment that has the package and nothing else."""
@@ -43,7 +40,7 @@ def scripts(request, tmp_path_factory):
     if request.param == "wheel":
         run(*pip, "wheel", "--no-deps", CHECKOUT, cwd=folder)
         [package] = folder.glob("*.whl")
-    run(*pip, "install", "--no-compile", package, cwd=folder)
+    run(*pip, "install", "--no-compile", "--constraint", CHECKOUT / "constraints.txt", package, cwd=folder)
     return folder / "venv" / "bin"
 
 

@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from testbed.harness.bench import SECOND, is_stopping, spec, uids
 from testbed.local_cluster.polling import eventually
 from testbed.standins.repos import write_checkpoint
@@ -11,6 +13,7 @@ def stored(folder):
     return {path.name for path in (folder / "v1" / "repos").iterdir()}
 
 
+@pytest.mark.lengthy
 def test_neither_a_new_model_card_nor_an_outage_disturbs_a_followed_branch(bench, qwen, tmp_path):
     first = bench.hub.publish("acme/in-training", write_checkpoint(tmp_path, 1))
     qwen.apply(spec(drafter={"uri": "acme/in-training", "followInterval": "1s"}, rollout={"strategy": "Replace"}))
@@ -72,6 +75,7 @@ def test_a_deleted_resources_models_leave_a_shared_store_once_no_pod_uses_them(b
     assert stored(store) == {ours["targetCommit"], ours["drafterCommit"]}
 
 
+@pytest.mark.lengthy
 def test_with_no_spare_gpus_a_checkpoint_waits_without_a_pod_until_there_is_room(bench, qwen, tmp_path):
     bench.hub.publish("acme/waiting", write_checkpoint(tmp_path, 1))
     qwen.apply(spec(drafter={"uri": "acme/waiting", "followInterval": "2s"}, storage={"accessMode": "ReadWriteMany"}))

@@ -107,6 +107,7 @@ def test_in_probation_the_previous_revision_returns_with_the_hub_down(bench, qwe
     assert qwen.chat("Hello")["model"] == "old"
 
 
+@pytest.mark.lengthy
 def test_after_probation_hard_traffic_is_a_workload_shift(bench, qwen):
     qwen.apply(spec(guard={"probation": "0s", "patience": "1h"}))
     serving = qwen.wait_for_phase("Serving")["servingRevision"]
@@ -125,6 +126,7 @@ def test_after_probation_hard_traffic_is_a_workload_shift(bench, qwen):
     assert "WorkloadShift" in [event["reason"] for event in qwen.events()]
 
 
+@pytest.mark.lengthy
 def test_after_probation_a_drafter_that_fails_its_prompts_gives_way_to_the_last_good_one(bench, qwen):
     bench.create("configmaps", "trial", data={"prompts": "Hello\r\n\r\nGood morning\r\n"})
     settings = {"guard": {"probation": "0s"}, "trial": {"promptsConfigMapRef": {"name": "trial", "key": "prompts"}}}
@@ -178,6 +180,7 @@ def test_an_engine_that_dies_or_hangs_is_rejected(bench, qwen, fault, reason, ev
     assert evidence in status["conditions"]["Stalled"]["message"]
 
 
+@pytest.mark.lengthy
 def test_the_last_rung_is_never_stopped(qwen):
     qwen.apply(spec(engine=engine_env(STANDIN_FAULT="crash-at-start", STANDIN_FAULT_ALWAYS=1)))
     status = qwen.wait(lambda status: "Nothing else could serve" in status["conditions"]["Stalled"]["message"])
@@ -188,6 +191,7 @@ def test_the_last_rung_is_never_stopped(qwen):
     assert status["conditions"]["Available"]["status"] == "False"
 
 
+@pytest.mark.lengthy
 def test_a_drafter_that_passes_the_floor_but_slows_the_server_is_rejected(qwen):
     qwen.apply(spec(trial={"minSpeedup": 0.8}))
     good = qwen.wait_for_phase("Serving")["servingRevision"]

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from dflash_operator.api.names import GPU_RESOURCE
 from testbed.harness.bench import GUESSED, SECOND, engine_env, is_serving, is_stopping, revision_of, spec, uids
 from testbed.harness.platform import DEFAULT_ENGINE_IMAGE
@@ -58,6 +60,7 @@ def test_with_no_spare_gpus_a_waiting_stranger_gets_them_in_neither_handover(ben
     )
 
 
+@pytest.mark.lengthy
 def test_surge_never_stops_the_old_pod_and_auto_waits_for_a_node(bench, qwen):
     qwen.apply(spec(storage=SHARED))
     qwen.wait_for_phase("Serving")
