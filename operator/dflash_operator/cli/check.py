@@ -10,7 +10,7 @@ from dflash_operator.api.model import Json
 from dflash_operator.api.reports import CheckReport, ExitStatus, JobMessage
 from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.cli.check_manifests import parse_spec, read_manifests
-from dflash_operator.cli.check_requests import Request, add_setup_arguments, from_flags, from_spec
+from dflash_operator.cli.check_requests import CheckRequest, add_setup_arguments, from_flags, from_spec
 from dflash_operator.cli.model_arguments import add_model_arguments, run_to_an_end
 from dflash_operator.cli.reporting import add_output_arguments, leave_message
 from dflash_operator.models.addresses import open_source
@@ -46,7 +46,7 @@ def _run(options: argparse.Namespace) -> ExitStatus:
     return _status(report)
 
 
-def _requests(options: argparse.Namespace) -> list[Request]:
+def _requests(options: argparse.Namespace) -> list[CheckRequest]:
     if options.filename:
         return [from_spec(options, found.spec, found.name) for f in options.filename for found in read_manifests(f)]
     if options.spec is not None:
@@ -56,7 +56,7 @@ def _requests(options: argparse.Namespace) -> list[Request]:
     raise InputError("WrongUsage", "give --target MODEL, with --drafter MODEL if there is one, or -f MANIFEST")
 
 
-def read_facts(options: argparse.Namespace, request: Request) -> Facts:
+def read_facts(options: argparse.Namespace, request: CheckRequest) -> Facts:
     target = read_repo(open_source(request.target, options.target_commit, options.claims_dir), with_tokenizer=True)
     drafter = None
     if request.drafter and request.setup.uses_drafter:
@@ -68,11 +68,11 @@ def read_facts(options: argparse.Namespace, request: Request) -> Facts:
     return Facts(request.setup, target, drafter, spare)
 
 
-def _check(options: argparse.Namespace, request: Request) -> CheckReport:
+def _check(options: argparse.Namespace, request: CheckRequest) -> CheckReport:
     return judge(read_facts(options, request), target_in_place=isinstance(request.target, ClaimFolder))
 
 
-def _check_several(options: argparse.Namespace, requests: list[Request]) -> ExitStatus:
+def _check_several(options: argparse.Namespace, requests: list[CheckRequest]) -> ExitStatus:
     """One resource's fault does not keep the others from their verdicts."""
     if options.target_commit or options.drafter_commit or options.termination_log:
         raise InputError("WrongUsage", "commits and --termination-log are for one resource, and there are several")
@@ -100,7 +100,7 @@ def _status(report: CheckReport) -> ExitStatus:
     return ExitStatus.FINE if report.ok else ExitStatus.NEGATIVE_VERDICT
 
 
-def as_text(request: Request, report: CheckReport) -> str:
+def as_text(request: CheckRequest, report: CheckReport) -> str:
     lines = [f"resource {request.name}"] if request.name else []
     for role, address, model in (
         ("target", request.target, report.target),

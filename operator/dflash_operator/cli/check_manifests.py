@@ -32,7 +32,7 @@ _TOP_LEVEL = ("apiVersion", "kind", "metadata", "spec", "status")
 
 
 @dataclass(frozen=True)
-class Resource:
+class NamedSpec:
     name: str
     spec: Spec
 
@@ -57,7 +57,7 @@ _Loader.add_implicit_resolver(
 )
 
 
-def read_manifests(file: str) -> list[Resource]:
+def read_manifests(file: str) -> list[NamedSpec]:
     source = "standard input" if file == "-" else file
     resources = [_resource(source, document) for document in _documents(file, source) if _is_ours(document)]
     if not resources:
@@ -131,7 +131,7 @@ def _is_ours(document: Any) -> bool:
     return str(document.get("kind")).lower() == KIND.lower() or str(document.get("apiVersion")).startswith(f"{GROUP}/")
 
 
-def _resource(source: str, document: dict[Any, Any]) -> Resource:
+def _resource(source: str, document: dict[Any, Any]) -> NamedSpec:
     document = _as_json(source, document)
     metadata = document.get("metadata")
     name = str(metadata.get("name") or KIND) if isinstance(metadata, dict) else KIND
@@ -142,7 +142,7 @@ def _resource(source: str, document: dict[Any, Any]) -> Resource:
             problems.append(f"{key}: write {right}")
     if problems:
         raise _invalid(where, problems)
-    return Resource(name, _validated(where, document.get("spec") or {}))
+    return NamedSpec(name, _validated(where, document.get("spec") or {}))
 
 
 def _as_json(source: str, document: Any) -> Any:

@@ -8,7 +8,7 @@ from dflash_operator.engines.profile import Ability, Release, parse_release, rel
 from dflash_operator.engines.registry import DEFAULT_ENGINE, PROFILES, other_engine_of
 from dflash_operator.models.addresses import Address, parse_address
 from dflash_operator.models.faults import InputError
-from dflash_operator.preflight.facts import METHODS, Setup
+from dflash_operator.preflight.facts import METHODS, PreflightSetup
 
 DEFAULT_GPU_PRODUCT = "NVIDIA-RTX-A6000"
 DEFAULT_GPU_COUNT = 2
@@ -30,11 +30,11 @@ _FLAGS_ALONE = (
 
 
 @dataclass(frozen=True)
-class Request:
+class CheckRequest:
     name: str | None
     target: Address
     drafter: Address | None
-    setup: Setup
+    setup: PreflightSetup
     fallback_drafter: Address | None = None
 
 
@@ -62,11 +62,11 @@ def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
     site.add_argument("--gpu-memory", type=_positive, metavar="MIB", help="of one GPU, if its label does not tell")
 
 
-def from_flags(options: argparse.Namespace) -> Request:
+def from_flags(options: argparse.Namespace) -> CheckRequest:
     if options.config_overrides and not options.drafter:
         raise InputError("WrongUsage", "--config-overrides needs --drafter")
     engine = options.engine or DEFAULT_ENGINE
-    setup = Setup(
+    setup = PreflightSetup(
         engine=engine,
         release=_release_of_site(options, engine),
         method=options.method,
@@ -83,10 +83,10 @@ def from_flags(options: argparse.Namespace) -> Request:
         image=options.engine_image,
     )
     drafter = parse_address(options.drafter) if options.drafter else None
-    return Request(None, parse_address(options.target), drafter, setup)
+    return CheckRequest(None, parse_address(options.target), drafter, setup)
 
 
-def from_spec(options: argparse.Namespace, spec: Spec, name: str | None = None) -> Request:
+def from_spec(options: argparse.Namespace, spec: Spec, name: str | None = None) -> CheckRequest:
     if given := [flag for flag in _FLAGS_ALONE if getattr(options, flag) is not None]:
         raise InputError("WrongUsage", f"remove --{given[0].replace('_', '-')}: a manifest has a field for it")
     engine, gpu = spec.engine, spec.gpu
@@ -95,7 +95,7 @@ def from_spec(options: argparse.Namespace, spec: Spec, name: str | None = None) 
         release = parse_release(engine.version)
     elif engine.image:
         release = release_of_image(engine.image) or parse_release(options.engine_version or "")
-    setup = Setup(
+    setup = PreflightSetup(
         engine=engine.name or DEFAULT_ENGINE,
         release=release,
         method=spec.speculation.method,
@@ -115,7 +115,7 @@ def from_spec(options: argparse.Namespace, spec: Spec, name: str | None = None) 
         image=engine.image,
     )
     spare = spec.speculation.fallback_drafter
-    return Request(
+    return CheckRequest(
         name,
         spec.target.location,
         spec.drafter.location if spec.drafter else None,

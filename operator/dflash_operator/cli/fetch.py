@@ -20,7 +20,7 @@ from dflash_operator.models.addresses import open_source, parse_address
 from dflash_operator.models.census import Census
 from dflash_operator.models.faults import InputError
 from dflash_operator.models.fetching import Fetched, Retention, Wanted, fetch
-from dflash_operator.models.progress import Progress
+from dflash_operator.models.progress import TransferProgress
 from dflash_operator.models.store import MODEL_FOLDER, Store
 
 
@@ -72,7 +72,7 @@ def _run(options: argparse.Namespace) -> ExitStatus:
 
 
 def _fetch_into_store(options: argparse.Namespace, wanted: list[Wanted]) -> list[Fetched]:
-    progress = Progress()
+    progress = TransferProgress()
     with fetch_progress.logged(progress), contextlib.ExitStack() as stack:
         if options.progress_port is not None:
             stack.enter_context(fetch_progress.served(progress, options.progress_host, options.progress_port))

@@ -11,7 +11,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 
 from dflash_operator.models.limits import in_units
-from dflash_operator.models.progress import Progress
+from dflash_operator.models.progress import TransferProgress
 
 LOG_SECONDS = 5.0
 
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def logged(progress: Progress) -> Iterator[None]:
+def logged(progress: TransferProgress) -> Iterator[None]:
     done = threading.Event()
 
     def report() -> None:
@@ -35,7 +35,7 @@ def logged(progress: Progress) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def served(progress: Progress, host: str, port: int) -> Iterator[None]:
+def served(progress: TransferProgress, host: str, port: int) -> Iterator[None]:
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
 

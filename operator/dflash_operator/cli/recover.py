@@ -26,7 +26,7 @@ from dflash_operator.models.layout import FORMAT
 from dflash_operator.probe.prompts import UnusablePrompts, built_in_prompts, read_prompts
 from dflash_operator.recover.pair import Pair
 from dflash_operator.recover.recovery import Request, recover
-from dflash_operator.recover.report import Evidence, RecoveryReport
+from dflash_operator.recover.report import Measurement, RecoveryReport
 
 _EXTRA = ("accelerate", "psutil", "safetensors", "torch", "transformers")
 _REPLY_TOKENS = range(16, 1025)
@@ -138,7 +138,7 @@ def _as_text(report: RecoveryReport, path: Path) -> str:
     return "\n\n".join("\n".join(map(printable, lines)) for lines in sections if lines)
 
 
-def _evidence(evidence: Evidence) -> list[str]:
+def _evidence(evidence: Measurement) -> list[str]:
     return [
         f"Acceptance length, on {evidence.kept_out_positions} positions that were kept out of the search:",
         *(

@@ -17,7 +17,7 @@ from dflash_operator.guard.evidence import Breach
 from dflash_operator.guard.history import PodHistory, rounds
 from dflash_operator.guard.replay import Replay, replay
 from dflash_operator.probe.prometheus_pods import has_counters, pod_histories
-from dflash_operator.probe.prometheus_reply import Series, UnusableReply, read_series
+from dflash_operator.probe.prometheus_reply import TimeSeries, UnusableReply, read_series
 
 _MOST_LINES = 20
 
@@ -56,7 +56,7 @@ def _read(file: str) -> bytes:
         raise UnusableReply(f"{error.strerror}: give the file in which you saved Prometheus's reply") from error
 
 
-def _engine_of(series: Sequence[Series]) -> str:
+def _engine_of(series: Sequence[TimeSeries]) -> str:
     found = [name for name, engine in ENGINES.items() if has_counters(series, engine.counters)]
     if len(found) > 1:
         raise UnusableReply(f"it has counters of {' and '.join(found)}: choose one with --engine")

@@ -14,17 +14,17 @@ from pathlib import Path
 from dflash_operator.api.reports import CheckReport, ExitStatus
 from dflash_operator.api.spec import Guard
 from dflash_operator.cli import check, fetch_progress, tune_arguments, tune_table
-from dflash_operator.cli.check_manifests import Resource, read_manifests
-from dflash_operator.cli.check_requests import Request, from_flags, from_spec
+from dflash_operator.cli.check_manifests import NamedSpec, read_manifests
+from dflash_operator.cli.check_requests import CheckRequest, from_flags, from_spec
 from dflash_operator.cli.fetch import as_a_job
 from dflash_operator.cli.model_arguments import run_to_an_end
 from dflash_operator.engines.registry import ENGINES
 from dflash_operator.guard.floors import floors_of
 from dflash_operator.models.faults import InputError
 from dflash_operator.models.fetching import Wanted
-from dflash_operator.models.progress import Progress
+from dflash_operator.models.progress import TransferProgress
 from dflash_operator.models.store import Store
-from dflash_operator.preflight.facts import Facts, Setup
+from dflash_operator.preflight.facts import Facts, PreflightSetup
 from dflash_operator.preflight.verdict import judge
 from dflash_operator.probe.prompts import UnusablePrompts, built_in_prompts, read_prompts
 from dflash_operator.tune import setups
@@ -32,7 +32,7 @@ from dflash_operator.tune.load import Load
 from dflash_operator.tune.local_engine import LocalEngine
 from dflash_operator.tune.model_files import ModelFiles
 from dflash_operator.tune.report import report_of
-from dflash_operator.tune.search import Search
+from dflash_operator.tune.search import CountSearch
 from dflash_operator.tune.tuning import Tuning, spell_count
 
 add_arguments = tune_arguments.add_arguments
@@ -72,7 +72,7 @@ def _run(options: argparse.Namespace) -> ExitStatus:
     return ExitStatus.FINE
 
 
-def _request(options: argparse.Namespace) -> tuple[Request, Guard]:
+def _request(options: argparse.Namespace) -> tuple[CheckRequest, Guard]:
     if not options.filename:
         if not options.target or options.name:
             raise InputError("WrongUsage", "give --target MODEL and --drafter MODEL, or -f MANIFEST and perhaps --name")
@@ -87,7 +87,7 @@ def _request(options: argparse.Namespace) -> tuple[Request, Guard]:
     return replace(request, setup=setup), resource.spec.guard
 
 
-def _chosen(resources: list[Resource], name: str | None) -> Resource:
+def _chosen(resources: list[NamedSpec], name: str | None) -> NamedSpec:
     chosen = [resource for resource in resources if name in (None, resource.name)]
     if len(chosen) != 1:
         names = ", ".join(resource.name for resource in resources)
@@ -103,7 +103,7 @@ def _load(options: argparse.Namespace) -> Load:
     return Load(prompts, options.concurrency, options.reply_tokens, options.rounds, options.reply_timeout, _say)
 
 
-def _search(options: argparse.Namespace, request: Request, facts: Facts, load: Load) -> Search:
+def _search(options: argparse.Namespace, request: CheckRequest, facts: Facts, load: Load) -> CountSearch:
     asked = options.up_to or setups.highest_asked(facts)
     if (most := setups.highest_passing(facts, asked)) < asked:
         _say(f"searching up to {spell_count(most)}: preflight refuses more")
@@ -114,7 +114,7 @@ def _search(options: argparse.Namespace, request: Request, facts: Facts, load: L
         return tuning.run(most, sweep=options.sweep)
 
 
-def _engine(options: argparse.Namespace, setup: Setup, logs: Path) -> LocalEngine:
+def _engine(options: argparse.Namespace, setup: PreflightSetup, logs: Path) -> LocalEngine:
     kind = ENGINES[setup.engine]
     usual_program, *usual_arguments = kind.command()
     program, *arguments = options.engine_command or [usual_program]
@@ -136,10 +136,10 @@ def _engine(options: argparse.Namespace, setup: Setup, logs: Path) -> LocalEngin
 
 
 def _model_folders(
-    options: argparse.Namespace, request: Request, facts: Facts, scratch: Path
+    options: argparse.Namespace, request: CheckRequest, facts: Facts, scratch: Path
 ) -> tuple[Path, Path | None]:
     """At the commits that were checked."""
-    files = ModelFiles(Store(options.store), Store(scratch / "store"), options.claims_dir, Progress())
+    files = ModelFiles(Store(options.store), Store(scratch / "store"), options.claims_dir, TransferProgress())
     with fetch_progress.logged(files.progress):
         target = files.target(Wanted(request.target, facts.target.repo.commit))
         if not (request.drafter and facts.drafter):

@@ -31,7 +31,7 @@ class Ability(Enum):
 
 
 @dataclass(frozen=True)
-class Settings:
+class EngineSettings:
     """What an engine makes of its arguments."""
 
     dtype: str
@@ -58,7 +58,7 @@ class EngineProfile:
     """The first release with each ability, or None if none has it. All releases have those left out."""
     fakes_acceptance: re.Pattern[str]
     """Matches an argument or a variable's name."""
-    settings: Callable[[Launch], Settings]
+    settings: Callable[[Launch], EngineSettings]
     foreign_flags: Mapping[str, str | None] = field(default_factory=dict)
     """Common arguments of other engines that stop this one, each with its own for the purpose, if it needs one."""
     newer_runner_variable: str | None = None
@@ -113,3 +113,6 @@ class Flags:
             if found := re.fullmatch(r"([0-9]{0,12}[.]?[0-9]{1,12})([kK]?)", self.text(flag, "")):
                 return float(found[1]) * {"": 1, "k": 1000, "K": 1024}[found[2]]
         return None
+
+
+Settings = EngineSettings  # its name in 0.1.0

@@ -4,7 +4,7 @@ import json
 import re
 
 from dflash_operator.engines.base import CounterNames, Launch, around
-from dflash_operator.engines.profile import Ability, EngineProfile, Flags, Settings
+from dflash_operator.engines.profile import Ability, EngineProfile, EngineSettings, Flags
 from dflash_operator.engines.queries import Queries, Series
 
 _ALGORITHMS = {"dflash": "DFLASH", "eagle3": "EAGLE3", "mtp": "NEXTN", "ngram": "NGRAM"}
@@ -83,9 +83,9 @@ def _as_argument(option: str, value: object) -> str:
     return flag if value is True else f"{flag}={value if isinstance(value, str) else json.dumps(value)}"
 
 
-def _settings(launch: Launch) -> Settings:
+def _settings(launch: Launch) -> EngineSettings:
     flags = Flags(Sglang().arguments(launch))
-    return Settings(
+    return EngineSettings(
         dtype=flags.dtype(),
         kv_dtype=flags.text("--kv-cache-dtype", "auto"),
         memory_share=flags.number("--mem-fraction-static"),

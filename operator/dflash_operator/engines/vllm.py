@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from dflash_operator.engines.base import CounterNames, Launch, around, flag_of
-from dflash_operator.engines.profile import Ability, EngineProfile, Flags, Settings
+from dflash_operator.engines.profile import Ability, EngineProfile, EngineSettings, Flags
 from dflash_operator.engines.queries import Queries, Series
 
 # vLLM's own defaults on an A6000.
@@ -79,10 +79,10 @@ def _without(flag: str, arguments: Sequence[str]) -> list[str]:
     return kept
 
 
-def _settings(launch: Launch) -> Settings:
+def _settings(launch: Launch) -> EngineSettings:
     flags = Flags(Vllm().arguments(launch))
     batched_tokens = flags.number("--max-num-batched-tokens")
-    return Settings(
+    return EngineSettings(
         dtype=flags.dtype(),
         kv_dtype=flags.text("--kv-cache-dtype", "auto"),
         memory_share=flags.number("--gpu-memory-utilization"),

@@ -13,7 +13,7 @@ STRETCH_REQUESTS = 100
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Period:
     counters: Counters
     end: float
 
@@ -23,7 +23,7 @@ class Replay:
     breaches: list[Breach] = field(default_factory=list)
     bad_pods: list[tuple[str, Breach]] = field(default_factory=list)
     total: Counters = field(default_factory=Counters)
-    lowest: Stretch | None = None
+    lowest: Period | None = None
     """The history is cut into stretches of at least STRETCH_REQUESTS; this one accepted least."""
 
 
@@ -43,7 +43,10 @@ def replay(rounds: Iterable[Round], floors: Sequence[Floor]) -> Replay:
                 last[name] = sample
         if stretch.requests >= STRETCH_REQUESTS and stretch.has_drafts:
             if result.lowest is None or stretch.length < result.lowest.counters.length:
-                result.lowest = Stretch(stretch, now)
+                result.lowest = Period(stretch, now)
             result.total, stretch = result.total + stretch, Counters()
     result.total += stretch
     return result
+
+
+Stretch = Period  # its name in 0.1.0

@@ -12,21 +12,21 @@ from dflash_operator.models.repo import CONFIG, Repo
 from dflash_operator.models.safetensors import Tensor
 
 
-class Kind(Enum):
+class DrafterKind(Enum):
     DFLASH = "DFlash"
     DFLASH2 = "DFlash2"
     EAGLE3 = "EAGLE3"
 
     @property
     def method(self) -> str:
-        return "eagle3" if self is Kind.EAGLE3 else "dflash"
+        return "eagle3" if self is DrafterKind.EAGLE3 else "dflash"
 
 
 _KIND_BY_NAME = {
-    **dict.fromkeys(("dflash", "DFlashDraftModel"), Kind.DFLASH),
-    **dict.fromkeys(("dflash2", "DFlash2DraftModel"), Kind.DFLASH2),
+    **dict.fromkeys(("dflash", "DFlashDraftModel"), DrafterKind.DFLASH),
+    **dict.fromkeys(("dflash2", "DFlash2DraftModel"), DrafterKind.DFLASH2),
     **dict.fromkeys(
-        ("eagle3", "LlamaForCausalLMEagle3", "Eagle3LlamaForCausalLM", "Eagle3Qwen3ForCausalLM"), Kind.EAGLE3
+        ("eagle3", "LlamaForCausalLMEagle3", "Eagle3LlamaForCausalLM", "Eagle3Qwen3ForCausalLM"), DrafterKind.EAGLE3
     ),
 }
 
@@ -47,7 +47,7 @@ _BODY_DEFAULTS: Mapping[str, Mapping[str, int]] = {
 _OTHER_NAMES = {"midlayer.": "layers.0.", "encoder.fc.": "fc.", "encoder.output_norm_enc.": "hidden_norm."}
 
 
-class Drafter:
+class DrafterModel:
     def __init__(self, repo: Repo, overrides: Json | None = None) -> None:
         self.repo = repo
         self.overrides = overrides or {}
@@ -177,9 +177,13 @@ def usual_name(name: str) -> str:
     return _OTHER_NAMES[other] + name.removeprefix(other) if other else name
 
 
-def _kind_of(names: Collection[str]) -> Kind | None:
+def _kind_of(names: Collection[str]) -> DrafterKind | None:
     if "layers.0.hidden_norm.weight" in names:
-        return Kind.EAGLE3
+        return DrafterKind.EAGLE3
     if "hidden_norm.weight" not in names:
         return None
-    return Kind.DFLASH2 if any(name.startswith("candidate_selector.") for name in names) else Kind.DFLASH
+    return DrafterKind.DFLASH2 if any(name.startswith("candidate_selector.") for name in names) else DrafterKind.DFLASH
+
+
+Drafter = DrafterModel  # its name in 0.1.0
+Kind = DrafterKind  # its name in 0.1.0

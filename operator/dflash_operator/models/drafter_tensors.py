@@ -1,26 +1,26 @@
 """The tensors that a drafter's config calls for. An engine leaves a missing one at random values, and says nothing."""
 
 from dflash_operator.models.body import Expected
-from dflash_operator.models.drafter import Drafter, Kind
+from dflash_operator.models.drafter import DrafterKind, DrafterModel
 
 _EAGLE3_CAPTURES = 3
 
 
-def captures(drafter: Drafter) -> int | None:
+def captures(drafter: DrafterModel) -> int | None:
     """How many hidden states of the target the engine will pass."""
     if drafter.layer_ids:
         return len(drafter.layer_ids)
-    if drafter.kind is Kind.EAGLE3:
+    if drafter.kind is DrafterKind.EAGLE3:
         return drafter.config.whole("num_aux_hidden_states") or _EAGLE3_CAPTURES
     return None
 
 
-def required_tensors(drafter: Drafter) -> dict[str, Expected]:
+def required_tensors(drafter: DrafterModel) -> dict[str, Expected]:
     """Empty when the config is of an unknown kind, or too broken to tell."""
     body = drafter.body
     if not (drafter.kind and body.layers and body.vocab_size and body.layer_tensors()):
         return {}
-    tensors = _eagle3_tensors(drafter) if drafter.kind is Kind.EAGLE3 else _dflash_tensors(drafter)
+    tensors = _eagle3_tensors(drafter) if drafter.kind is DrafterKind.EAGLE3 else _dflash_tensors(drafter)
     tensors["norm.weight"] = body.norm()
     if _takes_captures(drafter):
         # A wrong number of layer ids has a rule of its own, so here the weights are believed.
@@ -32,7 +32,7 @@ def required_tensors(drafter: Drafter) -> dict[str, Expected]:
     return tensors
 
 
-def optional_tensors(drafter: Drafter) -> dict[str, Expected]:
+def optional_tensors(drafter: DrafterModel) -> dict[str, Expected]:
     """Without them, the engine uses the target's."""
     body, vocabulary = drafter.body, drafter.draft_vocab_size or 0
     return {
@@ -43,25 +43,25 @@ def optional_tensors(drafter: Drafter) -> dict[str, Expected]:
     }
 
 
-def _takes_captures(drafter: Drafter) -> bool:
+def _takes_captures(drafter: DrafterModel) -> bool:
     keys = (*drafter.keys_of("use_aux_hidden_state"), "eagle_config.use_aux_hidden_state")
     return drafter.config.flag(*keys) is not False
 
 
-def _dflash_tensors(drafter: Drafter) -> dict[str, Expected]:
+def _dflash_tensors(drafter: DrafterModel) -> dict[str, Expected]:
     body = drafter.body
     head_norm = Expected((body.head_dim or 0,), ("head_dim",))
     layer = body.layer_tensors() | {"self_attn.q_norm.weight": head_norm, "self_attn.k_norm.weight": head_norm}
     if body.attention_bias:
         layer |= _biases(layer, "qkvo")
     tensors = {"hidden_norm.weight": body.norm()}
-    if drafter.kind is Kind.DFLASH2:
+    if drafter.kind is DrafterKind.DFLASH2:
         layer |= _convolutions(drafter)
         tensors |= _selector(drafter)
     return tensors | {f"layers.{i}.{name}": tensor for i in range(body.layers or 0) for name, tensor in layer.items()}
 
 
-def _convolutions(drafter: Drafter) -> dict[str, Expected]:
+def _convolutions(drafter: DrafterModel) -> dict[str, Expected]:
     taps, group, width = drafter.conv_taps, drafter.conv_group_size, drafter.body.hidden_size
     if not (taps and group and width):
         return {}
@@ -74,7 +74,7 @@ def _convolutions(drafter: Drafter) -> dict[str, Expected]:
     return {f"{conv}.{name}": tensor for conv in ("attention_conv", "mlp_conv") for name, tensor in parts.items()}
 
 
-def _selector(drafter: Drafter) -> dict[str, Expected]:
+def _selector(drafter: DrafterModel) -> dict[str, Expected]:
     if not (rank := drafter.selector_rank):
         return {}
     codebook = Expected((drafter.body.vocab_size or 0, rank), ("vocab_size", "selector_rank"))
@@ -86,7 +86,7 @@ def _selector(drafter: Drafter) -> dict[str, Expected]:
     }
 
 
-def _eagle3_tensors(drafter: Drafter) -> dict[str, Expected]:
+def _eagle3_tensors(drafter: DrafterModel) -> dict[str, Expected]:
     body = drafter.body
     tensors: dict[str, Expected] = {}
     for index in range(body.layers or 0):

@@ -16,7 +16,7 @@ from dflash_operator.models.faults import FaultError, InputError
 from dflash_operator.models.folder import FolderSource
 from dflash_operator.models.layout import model_folder
 from dflash_operator.models.limits import in_units
-from dflash_operator.models.progress import Progress
+from dflash_operator.models.progress import TransferProgress
 from dflash_operator.models.source import Source
 from dflash_operator.models.store import Manifest, Store, StoredFile
 from dflash_operator.models.transfer import Transfer, can_verify
@@ -46,7 +46,11 @@ class Fetched:
 
 
 def fetch(
-    store: Store, wanted: Sequence[Wanted], retention: Retention, progress: Progress, claims_dir: Path | None = None
+    store: Store,
+    wanted: Sequence[Wanted],
+    retention: Retention,
+    progress: TransferProgress,
+    claims_dir: Path | None = None,
 ) -> list[Fetched]:
     with _naming_disk_trouble(store), store.locked():
         commits, sources = _resolve(store, wanted, claims_dir)

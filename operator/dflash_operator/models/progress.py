@@ -3,7 +3,7 @@
 import threading
 
 
-class Progress:
+class TransferProgress:
     def __init__(self) -> None:
         self.total_bytes = 0
         self.fetched_bytes = 0
@@ -12,3 +12,6 @@ class Progress:
     def advance(self, size: int) -> None:
         with self._lock:
             self.fetched_bytes += size
+
+
+Progress = TransferProgress  # its name in 0.1.0

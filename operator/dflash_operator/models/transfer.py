@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dflash_operator.models.damage import DamageError
 from dflash_operator.models.faults import FaultError
-from dflash_operator.models.progress import Progress
+from dflash_operator.models.progress import TransferProgress
 from dflash_operator.models.safetensors import read_header
 from dflash_operator.models.source import CHUNK_BYTES, RepoFile, Source
 
@@ -21,7 +21,7 @@ class _Stopped(Exception):
 
 
 class Transfer:
-    def __init__(self, source: Source, folder: Path, progress: Progress) -> None:
+    def __init__(self, source: Source, folder: Path, progress: TransferProgress) -> None:
         self._source = source
         self._folder = folder
         self._progress = progress

@@ -8,7 +8,7 @@ from dflash_operator.api.spec import METHODS_WITH_A_DRAFTER
 from dflash_operator.engines.base import Launch
 from dflash_operator.engines.profile import Ability, Release, spell
 from dflash_operator.engines.registry import DEFAULT_ENGINE, PROFILES
-from dflash_operator.models.drafter import Drafter
+from dflash_operator.models.drafter import DrafterModel
 from dflash_operator.models.repo import Repo
 from dflash_operator.models.target import Target
 
@@ -17,7 +17,7 @@ METHODS = tuple(USUAL_TOKENS)
 
 
 @dataclass(frozen=True)
-class Setup:
+class PreflightSetup:
     """None is what the user left open."""
 
     engine: str = DEFAULT_ENGINE
@@ -47,11 +47,11 @@ class Setup:
 
 class Facts:
     def __init__(
-        self, setup: Setup, target: Repo, drafter: Repo | None = None, fallback_drafter: Repo | None = None
+        self, setup: PreflightSetup, target: Repo, drafter: Repo | None = None, fallback_drafter: Repo | None = None
     ) -> None:
         self.setup, self.fallback_drafter = setup, fallback_drafter
         self.target = Target(target)
-        self.drafter = Drafter(drafter, setup.config_overrides) if drafter and setup.uses_drafter else None
+        self.drafter = DrafterModel(drafter, setup.config_overrides) if drafter and setup.uses_drafter else None
         self.method = setup.method or ((self.drafter.method or "dflash") if self.drafter else "none")
         from_block = self.drafter.max_tokens if self.drafter and self.method == "dflash" else None
         tokens = setup.num_speculative_tokens or from_block or USUAL_TOKENS[self.method]
@@ -67,7 +67,7 @@ class Facts:
         if self.drafter:
             yield "drafter", self.drafter.repo
 
-    def models(self) -> Iterator[tuple[str, Target | Drafter]]:
+    def models(self) -> Iterator[tuple[str, Target | DrafterModel]]:
         yield "target", self.target
         if self.drafter and self.drafter.has_config:
             yield "drafter", self.drafter
@@ -101,3 +101,6 @@ class Facts:
             extra_args=self.setup.extra_args,
             extra_options=self.setup.extra_options,
         )
+
+
+Setup = PreflightSetup  # its name in 0.1.0

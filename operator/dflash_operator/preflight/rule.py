@@ -7,7 +7,7 @@ from types import ModuleType
 
 from dflash_operator.api.reports import Finding, Severity
 from dflash_operator.models.documents import compact
-from dflash_operator.models.drafter import Drafter
+from dflash_operator.models.drafter import DrafterModel
 from dflash_operator.models.faults import printable
 from dflash_operator.preflight.facts import Facts
 
@@ -18,7 +18,7 @@ _LONGEST_TEXT = 1000
 
 
 @dataclass(frozen=True)
-class Rule:
+class PreflightRule:
     code: str
     severity: Severity
     summary: str
@@ -30,23 +30,23 @@ class Rule:
             yield Finding(code=self.code, severity=self.severity, message=message, fix=fix)
 
 
-def rule(code: str, severity: Severity) -> Callable[[Callable[[Facts], Found]], Rule]:
-    return lambda look: Rule(code, severity, _summary(look), look)
+def rule(code: str, severity: Severity) -> Callable[[Callable[[Facts], Found]], PreflightRule]:
+    return lambda look: PreflightRule(code, severity, _summary(look), look)
 
 
-def drafter_rule(code: str, severity: Severity) -> Callable[[Callable[[Facts, Drafter], Found]], Rule]:
+def drafter_rule(code: str, severity: Severity) -> Callable[[Callable[[Facts, DrafterModel], Found]], PreflightRule]:
     """For a rule that has nothing to say without a drafter's config."""
 
-    def make(look: Callable[[Facts, Drafter], Found]) -> Rule:
-        return Rule(
+    def make(look: Callable[[Facts, DrafterModel], Found]) -> PreflightRule:
+        return PreflightRule(
             code, severity, _summary(look), lambda f: look(f, f.drafter) if f.drafter and f.drafter.has_config else ()
         )
 
     return make
 
 
-def rules_of(subject: ModuleType) -> list[Rule]:
-    return [value for value in vars(subject).values() if isinstance(value, Rule)]
+def rules_of(subject: ModuleType) -> list[PreflightRule]:
+    return [value for value in vars(subject).values() if isinstance(value, PreflightRule)]
 
 
 def findings_of(subjects: Iterable[ModuleType], facts: Facts) -> list[Finding]:
@@ -67,3 +67,6 @@ def _summary(look: Callable[..., Found]) -> str:
 
 def _clipped(text: str, most: int) -> str:
     return text if len(text) <= most else text[:most] + "…"
+
+
+Rule = PreflightRule  # its name in 0.1.0

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dflash_operator.engines.base import CounterNames
 from dflash_operator.guard.counters import Sample
 from dflash_operator.guard.history import PodHistory
-from dflash_operator.probe.prometheus_reply import Series, UnusableReply
+from dflash_operator.probe.prometheus_reply import TimeSeries, UnusableReply
 
 _Labels = tuple[tuple[str, str], ...]
 
@@ -17,14 +17,14 @@ _NAMING_A_POD = ("pod", "kubernetes_pod_name", "pod_name", "instance")
 _NAMING_A_SCRAPER = frozenset({"job", "service", "endpoint", "prometheus", "prometheus_replica"})
 
 
-def pod_histories(found: Sequence[Series], names: CounterNames) -> dict[str, PodHistory]:
+def pod_histories(found: Sequence[TimeSeries], names: CounterNames) -> dict[str, PodHistory]:
     wanted = (names.requests, names.drafts, names.draft_tokens, names.accepted_tokens)
     counted = [series for series in found if series.times]
     counters = [[s for s in counted if _is_named(s, name) and names.takes(name, s.labels)] for name in wanted]
     _check(found, dict(zip(wanted, counters, strict=True)))
     # A label that only some of the counters have cannot be the pod's.
     shared = set.intersection(*({label for series in counter for label in series.labels} for counter in counters))
-    pods: defaultdict[_Labels, list[list[Series]]] = defaultdict(lambda: [[] for _ in wanted])
+    pods: defaultdict[_Labels, list[list[TimeSeries]]] = defaultdict(lambda: [[] for _ in wanted])
     for index, counter in enumerate(counters):
         for series in counter:
             pods[tuple(pair for pair in _identity(series) if pair[0] in shared - _WITHIN_A_POD)][index].append(series)
@@ -37,16 +37,16 @@ def pod_histories(found: Sequence[Series], names: CounterNames) -> dict[str, Pod
     return dict(zip(_pod_names(list(histories)), histories.values(), strict=True))
 
 
-def has_counters(found: Sequence[Series], names: CounterNames) -> bool:
+def has_counters(found: Sequence[TimeSeries], names: CounterNames) -> bool:
     return any(_is_named(series, name) for series in found for name in names.all)
 
 
-def _is_named(series: Series, name: str) -> bool:
+def _is_named(series: TimeSeries, name: str) -> bool:
     # Some collectors write the colon as an underscore.
     return series.labels.get("__name__") in (name, name.replace(":", "_"))
 
 
-def _check(found: Sequence[Series], counters: Mapping[str, Sequence[Series]]) -> None:
+def _check(found: Sequence[TimeSeries], counters: Mapping[str, Sequence[TimeSeries]]) -> None:
     selector = '{__name__=~"' + "|".join(counters) + '"}'
     if not found:
         raise UnusableReply(f"the query matched no series: check its labels and its times, starting from {selector}")
@@ -66,7 +66,7 @@ def _check(found: Sequence[Series], counters: Mapping[str, Sequence[Series]]) ->
         )
 
 
-def _identity(series: Series) -> _Labels:
+def _identity(series: TimeSeries) -> _Labels:
     ignored = _NAMING_A_SCRAPER if any(label in series.labels for label in _NAMING_A_POD) else ()
     return tuple(sorted(pair for pair in series.labels.items() if pair[0] not in ignored))
 
@@ -81,7 +81,7 @@ def _pod_names(pods: Sequence[_Labels]) -> list[str]:
     return [",".join("=".join(pair) for pair in labels if pair not in common) or "engine" for labels in pods]
 
 
-def _history(counters: Sequence[Sequence[Series]], names: CounterNames) -> PodHistory:
+def _history(counters: Sequence[Sequence[TimeSeries]], names: CounterNames) -> PodHistory:
     """Keep the moments at which every counter has a value."""
     moments = ({time for series in counter for time in series.times} for counter in counters)
     complete = next(moments)
@@ -96,17 +96,17 @@ def _history(counters: Sequence[Sequence[Series]], names: CounterNames) -> PodHi
 
 
 def _total(
-    counter: Sequence[Series], times: "array[float]", combine: Callable[[Sequence[float]], float] = sum
+    counter: Sequence[TimeSeries], times: "array[float]", combine: Callable[[Sequence[float]], float] = sum
 ) -> "array[float]":
     """Combine a counter over its engines and reasons. Series with the same labels are pieces of one."""
-    pieces: defaultdict[_Labels, list[Series]] = defaultdict(list)
+    pieces: defaultdict[_Labels, list[TimeSeries]] = defaultdict(list)
     for series in counter:
         pieces[_identity(series)].append(series)
     columns = [_values_at(times, series) for series in pieces.values()]
     return array("d", map(combine, zip(*columns, strict=True)))
 
 
-def _values_at(times: "array[float]", pieces: Sequence[Series]) -> "array[float]":
+def _values_at(times: "array[float]", pieces: Sequence[TimeSeries]) -> "array[float]":
     """A series is zero until it appears, and keeps its value across a gap."""
     if pieces[0].times == times:
         return pieces[0].values

@@ -19,13 +19,13 @@ class UnusableReply(Exception):
 
 
 @dataclass(frozen=True)
-class Series:
+class TimeSeries:
     labels: Mapping[str, str]
     times: "array[float]"
     values: "array[float]"
 
 
-def read_series(content: bytes) -> list[Series]:
+def read_series(content: bytes) -> list[TimeSeries]:
     """Take one reply, or several in a row: Prometheus limits how much it gives at once."""
     return [series for document in _documents(content) for series in _series_in(document)]
 
@@ -55,7 +55,7 @@ def _pack(entry: dict[str, Any]) -> object:
     labels, points = entry.get("metric"), entry.get("values")
     if not (isinstance(labels, dict) and isinstance(points, list)):
         return entry
-    series = Series({name: str(value) for name, value in labels.items()}, array("d"), array("d"))
+    series = TimeSeries({name: str(value) for name, value in labels.items()}, array("d"), array("d"))
     for point in points:
         try:
             time, value = map(float, point if isinstance(point, list) else ())
@@ -70,7 +70,7 @@ def _pack(entry: dict[str, Any]) -> object:
     return series
 
 
-def _series_in(document: object) -> list[Series]:
+def _series_in(document: object) -> list[TimeSeries]:
     match document:
         case {"status": "error", **rest}:
             cause = f"{rest.get('error', 'no reason given')!s:.300}"
@@ -84,8 +84,11 @@ def _series_in(document: object) -> list[Series]:
             )
         case {"result": list(result)}:
             return _series_in(result)
-        case list(result) if all(isinstance(series, Series) for series in result):
+        case list(result) if all(isinstance(series, TimeSeries) for series in result):
             return result
-        case Series():
+        case TimeSeries():
             return [document]
     raise UnusableReply(f"it holds no matrix of series: {_SAVE_THE_REPLY}")
+
+
+Series = TimeSeries  # its name in 0.1.0

@@ -5,7 +5,7 @@ from typing import Literal
 
 from dflash_operator.api.model import Json, Model
 from dflash_operator.models.body import FULL, SLIDING
-from dflash_operator.models.drafter import Drafter
+from dflash_operator.models.drafter import DrafterModel
 from dflash_operator.models.target import Target
 from dflash_operator.recover.settings import USUAL_BLOCK_SIZE, USUAL_ROPE_THETA, USUAL_WINDOW, Settings
 from dflash_operator.recover.shapes import Shapes
@@ -87,7 +87,7 @@ def config_of(values: list[Value]) -> Json:
     return config
 
 
-def settings_of(drafter: Drafter) -> Settings | None:
+def settings_of(drafter: DrafterModel) -> Settings | None:
     """None for a config that asks for more than the settings can say."""
     config = drafter.config
     is_modelled = (

@@ -14,8 +14,8 @@ from dflash_operator.recover import blocks, clues, machine
 from dflash_operator.recover.files import local_folder
 from dflash_operator.recover.network import MASK_EMBEDDING, Network
 from dflash_operator.recover.pair import Pair
-from dflash_operator.recover.replies import Tokenizer, collect_replies
-from dflash_operator.recover.report import Evidence
+from dflash_operator.recover.replies import ChatTokenizer, collect_replies
+from dflash_operator.recover.report import Measurement
 from dflash_operator.recover.scoring import measure
 from dflash_operator.recover.search import Candidates, Search
 from dflash_operator.recover.settings import USUAL_ROPE_THETA, Settings
@@ -51,7 +51,7 @@ class Bench:
         drafter = local_folder(pair.drafter_source, pair.bare)
         target = local_folder(pair.target_source, pair.target.repo)
         mask_embedding, self.stated_mask_token = read_mask_file(drafter, pair.shapes.hidden_size)
-        self._tokenizer = Tokenizer(target)
+        self._tokenizer = ChatTokenizer(target)
         encoded = affordable(list(map(self._tokenizer.encode, prompts)), reply_tokens, pair.target.body.context)
         placement = self._place(dtype, tokens=sum(len(prompt) + reply_tokens for prompt in encoded))
 
@@ -93,8 +93,8 @@ class Bench:
 
     @machine.naming_a_shortage()
     @torch.no_grad()
-    def evidence(self, settings: Settings) -> Evidence:
-        return Evidence(
+    def evidence(self, settings: Settings) -> Measurement:
+        return Measurement(
             acceptance=measure(self.network, self.kept_out, settings),
             formula_acceptance=measure(self.network, self.kept_out, self.formula()),
             prompts=len(self.texts),

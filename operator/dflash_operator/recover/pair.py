@@ -6,14 +6,14 @@ from functools import cached_property
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import Finding
 from dflash_operator.engines.registry import DEFAULT_ENGINE, PROFILES
-from dflash_operator.models.drafter import Drafter
+from dflash_operator.models.drafter import DrafterModel
 from dflash_operator.models.drafter_tensors import optional_tensors, required_tensors
 from dflash_operator.models.faults import InputError
 from dflash_operator.models.reading import read_repo
 from dflash_operator.models.repo import CONFIG
 from dflash_operator.models.source import Source
 from dflash_operator.models.target import Target
-from dflash_operator.preflight.facts import Facts, Setup
+from dflash_operator.preflight.facts import Facts, PreflightSetup
 from dflash_operator.preflight.rules import files
 from dflash_operator.preflight.verdict import judge, rules_of
 from dflash_operator.recover.configs import config_of, values_of
@@ -47,12 +47,12 @@ class Pair:
         """What `dflashctl check` would object to, with this config beside the weights."""
         return [finding for finding in judge(self._facts(config)).findings if finding.severity != "info"]
 
-    def drafter_with(self, config: Json) -> Drafter:
-        return Drafter(self.bare, config)
+    def drafter_with(self, config: Json) -> DrafterModel:
+        return DrafterModel(self.bare, config)
 
     @cached_property
     def shapes(self) -> Shapes:
-        return read_shapes(Drafter(self.bare))
+        return read_shapes(DrafterModel(self.bare))
 
     def usual_layer_ids(self) -> tuple[int, ...]:
         width, depth, taken = self.target.body.hidden_size, self.target.body.layers, self.shapes.captured_size
@@ -87,7 +87,7 @@ class Pair:
                 )
 
     def _facts(self, config: Json) -> Facts:
-        setup = Setup(release=PROFILES[DEFAULT_ENGINE].newest_known, config_overrides=config)
+        setup = PreflightSetup(release=PROFILES[DEFAULT_ENGINE].newest_known, config_overrides=config)
         return Facts(setup, self.target.repo, self.bare)
 
 

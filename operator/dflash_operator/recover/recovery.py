@@ -11,7 +11,7 @@ from dflash_operator.guard.floors import Floor, is_missed
 from dflash_operator.recover.configs import Value, config_of, patch_between, settings_of, values_of
 from dflash_operator.recover.lookup import Found, find_configs
 from dflash_operator.recover.pair import Pair, WrongTarget
-from dflash_operator.recover.report import Evidence, RecoveryReport
+from dflash_operator.recover.report import Measurement, RecoveryReport
 from dflash_operator.recover.shapes import UnsupportedDrafter
 
 _CAUSES = "The target is most likely not the drafter's own, or the prompts are unlike the text that it was trained on."
@@ -96,7 +96,7 @@ def _passed(
     config: Json,
     values: Sequence[Value] = (),
     found_in: str | None = None,
-    evidence: Evidence | None = None,
+    evidence: Measurement | None = None,
 ) -> RecoveryReport:
     return RecoveryReport(
         ok=True,

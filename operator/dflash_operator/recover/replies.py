@@ -41,7 +41,7 @@ class Replies:
     head: Tensor
 
 
-class Tokenizer:
+class ChatTokenizer:
     def __init__(self, folder: Path) -> None:
         with _naming_the_trouble("tokenizer"):
             self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, **_NO_CODE)
@@ -175,3 +175,6 @@ def _naming_the_trouble(part: str) -> Iterator[None]:
             cause = str(error).strip().partition("\n")[0][:300]
             message = f"transformers {transformers.__version__} cannot load the target's {part}: {cause}"
         raise InputError("TargetUnloadable", message) from error
+
+
+Tokenizer = ChatTokenizer  # its name in 0.1.0

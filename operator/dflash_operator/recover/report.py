@@ -5,7 +5,7 @@ from dflash_operator.api.reports import Acceptance, Finding
 from dflash_operator.recover.configs import Value
 
 
-class Evidence(Model):
+class Measurement(Model):
     acceptance: Acceptance
     """Of the config, on positions that were kept out of the search."""
     formula_acceptance: Acceptance
@@ -26,6 +26,9 @@ class RecoveryReport(Model):
     """Without `ok`, the best that was tried."""
     config_overrides: Json | None = None
     values: list[Value] = []
-    evidence: Evidence | None = None
+    evidence: Measurement | None = None
     findings: list[Finding] = []
     """The warnings that `dflashctl check` has for the config."""
+
+
+Evidence = Measurement  # its name in 0.1.0

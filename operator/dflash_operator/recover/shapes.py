@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from dflash_operator.models.drafter import Drafter, Kind
+from dflash_operator.models.drafter import DrafterKind, DrafterModel
 from dflash_operator.models.faults import InputError
 from dflash_operator.models.safetensors import Tensor
 
@@ -37,13 +37,13 @@ class Shapes:
     """None unless it drafts from a part of the vocabulary."""
 
 
-def read_shapes(drafter: Drafter) -> Shapes:
+def read_shapes(drafter: DrafterModel) -> Shapes:
     tensors, name, kind = drafter.tensors or {}, drafter.repo.name, drafter.kind_of_weights
     if kind is None:
         raise InputError(
             "NotADrafter", f"{name} has no hidden_norm.weight, so it is no drafter: check --drafter and --target"
         )
-    if kind is not Kind.DFLASH:
+    if kind is not DrafterKind.DFLASH:
         raise UnsupportedDrafter(f"{name} holds {kind.value} weights")
     if packed := [key for key, tensor in tensors.items() if key.endswith(".weight") and tensor.dtype not in _FLOATS]:
         raise UnsupportedDrafter(f"{name} is quantized ({packed[0]} is {tensors[packed[0]].dtype})")

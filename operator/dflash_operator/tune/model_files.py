@@ -6,7 +6,7 @@ from pathlib import Path
 from dflash_operator.api.uri import ClaimFolder, HubRepo
 from dflash_operator.models.fetching import Retention, Wanted, fetch
 from dflash_operator.models.folder import snapshot_of
-from dflash_operator.models.progress import Progress
+from dflash_operator.models.progress import TransferProgress
 from dflash_operator.models.store import Store
 
 
@@ -16,7 +16,7 @@ class ModelFiles:
     """For repos of the Hub, which are kept for the next time."""
     scratch: Store
     claims_dir: Path | None
-    progress: Progress
+    progress: TransferProgress
 
     def target(self, model: Wanted) -> Path:
         """A folder is read in place."""

@@ -5,7 +5,7 @@ from typing import Literal
 
 from dflash_operator.api.model import Json, Model
 from dflash_operator.guard.floors import Floor, is_missed
-from dflash_operator.tune.search import Search
+from dflash_operator.tune.search import CountSearch
 from dflash_operator.tune.tuning import spell_count
 
 _NOISY_SPREAD = 0.1
@@ -41,7 +41,7 @@ class TuneReport(Model):
 
 
 def report_of(
-    search: Search, *, method: str, current: int, concurrency: int, prompts: int, floors: Sequence[Floor]
+    search: CountSearch, *, method: str, current: int, concurrency: int, prompts: int, floors: Sequence[Floor]
 ) -> TuneReport:
     fastest = search.fastest
     return TuneReport(
@@ -62,7 +62,7 @@ def _speculation(method: str, tokens: int) -> Json:
     return {"method": method, "numSpeculativeTokens": tokens} if tokens else {"method": "none"}
 
 
-def _row(search: Search, tokens: int) -> Row:
+def _row(search: CountSearch, tokens: int) -> Row:
     run = search.runs.get(tokens)
     if tokens in search.failures:
         return Row(num_speculative_tokens=tokens, source="failed", failure=search.failures[tokens])
@@ -78,7 +78,7 @@ def _row(search: Search, tokens: int) -> Row:
     )
 
 
-def _doubts(search: Search) -> Iterator[str]:
+def _doubts(search: CountSearch) -> Iterator[str]:
     fastest, runs = search.fastest, sorted(search.runs.items())
     slowest_round = min(search.runs[fastest].speeds)
     if close := [spell_count(tokens) for tokens, run in runs if tokens != fastest and max(run.speeds) >= slowest_round]:
@@ -89,7 +89,7 @@ def _doubts(search: Search) -> Iterator[str]:
         yield f"The engine's counters show no drafts with {', '.join(idle)}."
 
 
-def _missed_floors(search: Search, floors: Sequence[Floor]) -> Iterator[str]:
+def _missed_floors(search: CountSearch, floors: Sequence[Floor]) -> Iterator[str]:
     if acceptance := search.runs[search.fastest].acceptance:
         for floor in floors:
             if is_missed(floor, acceptance):

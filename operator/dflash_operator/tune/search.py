@@ -47,7 +47,7 @@ class Prediction:
 
 
 @dataclass
-class Search:
+class CountSearch:
     most: int
     runs: dict[int, Run] = field(default_factory=dict)
     failures: dict[int, str] = field(default_factory=dict)
@@ -105,3 +105,6 @@ class Search:
             return None
         middle = (highest + min(failed)) // 2
         return middle if middle > highest else None
+
+
+Search = CountSearch  # its name in 0.1.0

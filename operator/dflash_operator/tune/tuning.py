@@ -10,7 +10,7 @@ from dflash_operator.engines.base import Launch
 from dflash_operator.models.faults import FaultError
 from dflash_operator.tune.load import Load
 from dflash_operator.tune.local_engine import LocalEngine, RunFailed
-from dflash_operator.tune.search import Run, Search
+from dflash_operator.tune.search import CountSearch, Run
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,8 @@ class Tuning:
     load: Load
     say: Callable[[str], None]
 
-    def run(self, most: int, *, sweep: bool = False) -> Search:
-        search = Search(most)
+    def run(self, most: int, *, sweep: bool = False) -> CountSearch:
+        search = CountSearch(most)
         while (tokens := next(iter(search.untried), None) if sweep else search.next_count()) is not None:
             what = spell_count(tokens)
             self.say(f"start {search.starts + 1}: {what}")

@@ -7,7 +7,7 @@ import pytest
 
 from dflash_operator.models.census import Census, alias
 from dflash_operator.models.fetching import Retention, Wanted, fetch
-from dflash_operator.models.progress import Progress
+from dflash_operator.models.progress import TransferProgress
 from dflash_operator.models.store import Store
 from testbed.standins.repos import write_checkpoint
 
@@ -23,7 +23,7 @@ def get(tmp_path):
     def get(user, census, step=None):
         wanted = Wanted(write_checkpoint(tmp_path / "source", step or user))
         retention = Retention(user, prune=census is not None, census=census)
-        return fetch(Store(tmp_path / "store"), [wanted], retention, Progress())[0].folder
+        return fetch(Store(tmp_path / "store"), [wanted], retention, TransferProgress())[0].folder
 
     return get
 

@@ -11,7 +11,7 @@ from dflash_operator.models.faults import FaultError
 from dflash_operator.models.fetching import Retention, Wanted, fetch
 from dflash_operator.models.folder import FolderSource
 from dflash_operator.models.layout import model_folder
-from dflash_operator.models.progress import Progress
+from dflash_operator.models.progress import TransferProgress
 from dflash_operator.models.store import Store
 from testbed.standins.repos import write_drafter
 from tests.unit.models.support import contents
@@ -30,7 +30,7 @@ def root(tmp_path):
 def get(root, tmp_path):
     def get(commit=None, overrides=None, *, address=REPO, user="me", keep=(), prune=False, progress=None):
         wanted, retention = Wanted(address, commit, overrides), Retention(user, frozenset(keep), prune)
-        return fetch(Store(root), [wanted], retention, progress or Progress(), claims_dir=tmp_path)[0]
+        return fetch(Store(root), [wanted], retention, progress or TransferProgress(), claims_dir=tmp_path)[0]
 
     return get
 
@@ -63,7 +63,7 @@ def cut_weights_at(limit):
 
 
 def test_a_whole_repo_is_fetched_by_commit(get, root, commit, drafter):
-    progress = Progress()
+    progress = TransferProgress()
     fetched = get(progress=progress)
     assert (fetched.folder, fetched.verified) == (root / model_folder(commit), True)
     assert contents(fetched.folder) == contents(drafter)
@@ -151,7 +151,7 @@ def test_a_bad_start_that_an_earlier_run_left_is_thrown_away(get, root, commit, 
     (partial / WEIGHTS).write_bytes(bytes(5000))
     (partial / "config.json").write_bytes(bytes(50_000))
     (partial / "stray").touch()
-    progress = Progress()
+    progress = TransferProgress()
     assert contents(get(progress=progress).folder) == contents(drafter)
     assert progress.fetched_bytes == progress.total_bytes
 
@@ -249,7 +249,7 @@ def test_a_drafter_that_changed_since_its_check_is_refused(get, root, drafter):
 
 
 def test_a_drafter_that_is_written_to_during_the_copy_is_refused(get, root, drafter):
-    class Trainer(Progress):
+    class Trainer(TransferProgress):
         def advance(self, size):
             os.utime(drafter / WEIGHTS, ns=(1, 1))
 

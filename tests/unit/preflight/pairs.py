@@ -4,7 +4,7 @@ import json
 
 from dflash_operator.models.folder import FolderSource
 from dflash_operator.models.reading import read_repo
-from dflash_operator.preflight.facts import Facts, Setup
+from dflash_operator.preflight.facts import Facts, PreflightSetup
 from dflash_operator.preflight.verdict import judge
 from testbed.standins import repos
 
@@ -123,7 +123,7 @@ class Pair:
         drafter = read_repo(FolderSource(self.root / "drafter"), with_tokenizer=False) if self.has_drafter else None
         spare = self.root / "spare"
         spare = read_repo(FolderSource(spare), with_tokenizer=False) if spare.exists() else None
-        return judge(Facts(Setup(**self.setup), target, drafter, spare))
+        return judge(Facts(PreflightSetup(**self.setup), target, drafter, spare))
 
     def complaints(self):
         return [finding for finding in self.judge().findings if finding.severity != "info"]

@@ -6,7 +6,7 @@ from benchmarks import founding_pair
 from dflash_operator.models.folder import FolderSource
 from dflash_operator.models.limits import GIB, KIB
 from dflash_operator.models.reading import read_repo
-from dflash_operator.preflight.facts import Facts, Setup
+from dflash_operator.preflight.facts import Facts, PreflightSetup
 from dflash_operator.preflight.memory import estimate, memory_mib
 from dflash_operator.preflight.verdict import judge
 
@@ -17,7 +17,7 @@ def facts(tmp_path_factory):
     folders = founding_pair.write_target(root / "t", full_tokenizer=False), founding_pair.write_drafter(root / "d")
     repos = [read_repo(FolderSource(folder), with_tokenizer=True) for folder in folders]
     usual = {"release": (0, 35, 0), "gpu_product": "NVIDIA-RTX-A6000", "gpu_count": 2}
-    return lambda **setup: Facts(Setup(**usual | setup), *repos)
+    return lambda **setup: Facts(PreflightSetup(**usual | setup), *repos)
 
 
 def test_about_thirteen_requests_fit(facts):

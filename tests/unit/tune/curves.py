@@ -6,7 +6,7 @@ import random
 from dataclasses import dataclass
 
 from dflash_operator.api.reports import Acceptance
-from dflash_operator.tune.search import Run, Search
+from dflash_operator.tune.search import CountSearch, Run
 
 
 def flat_then_rising(draw):
@@ -71,7 +71,7 @@ class Curve:
         return Run(speeds, Acceptance(rate=(length - 1) / tokens, length=length, per_position=shares))
 
     def searched(self, fails=lambda tokens: False):
-        search = Search(len(self.shares))
+        search = CountSearch(len(self.shares))
         while (tokens := search.next_count()) is not None:
             if fails(tokens):
                 search.failures[tokens] = "out of memory"

@@ -10,7 +10,7 @@ from dflash_operator.api.reports import Acceptance
 from dflash_operator.guard.floors import floors_of
 from dflash_operator.tune.lengths import length_at
 from dflash_operator.tune.report import report_of
-from dflash_operator.tune.search import Run, Search
+from dflash_operator.tune.search import CountSearch, Run
 from tests.unit.tune.curves import COSTS, Curve
 
 SOUND = [0.8**position for position in range(1, 16)]
@@ -89,9 +89,9 @@ def test_without_shares_the_length_alone_predicts():
 
 def test_the_report_tells_of_noise_and_of_a_floor_that_the_choice_misses():
     weak = Acceptance(rate=0.4, length=1.4, per_position=[0.4])
-    search = Search(1, {0: Run((100, 101, 125)), 1: Run((110, 111, 112), weak)})
+    search = CountSearch(1, {0: Run((100, 101, 125)), 1: Run((110, 111, 112), weak)})
     close, noisy, floor = report(search, floors_of(1.5, None)).notes
     assert close == "Within the noise of the fastest: no speculation."
     assert "differ by up to 25%" in noisy
     assert "1.40 is under the floor of 1.5" in floor
-    assert not report(Search(1, {0: Run((100, 101)), 1: Run((110, 111), weak)}), floors_of(1.2, None)).notes
+    assert not report(CountSearch(1, {0: Run((100, 101)), 1: Run((110, 111), weak)}), floors_of(1.2, None)).notes

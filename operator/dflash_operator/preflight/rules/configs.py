@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from dflash_operator.models.body import FULL, SLIDING
 from dflash_operator.models.documents import flatten
-from dflash_operator.models.drafter import Drafter, Kind
+from dflash_operator.models.drafter import DrafterKind, DrafterModel
 from dflash_operator.preflight.facts import USUAL_TOKENS, Facts
 from dflash_operator.preflight.rule import Found, drafter_rule, rule, shown, some
 
@@ -31,7 +31,7 @@ def target_is_not_a_model(facts: Facts) -> Found:
     repo = facts.target.repo
     if repo.config is None:
         return
-    if kind := Drafter(repo).kind:
+    if kind := DrafterModel(repo).kind:
         yield (
             f"The target {repo.name} is a {kind.value} drafter, which cannot answer by itself.",
             "Give it as the drafter, and the model that it drafts for as the target.",
@@ -53,7 +53,7 @@ def target_unknown(facts: Facts) -> Found:
 
 
 @drafter_rule("NotADrafter", "error")
-def not_a_drafter(facts: Facts, drafter: Drafter) -> Found:
+def not_a_drafter(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter is an ordinary language model, or its config says so."""
     name = drafter.declared_as
     is_plain = name.endswith(("ForCausalLM", "ForConditionalGeneration"))
@@ -65,7 +65,7 @@ def not_a_drafter(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("DrafterUnknown", "info")
-def drafter_unknown(facts: Facts, drafter: Drafter) -> Found:
+def drafter_unknown(facts: Facts, drafter: DrafterModel) -> Found:
     """The rules do not know the drafter's architecture. It passes, with a note of what went unchecked."""
     if drafter.declared_as and not drafter.kind:
         yield (
@@ -77,7 +77,7 @@ def drafter_unknown(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("DrafterKeyMissing", "error")
-def drafter_key_missing(facts: Facts, drafter: Drafter) -> Found:
+def drafter_key_missing(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter's config lacks a key without which the engine fails, or drafts at random."""
     config = drafter.config
     for keys, consequence in _needed_keys(drafter):
@@ -86,34 +86,34 @@ def drafter_key_missing(facts: Facts, drafter: Drafter) -> Found:
             yield f"The drafter's config has no {keys[0]}, so {consequence}.", AS_TRAINED
 
 
-def _needed_keys(drafter: Drafter) -> Iterator[tuple[tuple[str, ...], str]]:
+def _needed_keys(drafter: DrafterModel) -> Iterator[tuple[tuple[str, ...], str]]:
     names = [] if drafter.is_speculators else ["architectures", "model_type"]
     if drafter.kind:
         names += [drafter.prefix + name for name in _BODY_KEYS if name not in drafter.defaults]
     for name in names:
         yield (name,), "the engine cannot load it"
     kind = drafter.kind if drafter.declared_as else drafter.kind_of_weights
-    if kind in (Kind.DFLASH, Kind.DFLASH2):
+    if kind in (DrafterKind.DFLASH, DrafterKind.DFLASH2):
         captures = drafter.captures_in_weights
         yield (
             (drafter.layer_ids_key,),
             f"the engine would guess which {f'{captures} ' if captures else ''}layers it takes",
         )
         yield drafter.keys_of("mask_token_id"), "the engine has no token to fill the block with"
-    if kind is Kind.DFLASH2:
+    if kind is DrafterKind.DFLASH2:
         for name in _DFLASH2_KEYS:
             yield drafter.keys_of(name), "the engine cannot build a DFlash2 drafter"
 
 
 @drafter_rule("DrafterKeyDefaulted", "warning")
-def drafter_key_defaulted(facts: Facts, drafter: Drafter) -> Found:
+def drafter_key_defaulted(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter's config lacks a key for which the engine silently takes a default, right or wrong."""
     for keys, default in _defaults(drafter) if drafter.kind else ():
         if not drafter.config.key(*keys):
             yield f"The drafter's config has no {keys[-1]}, so the engine silently takes {default}.", AS_TRAINED
 
 
-def _defaults(drafter: Drafter) -> Iterator[tuple[tuple[str, ...], object]]:
+def _defaults(drafter: DrafterModel) -> Iterator[tuple[tuple[str, ...], object]]:
     prefix = drafter.prefix
     for key, value in drafter.defaults.items():
         yield (prefix + key,), value
@@ -126,7 +126,7 @@ def _defaults(drafter: Drafter) -> Iterator[tuple[tuple[str, ...], object]]:
 
 
 @drafter_rule("DrafterKeysDisagree", "warning")
-def drafter_keys_disagree(facts: Facts, drafter: Drafter) -> Found:
+def drafter_keys_disagree(facts: Facts, drafter: DrafterModel) -> Found:
     """A key is set in two places with two values, and the engine reads only one."""
     config = drafter.config
     for keys in (
@@ -144,7 +144,7 @@ def drafter_keys_disagree(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("LayerTypesInvalid", "error")
-def layer_types_invalid(facts: Facts, drafter: Drafter) -> Found:
+def layer_types_invalid(facts: Facts, drafter: DrafterModel) -> Found:
     """`layer_types` does not give one known kind of attention for each layer."""
     types, layers = drafter.body.layer_types, drafter.body.layers
     if types is not None and layers and len(types) != layers:
@@ -154,7 +154,7 @@ def layer_types_invalid(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("SlidingWindowMissing", "error")
-def sliding_window_missing(facts: Facts, drafter: Drafter) -> Found:
+def sliding_window_missing(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter has sliding layers, and no window size that reaches the engine."""
     if drafter.kind and drafter.method == "dflash" and drafter.has_sliding_layers:
         if not drafter.window:
@@ -168,7 +168,7 @@ def sliding_window_missing(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("SlidingWindowUnused", "warning")
-def sliding_window_unused(facts: Facts, drafter: Drafter) -> Found:
+def sliding_window_unused(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter turns a sliding window on, yet `layer_types` has no sliding layer: the mark of a guessed config."""
     is_on = drafter.uses_window and drafter.window
     if is_on and drafter.method == "dflash" and drafter.body.layer_types and not drafter.has_sliding_layers:
@@ -180,7 +180,7 @@ def sliding_window_unused(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("PartialRotary", "warning")
-def partial_rotary(facts: Facts, drafter: Drafter) -> Found:
+def partial_rotary(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter has a `partial_rotary_factor`. Some are trained with one; in others it was copied from the target."""
     if (factor := drafter.partial_rotary_factor) and factor != 1:
         yield (
@@ -191,7 +191,7 @@ def partial_rotary(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("ConfigOverridden", "info")
-def config_overridden(facts: Facts, drafter: Drafter) -> Found:
+def config_overridden(facts: Facts, drafter: DrafterModel) -> Found:
     """What `configOverrides` changes in the drafter's config."""
     if drafter.overrides:
         before, after = flatten(drafter.repo.config or {}), flatten(drafter.config.document)
@@ -204,7 +204,7 @@ def config_overridden(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("OverrideMisspelt", "warning")
-def override_misspelt(facts: Facts, drafter: Drafter) -> Found:
+def override_misspelt(facts: Facts, drafter: DrafterModel) -> Found:
     """`configOverrides` adds a key that looks like a misspelling of one that counts."""
     known = sorted(drafter.config.known_keys | set(flatten(drafter.repo.config or {})))[:1000]
     for key in list(flatten(drafter.overrides))[:200] if drafter.repo.config else ():

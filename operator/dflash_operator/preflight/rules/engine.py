@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dflash_operator.engines.profile import Ability, spell
 from dflash_operator.engines.registry import ENGINES
 from dflash_operator.models.body import FULL, SLIDING
-from dflash_operator.models.drafter import Drafter, Kind
+from dflash_operator.models.drafter import DrafterKind, DrafterModel
 from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.rule import Found, drafter_rule, rule
 
 _ABILITIES = {
-    Kind.DFLASH: (Ability.DFLASH, Ability.SPECULATORS_DFLASH),
-    Kind.DFLASH2: (Ability.DFLASH2, Ability.SPECULATORS_DFLASH2),
+    DrafterKind.DFLASH: (Ability.DFLASH, Ability.SPECULATORS_DFLASH),
+    DrafterKind.DFLASH2: (Ability.DFLASH2, Ability.SPECULATORS_DFLASH2),
 }
 
 
@@ -62,27 +62,27 @@ def abilities_declared(facts: Facts) -> Found:
 
 
 @drafter_rule("DrafterUnsupported", "error")
-def drafter_unsupported(facts: Facts, drafter: Drafter) -> Found:
+def drafter_unsupported(facts: Facts, drafter: DrafterModel) -> Found:
     """This version of the engine cannot load this kind or format of drafter."""
     for ability, what in _needs(drafter):
         if not facts.engine_can(ability):
             yield f"{facts.engine} cannot load {what}.", f"{_upgrade(facts, ability)}, or another drafter."
 
 
-def _needs(drafter: Drafter) -> Iterator[tuple[Ability, str]]:
+def _needs(drafter: DrafterModel) -> Iterator[tuple[Ability, str]]:
     if drafter.kind in _ABILITIES:
         ability, in_speculators_format = _ABILITIES[drafter.kind]
         yield ability, f"a {drafter.kind.value} drafter"
         if drafter.is_speculators:
             yield in_speculators_format, f"a {drafter.kind.value} drafter in the speculators format"
-    if drafter.kind is Kind.EAGLE3 and drafter.is_speculators:
+    if drafter.kind is DrafterKind.EAGLE3 and drafter.is_speculators:
         yield Ability.SPECULATORS_EAGLE3, "an EAGLE3 drafter in the speculators format"
     if drafter.kind and "model.fc.weight" in (drafter.repo.tensors or ()):
         yield Ability.PREFIXED_TENSORS, "a drafter whose tensors' names start with 'model.'"
 
 
 @drafter_rule("SlidingLayersUnsupported", "error")
-def sliding_layers_unsupported(facts: Facts, drafter: Drafter) -> Found:
+def sliding_layers_unsupported(facts: Facts, drafter: DrafterModel) -> Found:
     """This version of the engine ignores or refuses the drafter's sliding layers."""
     ability = Ability.MIXED_LAYERS if FULL in drafter.layer_types else Ability.SLIDING_LAYERS
     if drafter.method == "dflash" and drafter.has_sliding_layers and not facts.engine_can(ability):
@@ -95,17 +95,17 @@ def sliding_layers_unsupported(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("ModelRunnerOff", "error")
-def model_runner_off(facts: Facts, drafter: Drafter) -> Found:
+def model_runner_off(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter needs vLLM's newer model runner, which vLLM would choose by itself, and it is turned off."""
     is_mixed = drafter.method == "dflash" and {SLIDING, FULL} <= set(drafter.layer_types)
     variable = facts.profile.newer_runner_variable
-    if (is_mixed or drafter.kind is Kind.DFLASH2) and variable and facts.setup.environment.get(variable) == "0":
+    if (is_mixed or drafter.kind is DrafterKind.DFLASH2) and variable and facts.setup.environment.get(variable) == "0":
         what = "mixes sliding and full layers" if is_mixed else "is a DFlash2 one"
         yield f"The drafter {what}, which {variable}=0 rules out.", f"Remove {variable} from engine.env."
 
 
 @drafter_rule("LayerIdsShifted", "warning")
-def layer_ids_shifted(facts: Facts, drafter: Drafter) -> Found:
+def layer_ids_shifted(facts: Facts, drafter: DrafterModel) -> Found:
     """This version of the engine takes each hidden state one layer too early."""
     if drafter.method == "dflash" and not drafter.layer_id_offset and not facts.engine_can(Ability.EXACT_LAYER_IDS):
         yield (
@@ -115,7 +115,7 @@ def layer_ids_shifted(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("LastLayerUnsupported", "error")
-def last_layer_unsupported(facts: Facts, drafter: Drafter) -> Found:
+def last_layer_unsupported(facts: Facts, drafter: DrafterModel) -> Found:
     """The engine cannot capture the last layer of this kind of target."""
     target = facts.target
     last = (target.body.layers or 0) - 1 + drafter.layer_id_offset
@@ -129,7 +129,7 @@ def last_layer_unsupported(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("LongRequestKillsEngine", "error")
-def long_request_kills_engine(facts: Facts, drafter: Drafter) -> Found:
+def long_request_kills_engine(facts: Facts, drafter: DrafterModel) -> Found:
     """This version of the engine dies on a request that is longer than the drafter's context, and would take one."""
     own = drafter.body.context
     is_affected = drafter.method == "dflash" and not facts.engine_can(Ability.REQUESTS_PAST_THE_DRAFTER)
@@ -142,7 +142,7 @@ def long_request_kills_engine(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("QuantizedDrafter", "warning")
-def quantized_drafter(facts: Facts, drafter: Drafter) -> Found:
+def quantized_drafter(facts: Facts, drafter: DrafterModel) -> Found:
     """This version of the engine crashes or drafts badly with many quantized drafters."""
     if drafter.method == "dflash" and drafter.is_quantized and not facts.engine_can(Ability.QUANTIZED_DRAFTERS):
         yield (
@@ -152,7 +152,7 @@ def quantized_drafter(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("Float16Unsupported", "error")
-def float16_unsupported(facts: Facts, drafter: Drafter) -> Found:
+def float16_unsupported(facts: Facts, drafter: DrafterModel) -> Found:
     """The engine would run a DFlash2 drafter in float16, in which it accepts nothing."""
     if _fails_in_float16(facts, drafter) and facts.dtype == "float16":
         yield (
@@ -162,7 +162,7 @@ def float16_unsupported(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("Float16Target", "warning")
-def float16_target(facts: Facts, drafter: Drafter) -> Found:
+def float16_target(facts: Facts, drafter: DrafterModel) -> Found:
     """The target is in float16, which a DFlash2 drafter inherits unless the engine is told otherwise."""
     is_told = any(argument.startswith("--dtype") for argument in facts.setup.extra_args)
     if _fails_in_float16(facts, drafter) and facts.target.dtype == "float16" and not is_told:
@@ -172,12 +172,12 @@ def float16_target(facts: Facts, drafter: Drafter) -> Found:
         )
 
 
-def _fails_in_float16(facts: Facts, drafter: Drafter) -> bool:
-    return drafter.kind is Kind.DFLASH2 and not facts.engine_can(Ability.DFLASH2_IN_FLOAT16)
+def _fails_in_float16(facts: Facts, drafter: DrafterModel) -> bool:
+    return drafter.kind is DrafterKind.DFLASH2 and not facts.engine_can(Ability.DFLASH2_IN_FLOAT16)
 
 
 @drafter_rule("TokensPastBlock", "warning")
-def tokens_past_block(facts: Facts, drafter: Drafter) -> Found:
+def tokens_past_block(facts: Facts, drafter: DrafterModel) -> Found:
     """More tokens are asked for than the drafter's block holds. Engines allow it."""
     if drafter.method == "dflash" and drafter.max_tokens and facts.tokens > drafter.max_tokens:
         yield (

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from dflash_operator.api.spec import METHODS_WITH_A_DRAFTER
-from dflash_operator.models.drafter import Drafter
+from dflash_operator.models.drafter import DrafterModel
 from dflash_operator.models.target import Target
 from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.rule import Found, drafter_rule, rule, shown, some
@@ -23,7 +23,7 @@ def drafter_missing(facts: Facts) -> Found:
 
 
 @drafter_rule("MethodMismatch", "error")
-def method_mismatch(facts: Facts, drafter: Drafter) -> Found:
+def method_mismatch(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter was made for another method."""
     if drafter.method and drafter.method != facts.method:
         yield (
@@ -33,7 +33,7 @@ def method_mismatch(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("WidthMismatch", "error")
-def width_mismatch(facts: Facts, drafter: Drafter) -> Found:
+def width_mismatch(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter takes hidden states, or borrows embeddings, of another width than the target's."""
     width, own_width = facts.target.body.hidden_size, drafter.body.hidden_size
     if not (drafter.kind and width and own_width):
@@ -52,13 +52,13 @@ def width_mismatch(facts: Facts, drafter: Drafter) -> Found:
         )
 
 
-def _borrowed(drafter: Drafter) -> list[str]:
+def _borrowed(drafter: DrafterModel) -> list[str]:
     tensors = drafter.tensors
     return [name for name in ("embed_tokens.weight", "lm_head.weight") if tensors is not None and name not in tensors]
 
 
 @drafter_rule("VocabularyMismatch", "error")
-def vocabulary_mismatch(facts: Facts, drafter: Drafter) -> Found:
+def vocabulary_mismatch(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter was made for another vocabulary."""
     size, own_size = facts.target.body.vocab_size, drafter.body.vocab_size
     if not (drafter.kind and size and own_size):
@@ -73,7 +73,7 @@ def vocabulary_mismatch(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("VocabularyPadding", "warning")
-def vocabulary_padding(facts: Facts, drafter: Drafter) -> Found:
+def vocabulary_padding(facts: Facts, drafter: DrafterModel) -> Found:
     """The two vocabularies differ only in the padding past the tokenizer's last token."""
     if _differ_by_padding(facts.target, drafter):
         yield (
@@ -83,7 +83,7 @@ def vocabulary_padding(facts: Facts, drafter: Drafter) -> Found:
         )
 
 
-def _differ_by_padding(target: Target, drafter: Drafter) -> bool:
+def _differ_by_padding(target: Target, drafter: DrafterModel) -> bool:
     size, own_size, tokenizer = target.body.vocab_size, drafter.body.vocab_size, target.repo.tokenizer
     if not (size and own_size and 0 < abs(size - own_size) <= _MOST_PADDING):
         return False
@@ -91,7 +91,7 @@ def _differ_by_padding(target: Target, drafter: Drafter) -> bool:
 
 
 @drafter_rule("LayerIdOutOfRange", "error")
-def layer_id_out_of_range(facts: Facts, drafter: Drafter) -> Found:
+def layer_id_out_of_range(facts: Facts, drafter: DrafterModel) -> Found:
     """A layer id is not one of the target's. The engine starts, and dies on its first request."""
     if layers := facts.target.body.layers:
         last = layers - 1 + drafter.layer_id_offset
@@ -104,7 +104,7 @@ def layer_id_out_of_range(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("LayerIdRepeated", "error")
-def layer_id_repeated(facts: Facts, drafter: Drafter) -> Found:
+def layer_id_repeated(facts: Facts, drafter: DrafterModel) -> Found:
     """A layer id is given twice. The engine starts, and dies on its first request."""
     if repeated := [id_ for id_, count in Counter(drafter.layer_ids or ()).items() if count > 1]:
         yield (
@@ -114,7 +114,7 @@ def layer_id_repeated(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("LayerIdsUnordered", "warning")
-def layer_ids_unordered(facts: Facts, drafter: Drafter) -> Found:
+def layer_ids_unordered(facts: Facts, drafter: DrafterModel) -> Found:
     """The layer ids do not ascend, but engines pass the hidden states in the order of the layers."""
     if drafter.layer_ids and list(drafter.layer_ids) != sorted(drafter.layer_ids):
         yield (
@@ -125,7 +125,7 @@ def layer_ids_unordered(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("TargetDepthDiffers", "warning")
-def target_depth_differs(facts: Facts, drafter: Drafter) -> Found:
+def target_depth_differs(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter says that its target has another number of layers."""
     layers, stated = facts.target.body.layers, drafter.target_layers
     # Some trainers write the number of captured layers there.
@@ -134,7 +134,7 @@ def target_depth_differs(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("MaskTokenOutOfRange", "error")
-def mask_token_out_of_range(facts: Facts, drafter: Drafter) -> Found:
+def mask_token_out_of_range(facts: Facts, drafter: DrafterModel) -> Found:
     """The mask token has no row in the embeddings. The engine starts, and dies on its first request."""
     has_own = "embed_tokens.weight" in (drafter.tensors or ())
     rows = drafter.body.vocab_size if has_own else facts.target.body.vocab_size
@@ -143,7 +143,7 @@ def mask_token_out_of_range(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("MaskTokenOrdinary", "warning")
-def mask_token_ordinary(facts: Facts, drafter: Drafter) -> Found:
+def mask_token_ordinary(facts: Facts, drafter: DrafterModel) -> Found:
     """The mask token is a piece of ordinary text. Trainers choose a special token, or an id past the last."""
     mask, tokenizer = drafter.mask_token_id, facts.target.repo.tokenizer
     if mask is not None and tokenizer and mask < tokenizer.size and mask not in tokenizer.added:
@@ -155,7 +155,7 @@ def mask_token_ordinary(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("MaskTokenUnchecked", "info")
-def mask_token_unchecked(facts: Facts, drafter: Drafter) -> Found:
+def mask_token_unchecked(facts: Facts, drafter: DrafterModel) -> Found:
     """The target has no tokenizer.json, so what the mask token stands for went unchecked."""
     if drafter.mask_token_id is not None and "tokenizer.json" not in facts.target.repo.files:
         yield (
@@ -165,7 +165,7 @@ def mask_token_unchecked(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("DrafterContextShorter", "warning")
-def drafter_context_shorter(facts: Facts, drafter: Drafter) -> Found:
+def drafter_context_shorter(facts: Facts, drafter: DrafterModel) -> Found:
     """The engine will take requests that are longer than the drafter's context."""
     if (own := drafter.body.context) and (facts.context or 0) > own:
         yield (
@@ -176,7 +176,7 @@ def drafter_context_shorter(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("BaseModelDiffers", "warning")
-def base_model_differs(facts: Facts, drafter: Drafter) -> Found:
+def base_model_differs(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter names another model as its base. Generations of one model often have the very same shapes."""
     target, fix = facts.target, f"{_OWN_DRAFTER} For a fine-tune of its base, judge it by a trial."
     names = _names_of(target)
@@ -192,7 +192,7 @@ def base_model_differs(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("BaseModelUnchecked", "info")
-def base_model_unchecked(facts: Facts, drafter: Drafter) -> Found:
+def base_model_unchecked(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter names its base model, but the target is a folder that does not say which model it is."""
     if drafter.base_models and not _names_of(facts.target):
         yield (

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from dflash_operator.models.body import Expected
-from dflash_operator.models.drafter import Drafter, Kind
+from dflash_operator.models.drafter import DrafterKind, DrafterModel
 from dflash_operator.models.drafter_tensors import captures, optional_tensors, required_tensors
 from dflash_operator.models.safetensors import Tensor
 from dflash_operator.models.target import Target
@@ -39,7 +39,7 @@ def tensor_missing(facts: Facts) -> Found:
             )
 
 
-def _some_tensors(model: Target | Drafter, names: list[str]) -> str:
+def _some_tensors(model: Target | DrafterModel, names: list[str]) -> str:
     return some([model.spelt(name) for name in names[:MOST_NAMED]] + names[MOST_NAMED:])
 
 
@@ -51,12 +51,12 @@ def _is_there(name: str, tensors: Mapping[str, Tensor], modules: set[str], is_qu
     return is_quantized and name.endswith(".weight") and name.removesuffix(".weight") in modules
 
 
-def _why_expected(model: Target | Drafter, missing: list[str], tensors: Mapping[str, Tensor]) -> str:
+def _why_expected(model: Target | DrafterModel, missing: list[str], tensors: Mapping[str, Tensor]) -> str:
     layers = {found[1] for name in tensors if (found := re.match(r"layers[.]([0-9]+)[.]", name))}
     reasons = []
     if len(layers) < (model.body.layers or 0):
         reasons.append(f" They have {len(layers)} layers, and num_hidden_layers is {model.body.layers}.")
-    if isinstance(model, Drafter) and {"d2t", "lm_head.weight"} & set(missing):
+    if isinstance(model, DrafterModel) and {"d2t", "lm_head.weight"} & set(missing):
         reasons.append(f" A reduced vocabulary (draft_vocab_size {model.draft_vocab_size}) needs lm_head and d2t.")
     if isinstance(model, Target) and "lm_head.weight" in missing:
         reasons.append(" Without tie_word_embeddings, it needs an lm_head.")
@@ -85,9 +85,9 @@ def tensor_shape_mismatch(facts: Facts) -> Found:
                 )
 
 
-def _misshapen(model: Target | Drafter) -> Iterator[tuple[str, Tensor, Expected]]:
+def _misshapen(model: Target | DrafterModel) -> Iterator[tuple[str, Tensor, Expected]]:
     expected = _required(model)
-    if expected and isinstance(model, Drafter):
+    if expected and isinstance(model, DrafterModel):
         expected |= optional_tensors(model)
     tensors = model.tensors or {}
     for name, wanted in expected.items():
@@ -99,7 +99,7 @@ def _misshapen(model: Target | Drafter) -> Iterator[tuple[str, Tensor, Expected]
 
 
 @drafter_rule("CaptureCountMismatch", "error")
-def capture_count_mismatch(facts: Facts, drafter: Drafter) -> Found:
+def capture_count_mismatch(facts: Facts, drafter: DrafterModel) -> Found:
     """The number of layer ids is not the number of hidden states that the drafter's weights take."""
     stated, trained = captures(drafter), drafter.captures_in_weights
     if drafter.kind and stated and trained and stated != trained:
@@ -112,7 +112,7 @@ def capture_count_mismatch(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("TensorsLeftOut", "error")
-def tensors_left_out(facts: Facts, drafter: Drafter) -> Found:
+def tensors_left_out(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter's weights have layers or parts that its config leaves out."""
     if left_out := [name for name in _unexpected(drafter) if _is_of_the_structure(drafter, name)]:
         kind = drafter.kind_of_weights
@@ -126,7 +126,7 @@ def tensors_left_out(facts: Facts, drafter: Drafter) -> Found:
 
 
 @drafter_rule("TensorUnknown", "warning")
-def tensor_unknown(facts: Facts, drafter: Drafter) -> Found:
+def tensor_unknown(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter's weights have a tensor that its kind does not usually have."""
     unknown = [name for name in _unexpected(drafter) if not _is_of_the_structure(drafter, name)]
     if drafter.kind and not drafter.is_quantized and (unknown := [n for n in unknown if not _HARMLESS.search(n)]):
@@ -136,17 +136,17 @@ def tensor_unknown(facts: Facts, drafter: Drafter) -> Found:
         )
 
 
-def _unexpected(drafter: Drafter) -> list[str]:
+def _unexpected(drafter: DrafterModel) -> list[str]:
     expected = _required(drafter)
     optional = optional_tensors(drafter)
     return [name for name in drafter.tensors or () if expected and name not in expected and name not in optional]
 
 
-def _is_of_the_structure(drafter: Drafter, name: str) -> bool:
+def _is_of_the_structure(drafter: DrafterModel, name: str) -> bool:
     layer = re.match(r"layers[.]([0-9]{1,9})[.]", name)
     if layer and int(layer[1]) >= (drafter.body.layers or 0):
         return True
-    return drafter.kind is not Kind.EAGLE3 and not drafter.is_quantized and bool(_OF_THE_STRUCTURE.search(name))
+    return drafter.kind is not DrafterKind.EAGLE3 and not drafter.is_quantized and bool(_OF_THE_STRUCTURE.search(name))
 
 
 @rule("MtpMissing", "error")
@@ -167,7 +167,7 @@ def mtp_missing(facts: Facts) -> Found:
                 yield f"The target's MTP layer lacks its {part}* tensors.", fix
 
 
-def _required(model: Target | Drafter) -> dict[str, Expected]:
+def _required(model: Target | DrafterModel) -> dict[str, Expected]:
     if model.tensors is None:
         return {}
     return model.expected_tensors() if isinstance(model, Target) else required_tensors(model)
