@@ -1,13 +1,18 @@
 """The health check of examples/gitops, in Lua 5.1 and without the libraries that Argo CD leaves closed."""
 
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
-from lupa.lua51 import LuaRuntime
 
 from dflash_operator.api import names
 from tests.unit.plugin.stories import TITLES, edited, end_of, story
+
+if sys.version_info >= (3, 15):
+    pytest.skip("pyproject.toml leaves out lupa on this Python", allow_module_level=True)
+
+from lupa.lua51 import LuaRuntime
 
 PATCH = Path(__file__).parents[3] / "examples" / "gitops" / "argocd-cm.yaml"
 SCRIPT = yaml.safe_load(PATCH.read_text())["data"][f"resource.customizations.health.{names.GROUP}_{names.KIND}"]
