@@ -38,7 +38,7 @@ class Bench:
         return self.fetch()
 
     def download_and_hash(self) -> float:
-        """Unlike a fetch, this does not wait for the disk."""
+        """Download with `hf download`, then hash the files. Unlike a fetch, it does not flush them to disk."""
         self._clear()
         run = measure(script("hf"), "download", "bench/model", "--local-dir", self.copy, environment=self.environment)
         started = time.monotonic()

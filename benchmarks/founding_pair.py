@@ -83,7 +83,7 @@ def _target_shapes() -> dict[str, tuple[int, ...]]:
 
 
 def _write_tokenizer(path: Path) -> None:
-    """With as many tokens and merges as the real one, since parsing it is most of a check's work."""
+    """Write a tokenizer of the real one's size, since parsing it is most of a check's work."""
     vocabulary = {f"Ġtoken{i}": i for i in range(_ORDINARY_TOKENS)}
     merges = [f"Ġtok en{i}" for i in range(_ORDINARY_TOKENS - 256)]
     added = [{"id": _ORDINARY_TOKENS + i, "content": f"<|control{i}|>", "special": True} for i in range(33)]

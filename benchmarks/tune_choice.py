@@ -1,6 +1,6 @@
 """How near `dflashctl tune` comes to the best of a full sweep, on real vLLM: python -m benchmarks.tune_choice
 
-The sweep has starts of its own, so the noise that swayed tune's choice does not also judge it.
+The sweep starts its own engines, so its measurements do not share the noise of those that tune chose by.
 """
 
 import argparse

@@ -1,1 +1,1 @@
-"""The founding incident, played on real vLLM: `make demo`."""
+"""`make demo`: on real vLLM, a drafter loses its config, and the operator keeps the bad setups out of service."""

@@ -12,7 +12,7 @@ _GIST_CHARACTERS = 150
 class Narrator:
     def __init__(self):
         self._began = self._spoke = time.monotonic()
-        self._told = set()
+        self._printed = set()
 
     def heading(self, text):
         self._print(f"\n\033[1m{text}\033[0m" if sys.stdout.isatty() else f"\n== {text}")
@@ -30,8 +30,8 @@ class Narrator:
     def follow(self, deployment, status):
         """Print the resource's new Events, and a sign of life when there are none."""
         for event in deployment.events():
-            if (name := event["metadata"]["name"]) not in self._told:
-                self._told.add(name)
+            if (name := event["metadata"]["name"]) not in self._printed:
+                self._printed.add(name)
                 self.progress(
                     f"{event['reason']}: {textwrap.shorten(event['message'], _GIST_CHARACTERS, placeholder=' ...')}"
                 )

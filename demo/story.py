@@ -1,4 +1,4 @@
-"""The founding incident step by step. Each returns the status that it ended in, for tests/e2e to assert on."""
+"""The demo's steps. Each returns the resource's final status, for tests/e2e to assert on."""
 
 import itertools
 import json
@@ -91,7 +91,7 @@ class Story:
         return status
 
     def _recover(self):
-        """It gets an empty Hub cache and no store, so it cannot find the true config."""
+        """Run `dflashctl recover` and return its config. With no Hub cache or store, it cannot find the true one."""
         arguments = ["recover", "--target", TARGET_REPO, "--drafter", BARE_REPO]
         arguments += ["--prompts", "prompts.txt", "--out", "config.json"]
         self.narrator.command(" ".join(["dflashctl", *arguments]), "")

@@ -4,17 +4,17 @@ import argparse
 import sys
 from collections.abc import Callable
 
-from benchmarks.fleet.measure import STRANGERS, Figures, measure
+from benchmarks.fleet.measure import OTHER_PODS, Figures, measure
 from benchmarks.fleet.population import fleet_of, roll_one_out
 from benchmarks.measuring import print_machine, report
 
 _FLAT_WITHIN = 1.03
 _ROWS: dict[str, Callable[[Figures], str]] = {
-    "Peak memory, MiB (bare kopf)": lambda f: f"{f.peak_mib:.0f} ({f.floor_mib:.0f})",
+    "Peak memory, MiB (bare kopf)": lambda f: f"{f.peak_mib:.0f} ({f.baseline_mib:.0f})",
     "Memory at rest, halfway and at the end": lambda f: f"{f.rest.mib_halfway:.0f}, {f.rest.mib:.0f}",
     "Memory under traffic, halfway and at the end": lambda f: f"{f.traffic.mib_halfway:.0f}, {f.traffic.mib:.0f}",
-    "Cores at rest (bare kopf)": lambda f: f"{f.rest.cores:.3f} ({f.rest.floor_cores:.3f})",
-    f"Cores while {STRANGERS:,} unrelated pods are made": lambda f: f"{f.strangers.cores:.3f}",
+    "Cores at rest (bare kopf)": lambda f: f"{f.rest.cores:.3f} ({f.rest.baseline_cores:.3f})",
+    f"Cores while {OTHER_PODS:,} unrelated pods are made": lambda f: f"{f.other_pods.cores:.3f}",
     "Cores under traffic": lambda f: f"{f.traffic.cores:.3f}",
     "Writes at rest": lambda f: f"{f.rest.writes}",
     "Collapse to verdict, s": lambda f: f"{f.verdict_seconds:.1f}",

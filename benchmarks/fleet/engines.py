@@ -1,6 +1,6 @@
 """`python -m benchmarks.fleet.engines PORT ADDRESS...` is the /metrics of many engines, each on its own address.
 
-A GET of /traffic starts requests on all of them, /collapse ruins one's acceptance, and /scraped tells how many were
+A GET of /traffic starts requests on all of them, /collapse ruins one's acceptance, and /scraped says how many were
 scraped since it was last asked to /forget.
 """
 
@@ -59,7 +59,7 @@ class Engine:
 
 @functools.cache
 def _histograms(size: int) -> bytes:
-    """As on vLLM's page, they are most of it."""
+    """Return about `size` bytes of histogram lines, which make up most of vLLM's metrics page."""
     lines = "".join(_BUCKET.format(*divmod(number, 20)) for number in range(size // 60)).encode()
     return lines[: lines.index(b"\n", size) + 1]
 

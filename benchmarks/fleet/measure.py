@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchmarks.fleet.population import Fleet
-from benchmarks.fleet.processes import Measured, Operator, start_floor
+from benchmarks.fleet.processes import Measured, Operator, start_baseline
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
 from dflash_operator.controller.snapshot import Key
@@ -16,7 +16,7 @@ from dflash_operator.kube import kinds
 from testbed.local_cluster.polling import eventually
 from testbed.local_cluster.watcher import Watcher
 
-STRANGERS = 2000
+OTHER_PODS = 2000
 
 _PATIENCE_SECONDS = 600
 _PROMETHEUS_SECONDS = 30
@@ -28,7 +28,7 @@ _WRITE_COUNT = re.compile(r'^apiserver_request_total\{(.*verb="(?:POST|PUT|PATCH
 @dataclass(frozen=True)
 class Period:
     cores: float
-    floor_cores: float
+    baseline_cores: float
     mib_halfway: float
     mib: float
     writes: int
@@ -39,11 +39,11 @@ class Figures:
     restart_seconds: float
     failover_seconds: float
     rest: Period
-    strangers: Period
+    other_pods: Period
     traffic: Period
     verdict_seconds: float
     peak_mib: float
-    floor_mib: float
+    baseline_mib: float
 
 
 def measure(fleet: Fleet, seconds: float) -> Figures:
@@ -52,40 +52,40 @@ def measure(fleet: Fleet, seconds: float) -> Figures:
     eventually(lambda: time.sleep(_SCRAPE_SECONDS) or first.guards_all(), _PATIENCE_SECONDS)
     second, restart = _restart(fleet, first)
     operator, failover = _fail_over(fleet, second)
-    floor = start_floor(fleet)
-    _wait_until_idle(floor)
+    baseline = start_baseline(fleet)
+    _wait_until_idle(baseline)
 
     def period(work: Callable[[], object]) -> Period:
-        return _period(fleet, operator, floor, work)
+        return _period(fleet, operator, baseline, work)
 
     rest = period(lambda: _let_run(operator, seconds / 2))
-    strangers = period(lambda: _add_strangers(fleet))
-    fleet.tell_engines("traffic")
+    other_pods = period(lambda: _add_other_pods(fleet))
+    fleet.ask_engines("traffic")
     traffic = period(lambda: _let_run(operator, seconds / 2))
     verdict = _collapse_to_verdict(fleet)
-    return Figures(restart, failover, rest, strangers, traffic, verdict, operator.peak_mib, floor.peak_mib)
+    return Figures(restart, failover, rest, other_pods, traffic, verdict, operator.peak_mib, baseline.peak_mib)
 
 
 def _restart(fleet: Fleet, old: Operator) -> tuple[Operator, float]:
     began = time.monotonic()
     old.handle.terminate()
     old.handle.wait()
-    fleet.tell_engines("forget")
+    fleet.ask_engines("forget")
     new = Operator(fleet)
     eventually(new.guards_all, _PATIENCE_SECONDS)
     return new, time.monotonic() - began
 
 
 def _fail_over(fleet: Fleet, leader: Operator) -> tuple[Operator, float]:
-    """From SIGKILL until the standby scrapes its first pod."""
+    """Kill the leader, and measure the time until the standby scrapes its first pod."""
     standby = Operator(fleet)
     eventually(lambda: standby.has_logged("Waiting for the Lease"), _PATIENCE_SECONDS)
     began = time.monotonic()
     leader.handle.kill()
     leader.handle.wait()
     time.sleep(1)  # For its last requests to be answered.
-    fleet.tell_engines("forget")
-    eventually(lambda: fleet.tell_engines("scraped"), _PATIENCE_SECONDS)
+    fleet.ask_engines("forget")
+    eventually(lambda: fleet.ask_engines("scraped"), _PATIENCE_SECONDS)
     seconds = time.monotonic() - began
     eventually(standby.guards_all, _PATIENCE_SECONDS)
     return standby, seconds
@@ -100,39 +100,39 @@ def _wait_until_idle(process: Measured) -> None:
     eventually(is_idle, _PATIENCE_SECONDS)
 
 
-def _period(fleet: Fleet, operator: Operator, floor: Measured, half: Callable[[], object]) -> Period:
-    writes, began, cpu, floor_cpu = _writes(fleet), time.monotonic(), operator.cpu_seconds, floor.cpu_seconds
+def _period(fleet: Fleet, operator: Operator, baseline: Measured, half: Callable[[], object]) -> Period:
+    writes, began, cpu, baseline_cpu = _writes(fleet), time.monotonic(), operator.cpu_seconds, baseline.cpu_seconds
     half()
     halfway = operator.mib
     half()
     seconds = time.monotonic() - began
-    cores = (operator.cpu_seconds - cpu) / seconds, (floor.cpu_seconds - floor_cpu) / seconds
+    cores = (operator.cpu_seconds - cpu) / seconds, (baseline.cpu_seconds - baseline_cpu) / seconds
     return Period(*cores, halfway, operator.mib, _writes(fleet) - writes)
 
 
 def _let_run(operator: Operator, seconds: float) -> None:
-    """Its own metrics are read as Prometheus would."""
+    """Wait for `seconds`, and meanwhile read the operator's metrics as Prometheus would."""
     end = time.monotonic() + seconds
     while (left := end - time.monotonic()) > 0:
         operator.metrics()
         time.sleep(min(left, _PROMETHEUS_SECONDS))
 
 
-def _add_strangers(fleet: Fleet) -> None:
-    pod = {"metadata": {"generateName": "stranger-"}, "spec": {"containers": [{"name": "main", "image": "theirs"}]}}
-    for _ in range(STRANGERS // 2):
-        fleet.control_plane.api.post(kinds.POD.path("strangers"), pod)
+def _add_other_pods(fleet: Fleet) -> None:
+    pod = {"metadata": {"generateName": "other-"}, "spec": {"containers": [{"name": "main", "image": "theirs"}]}}
+    for _ in range(OTHER_PODS // 2):
+        fleet.control_plane.api.post(kinds.POD.path("others"), pod)
         time.sleep(0.01)
 
 
 def _writes(fleet: Fleet) -> int:
-    """By the API server's own count, so refused writes count too."""
+    """Return the API server's own count of writes, which includes those that it refused."""
     counts = _WRITE_COUNT.findall(fleet.control_plane.api.get("/metrics"))
     return sum(int(float(count)) for labels, count in counts if 'resource="leases"' not in labels)
 
 
 def _collapse_to_verdict(fleet: Fleet) -> float:
-    """The median, until the rejection is stored. The collapses are spread evenly over one scrape interval."""
+    """Return the median time from a collapse to its stored rejection. Collapses are spread over a scrape interval."""
     collapsed: dict[Key, float] = {}
     rejected: dict[Key, float] = {}
 
@@ -145,7 +145,7 @@ def _collapse_to_verdict(fleet: Fleet) -> float:
     watcher = Watcher(fleet.control_plane.api, kinds.REVISION.path(), note)
     time.sleep(_SCRAPE_SECONDS)
     for key in list(fleet.addresses)[:: max(1, len(fleet.addresses) // _COLLAPSES)]:
-        fleet.tell_engines("collapse", key)
+        fleet.ask_engines("collapse", key)
         collapsed[key] = time.monotonic()
         time.sleep(_SCRAPE_SECONDS / _COLLAPSES)
     eventually(lambda: rejected.keys() >= collapsed.keys(), _PATIENCE_SECONDS)

@@ -43,7 +43,7 @@ class Fleet:
     settings: Json
     addresses: dict[Key, str]
 
-    def tell_engines(self, order: str, key: Key | None = None) -> int:
+    def ask_engines(self, order: str, key: Key | None = None) -> int:
         address = self.addresses[key or next(iter(self.addresses))]
         with DIRECT.open(f"http://{address}:{self.settings['enginePort']}/{order}", timeout=60) as reply:
             return int(reply.read())
@@ -63,7 +63,7 @@ def roll_one_out() -> Original:
 
 @contextlib.contextmanager
 def fleet_of(original: Original, size: int) -> Iterator[Fleet]:
-    """On etcd and an API server alone, so that nothing but the operator writes."""
+    """Yield a fleet on etcd and an API server with no controllers, so that only the operator writes."""
     with contextlib.ExitStack() as cleanup:
         workspace, (port, reservation) = Workspace(), reserve_port()
         cleanup.callback(workspace.close)
@@ -75,7 +75,7 @@ def fleet_of(original: Original, size: int) -> Iterator[Fleet]:
             address, reservation = reserve_address()
             cleanup.enter_context(reservation)
             addresses[Key(f"team-{number // _IN_A_NAMESPACE}", f"model-{number:04}")] = address
-        _prepare(control_plane, {key.namespace for key in addresses} | {"strangers"})
+        _prepare(control_plane, {key.namespace for key in addresses} | {"others"})
 
         def copy(key: Key) -> None:
             names = {_NAME: key.name, _NODE: f"node-of-{key.name}", original.namespace: key.namespace}

@@ -39,8 +39,8 @@ class Measured:
         return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
 
 
-def start_floor(fleet: Fleet) -> Measured:
-    return Measured(fleet, [sys.executable, "-m", "benchmarks.fleet.floor"])
+def start_baseline(fleet: Fleet) -> Measured:
+    return Measured(fleet, [sys.executable, "-m", "benchmarks.fleet.baseline"])
 
 
 class Operator(Measured):
@@ -62,8 +62,8 @@ class Operator(Measured):
             return str(reply.read().decode())
 
     def guards_all(self) -> bool:
-        """Its status could be left from before, so every engine must also have seen a scrape."""
+        """Whether every resource is guarded. Each engine must have been scraped too, since status may be stale."""
         size = len(self._fleet.addresses)
-        if not self.has_logged("Watching") or self._fleet.tell_engines("scraped") < size:
+        if not self.has_logged("Watching") or self._fleet.ask_engines("scraped") < size:
             return False
         return len(re.findall(r'^dflash_condition\{.*type="Guarded"\} 1', self.metrics(), re.MULTILINE)) == size

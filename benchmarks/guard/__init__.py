@@ -1,1 +1,1 @@
-"""How soon the guard finds a fall, and how often it cries wolf, beside rules with a fixed window."""
+"""How soon the guard detects a fall, and how many false alarms it raises, compared with fixed-window rules."""

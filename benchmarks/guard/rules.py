@@ -20,7 +20,7 @@ class Rule(Protocol):
 
 @dataclass(frozen=True)
 class Guard:
-    """The operator's own code, given four counters and no start time of the process. Naming a pod is an alarm too."""
+    """The operator's own guard, given four counters and no process start time. A bad pod counts as an alarm."""
 
     floors: Sequence[Floor]
 
@@ -35,7 +35,7 @@ class Guard:
 
 @dataclass(frozen=True)
 class FixedWindow:
-    """Alarms when the length over the last `seconds` is under the floor, as a ratio of two rate() would show it.
+    """Alarms when the length over the last `seconds` is under the threshold, as a ratio of two rate() shows it.
 
     A window with no drafts passes. After an alarm it waits for a fresh window, so that one dip counts once.
     """
@@ -62,12 +62,12 @@ class FixedWindow:
 
 
 def argo_rollouts(least_length: float) -> FixedWindow:
-    """`failureLimit` is 0 by default. There is no default interval, so this has the five minutes of its manual."""
+    """Argo Rollouts' rule: one failed check is an alarm. It has no default interval, so use its manual's 5 minutes."""
     return FixedWindow(least_length, seconds=300, every=300)
 
 
 def flagger(least_length: float) -> FixedWindow:
-    """By default it checks a one-minute window every minute, and its `threshold` is one failed check."""
+    """Flagger's default rule: check a one-minute window every minute. One failed check is an alarm."""
     return FixedWindow(least_length, seconds=60, every=60)
 
 

@@ -97,7 +97,7 @@ def _accepted_a_draft(traffic: Traffic, arrivals: Column, random: np.random.Gene
 
 
 def _draw_accepted(drafts: Column, expected: Column, random: np.random.Generator) -> Column:
-    """A draft is accepted up to its first miss, so its gain is geometric, and that of many negative binomial."""
+    """Draw counts of accepted tokens. A draft is accepted up to its first miss, so a sum is negative binomial."""
     some = np.maximum(drafts, 1)
     return np.minimum(random.negative_binomial(some, some / (some + expected)), drafts * SPECULATIVE_TOKENS)
 

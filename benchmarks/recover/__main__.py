@@ -36,7 +36,7 @@ def main() -> int:
 
 
 def timed_recovery(name: str, target: Path, drafter: Path) -> tuple[Json, bool]:
-    """The command sees a folder with the weights alone, and an empty Hub cache."""
+    """Time `dflashctl recover` on a folder that holds only the weights, with an empty Hub cache."""
     with tempfile.TemporaryDirectory() as scratch, with_config(drafter, None) as bare:
         prompts, out = Path(scratch, "prompts"), Path(scratch, "config.json")
         prompts.write_text("\n".join(TRAINED_PROMPTS))
@@ -50,7 +50,7 @@ def timed_recovery(name: str, target: Path, drafter: Path) -> tuple[Json, bool]:
 
 
 def compare_on_vllm(name: str, target: Path, drafter: Path, true: Json, recovered: Json) -> bool:
-    """A longer block must not hide a worse draft, so the recovered config also gets the true number of tokens."""
+    """Serve the true and the recovered config, also with equal token counts: a longer block can hide worse drafts."""
     tokens, own_tokens = true["block_size"] - 1, recovered["block_size"] - 1
     goal = length_on_vllm(target, drafter, true, tokens)
     lengths = {k: length_on_vllm(target, drafter, recovered, k) for k in sorted({min(tokens, own_tokens), own_tokens})}

@@ -1,4 +1,4 @@
-"""Three tiny drafters for SmolLM2-135M, each as what it changes in the config of the demo's."""
+"""Three tiny drafters for SmolLM2-135M, each given as changes to the config of the demo's drafter."""
 
 from pathlib import Path
 

@@ -16,7 +16,7 @@ class Change(NamedTuple):
 
 
 def violations(changes, *, pods_are_lost=False, store_is_lost=False):
-    """`changes` are in the order of their resourceVersions, which one etcd gives out in turn."""
+    """Check the invariants on `changes`, which must be in the order of their resourceVersions."""
     found, state = [], _State()
     for change in changes:
         had_endpoint, before = state.has_endpoint, state.objects[change.plural].get(_uid(change.body))
@@ -30,12 +30,12 @@ def violations(changes, *, pods_are_lost=False, store_is_lost=False):
 
 
 def leaks(secrets, texts):
-    """`texts` are by where they are from."""
+    """Report each text that holds a secret. `texts` maps the name of a source to its text."""
     return [f"{where} holds a secret" for where, text in texts.items() if any(secret in text for secret in secrets)]
 
 
 def folders_of(pod):
-    """Those of the store that an engine's arguments name."""
+    """Return the store's folders that an engine pod's arguments name."""
     words = " ".join(pod["spec"]["containers"][0]["args"]).replace('"', " ").replace("=", " ").split()
     paths = (PurePosixPath(word) for word in words if word.startswith(f"{names.STORE_MOUNT}/"))
     return {str(path.relative_to(names.STORE_MOUNT)) for path in paths}
@@ -67,7 +67,7 @@ class _State:
 
     @property
     def is_short_of_room(self):
-        """An engine waits for GPUs, so an old one may be stopped for it."""
+        """Whether an engine is waiting for GPUs, in which case the operator may stop an old one."""
         waiting = (pod for pod in self.objects["pods"].values() if _revision(pod) and "nodeName" not in pod["spec"])
         return any("Insufficient" in json.dumps(pod["status"]) for pod in waiting)
 
@@ -103,7 +103,7 @@ def _is_labelled(pod):
 
 
 def _verdicts(record):
-    """A stranger's record, or one that a test has damaged, has none."""
+    """Return a revision record's stored state. It is empty for another workload's record or a damaged one."""
     try:
         return json.loads(record["metadata"]["annotations"][names.STATE_ANNOTATION])
     except (KeyError, ValueError):

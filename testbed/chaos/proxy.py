@@ -20,7 +20,7 @@ _EXPIRED_SECONDS = 1
 
 @dataclass(frozen=True)
 class Faults:
-    """The chance of each, for a watch event or a request."""
+    """The probability of each fault, per watch event or request."""
 
     late_events: float = 0
     dropped_events: float = 0
@@ -135,7 +135,7 @@ class Proxy:
                     if self.cut_off:
                         break
                     if self._strikes("expired_watches"):
-                        await asyncio.sleep(_EXPIRED_SECONDS)  # What happens meanwhile is never told.
+                        await asyncio.sleep(_EXPIRED_SECONDS)  # Events in this time never reach the client.
                         expiry = {"type": "ERROR", "object": _status(410, "Expired")}
                         await stream.write(json.dumps(expiry).encode() + b"\n")
                         break

@@ -42,13 +42,13 @@ class Replica:
         self._cleanup.close()
 
     def start(self):
-        folder, told = self._folder, len(self.log())
+        folder, already_logged = self._folder, len(self.log())
         (folder / "settings").write_text(yaml.safe_dump(self.settings))
         options = [f"--settings={folder / 'settings'}", f"--kubeconfig={folder / 'kubeconfig'}", "--metrics-port=0"]
         command = [sys.executable, "-m", "testbed.chaos.supervisor", folder / "pid", "operator", "-v", *options]
         self._process = self.cluster.spawn([*command, *self._options], folder / "log", {"PYTHONPATH": ROOT})
-        eventually(lambda: re.search("Watching|Waiting for the Lease|supervisor: ", self.log()[told:]))
-        assert "supervisor: " not in self.log()[told:], self.log()
+        eventually(lambda: re.search("Watching|Waiting for the Lease|supervisor: ", self.log()[already_logged:]))
+        assert "supervisor: " not in self.log()[already_logged:], self.log()
 
     def stop(self):
         self._process.kill()
@@ -58,7 +58,7 @@ class Replica:
         os.kill(int((self._folder / "pid").read_text()), number)
 
     def kill_after(self, is_due):
-        """Kill it after a write that succeeds, before it hears so, if `is_due(number)`; the first is number 1."""
+        """Kill it after a successful write, before the reply arrives, if `is_due(number)`. Writes count from 1."""
         numbers = itertools.count(1)
 
         def after_write(write):

@@ -1,4 +1,4 @@
-"""A namespace, the story that plays in it, and the operators that are put through it."""
+"""One chaos test's setup: a namespace, the scenario that runs in it, and the operators under test."""
 
 import contextlib
 import os
@@ -38,7 +38,7 @@ class Rig:
 
 @contextlib.contextmanager
 def rigged(benches):
-    """The invariants are checked when the block ends."""
+    """Yield a Rig, and check the invariants when the block ends."""
     with benches() as bench, contextlib.ExitStack() as cleanup:
         rig = Rig(bench, cleanup)
         try:

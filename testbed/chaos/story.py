@@ -1,6 +1,7 @@
 """One resource's life in five acts, and the state that each act ends in."""
 
 import contextlib
+import re
 import time
 from collections import Counter
 
@@ -39,12 +40,12 @@ class Story:
         return "Serving"
 
     def replace(self):
-        self.bench.start_stranger("takes-the-spare-gpus")
+        self.bench.start_other_workload("takes-the-spare-gpus")
         self.apply(speculation={"numSpeculativeTokens": 5})
         return "Serving"
 
     def rollback_by_the_guard(self):
-        """Hard traffic goes to the one pod alone, so that its successor is judged on none of it."""
+        """Send hard traffic until the guard acts. It goes to the serving pod only, so its replacement gets none."""
         (url,), revision = self.resource.endpoints(), self.resource.status["servingRevision"]
 
         def is_rejected():
@@ -66,11 +67,11 @@ class Story:
         return self.settle(getattr(self, act)())
 
     def reach(self, phase, end_state):
-        """Allow for an operator that is slow to tidy up, or that told of a stall in between."""
+        """Wait for the expected end state. The operator may be slow to clean up, or report a stall on the way."""
 
         def state():
             found = self.end_state()
-            return found | {"outcomes told": list(dict.fromkeys(found["outcomes told"]))}
+            return found | {"outcomes reported": list(dict.fromkeys(found["outcomes reported"]))}
 
         self.settle(phase)
         with contextlib.suppress(TimeoutError):
@@ -94,7 +95,7 @@ class Story:
             raise AssertionError(f"It never came to rest: {self.end_state()}") from None
 
     def end_state(self):
-        """All but times, figures and generated names."""
+        """Return the state to compare between runs. It leaves out times, figures and generated names."""
         resource, status = self.resource, self.resource.status
         sets, jobs = resource.children("replicasets", "apps/v1"), resource.children("jobs", "batch/v1")
         return {
@@ -107,7 +108,9 @@ class Story:
             "endpoints": len(resource.endpoints()),
             "jobs": Counter(job["metadata"]["labels"][names.COMPONENT_LABEL] for job in jobs),
             "claims": len(resource.children("persistentvolumeclaims")),
-            "outcomes told": [(e["reason"], e["message"][:19]) for e in resource.events() if e["reason"] in _OUTCOMES],
+            "outcomes reported": [
+                (e["reason"], _first_revision_in(e)) for e in resource.events() if e["reason"] in _OUTCOMES
+            ],
         }
 
     def _state_if_at_rest(self, phase):
@@ -117,3 +120,9 @@ class Story:
             if state["phase"] == phase and is_guarded and len(state["replica sets"]) == len(state["pods"]) == 1:
                 return state
         return None
+
+
+def _first_revision_in(event):
+    """Return the first revision id in an Event's message, however the message is worded."""
+    found = re.search(r"\b[0-9a-f]{10}\b", event["message"])
+    return found and found[0]

@@ -100,8 +100,8 @@ class Bench:
         )
         return self.cluster.claim_folder(self.namespace, name)
 
-    def start_stranger(self, name, gpus=2):
-        """Somebody else's pod that wants GPUs. Return once the scheduler has placed or refused it."""
+    def start_other_workload(self, name, gpus=2):
+        """Create an unrelated pod that asks for GPUs. Return once the scheduler has placed or refused it."""
         container = {
             "name": "main",
             "image": DEFAULT_ENGINE_IMAGE,

@@ -13,7 +13,7 @@ _GIVEN_BY_THE_SERVER = ("uid", "resourceVersion", "creationTimestamp", "generati
 
 
 def objects_of(deployment):
-    """Its nodes, itself and its children."""
+    """Return a resource's nodes, the resource itself and its children."""
     api, selector = deployment.cluster.api, f"{names.DEPLOYMENT_LABEL}={deployment.name}"
     objects = [api.get(deployment.path)]
     for kind in _IN_ORDER[1:]:
@@ -27,7 +27,7 @@ def objects_of(deployment):
 
 
 def put_copy(api, objects, renamed):
-    """`renamed` maps text to the text that the copy has in its place. The namespace must be there."""
+    """Create a copy of the objects in an existing namespace. `renamed` maps old text to its replacement."""
     renamed = dict(renamed)
     for original in objects:
         pattern = "|".join(map(re.escape, sorted(renamed, key=len, reverse=True)))

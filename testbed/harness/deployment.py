@@ -32,7 +32,7 @@ class Deployment:
 
     @property
     def status(self):
-        """With `conditions` by type, and `current` for whether it describes the latest spec."""
+        """The status, with `conditions` keyed by type. `current` says whether it describes the latest spec."""
         body = self.cluster.api.get(self.path)
         status = body["status"]
         conditions = {condition["type"]: condition for condition in status.get("conditions", ())}
@@ -62,7 +62,7 @@ class Deployment:
         return status
 
     def wait_for(self, condition, reason=None, value="True"):
-        """Return the condition's message."""
+        """Wait until a condition has this value and reason, and return its message."""
 
         def holds(status):
             found = status["conditions"][condition]

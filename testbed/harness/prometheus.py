@@ -21,7 +21,7 @@ def install_prometheus():
 
 
 def define_kinds(cluster):
-    """The Prometheus operator's kinds, without their schemas."""
+    """Install the Prometheus operator's CRDs, without their schemas."""
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     for kind, plural in KINDS.items():
         spec = {
@@ -74,7 +74,7 @@ class Prometheus:
         return [(series["metric"], [float(value) for _, value in series["values"]]) for series in found]
 
     def firing(self):
-        """By (alert, resource's name)."""
+        """Return the firing alerts by (alert, resource's name)."""
         alerts = (alert for alert in self.ask("alerts")["alerts"] if alert["state"] == "firing")
         return {(alert["labels"]["alertname"], alert["labels"].get("name")): alert for alert in alerts}
 
@@ -88,11 +88,11 @@ def scrape_config(monitor, kubeconfig):
 
     chosen = spec.get("namespaceSelector", {})
     namespaces = [] if chosen.get("any") else chosen.get("matchNames", [namespace])
-    wanted = {f"pod_label_{re.sub(r'[^a-zA-Z0-9]', '_', k)}": v for k, v in spec["selector"]["matchLabels"].items()}
-    wanted |= {"pod_container_port_name": endpoint["port"], "pod_phase": "Pending|Running|Unknown"}
+    required = {f"pod_label_{re.sub(r'[^a-zA-Z0-9]', '_', k)}": v for k, v in spec["selector"]["matchLabels"].items()}
+    required |= {"pod_container_port_name": endpoint["port"], "pod_phase": "Pending|Running|Unknown"}
     copied = {"namespace": "namespace", "pod": "pod_name", "container": "pod_container_name"}
     relabelings = [
-        *({"action": "keep", "source_labels": [f"__meta_kubernetes_{k}"], "regex": v} for k, v in wanted.items()),
+        *({"action": "keep", "source_labels": [f"__meta_kubernetes_{k}"], "regex": v} for k, v in required.items()),
         *({"target_label": label, "source_labels": [f"__meta_kubernetes_{k}"]} for label, k in copied.items()),
         {"target_label": "job", "replacement": f"{namespace}/{name}"},
         {"target_label": "endpoint", "replacement": endpoint["port"]},

@@ -17,7 +17,7 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Operator:
-    """`settings` are the site's, and `values` the chart's others. A change to either counts from the next start."""
+    """The Helm release. `settings` is the chart's `site`, and `values` the rest. Changes apply at the next start."""
 
     def __init__(self, cluster, settings, values=None):
         self.cluster, self.settings = cluster, settings
@@ -73,7 +73,7 @@ class Operator:
 
     @contextlib.contextmanager
     def restarted_with(self, values=None, **changes):
-        """With other settings, or other values of the chart, until the block ends."""
+        """Restart the operator with other settings or chart values, and restore them when the block ends."""
         usual = self.settings, self.values
         try:
             self._restart(self.settings | changes, changed(self.values, values or {}))
@@ -91,12 +91,12 @@ class Operator:
         return [pod["metadata"]["name"] for pod in self.pods()]
 
     def log(self):
-        """Of all its pods so far, the oldest first."""
+        """Return the logs of all the operator's pods so far, the oldest first."""
         return "".join(map(self._log_of, self._pod_names))
 
     @property
     def metrics_url(self):
-        """Each pod has an address of its own, so it changes with a restart."""
+        """The URL of the operator's metrics. It changes with a restart, since each pod has its own address."""
         return f"http://{self.pods()[0]['status']['podIP']}:{self._metrics_port}/metrics"
 
     def metrics(self, **labels):

@@ -26,12 +26,12 @@ def steady_load(deployment, prompt, clients=2, pause=0.02, **options):
     tally, done, deadline = Tally(), threading.Event(), time.monotonic() + _MOST_SECONDS
 
     def client():
-        urls, looked = [], 0
+        urls, listed_at = [], 0
         for turn in itertools.count():
             if done.wait(pause) or time.monotonic() > deadline:
                 return
-            if time.monotonic() > looked + _ENDPOINTS_MAX_AGE:
-                urls, looked = deployment.endpoints(), time.monotonic()
+            if time.monotonic() > listed_at + _ENDPOINTS_MAX_AGE:
+                urls, listed_at = deployment.endpoints(), time.monotonic()
             _stream(
                 tally, urls[turn % len(urls)] if urls else None, prompt(turn) if callable(prompt) else prompt, options
             )

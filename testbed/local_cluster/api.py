@@ -32,7 +32,7 @@ class Api:
         return self._call("POST", path, query, body)
 
     def restore(self, path, body):
-        """Create it from YAML, which JSON is too: the server then respells a ControllerRevision's data its own way."""
+        """Create an object as YAML, as a backup tool may. The server then re-encodes a ControllerRevision's data."""
         return self._call("POST", path, {}, body, "application/yaml")
 
     def put(self, path, body, **query):

@@ -71,14 +71,14 @@ class LocalCluster:
         self._control_plane.restart_api_server()
 
     def add_node(self, name, gpu_product="NVIDIA-RTX-A6000", gpus=2, labels=None, taints=()):
-        """`labels` and `taints` come on top of the usual ones, which give any GPU an A6000's memory."""
+        """Add a Node. `labels` and `taints` are added to the defaults, which give any GPU an A6000's memory."""
         node = node_object(
             name, gpu_product=gpu_product, gpus=gpus, labels=labels or {}, taints=taints, log_port=self._log_port
         )
         return self.api.post("/api/v1/nodes", node)
 
     def remove_node(self, name):
-        """Its pods go at once, where the pod garbage collector would take a minute."""
+        """Delete a Node and its pods at once. The pod garbage collector would take a minute."""
         self.api.delete(f"/api/v1/nodes/{name}")
         for pod in self.api.get("/api/v1/pods", fieldSelector=f"spec.nodeName={name}")["items"]:
             try:

@@ -40,11 +40,11 @@ class Container:
 
     @property
     def previous_run(self):
-        """The run that `lastState` tells of."""
+        """The run that `lastState` describes."""
         return self.runs if "waiting" in self._state else self.runs - 1
 
     def log_file(self, run):
-        """Runs count from 1."""
+        """Return the log file of a run. Runs count from 1."""
         return self._pod.folder / f"{self.name}.{run}.log"
 
     def status(self):
@@ -75,7 +75,7 @@ class Container:
             self._state = self._last_state
 
     def abandon(self):
-        """Give a container that the pod's deletion kept from ever running the end that a kubelet gives it."""
+        """Mark the container as terminated, as a kubelet does when a pod is deleted before the container ran."""
         if not self.runs:
             message = "The container could not be located when the pod was terminated"
             self._enter("terminated", exitCode=137, reason="ContainerStatusUnknown", message=message)

@@ -77,7 +77,7 @@ class Launcher:
         }
 
     def _link_into_parent(self, mount_path, source):
-        """A program may be told only the folder above its mounts."""
+        """Link a mount into a stand-in for its parent folder, since a program may be given only that folder."""
         if not mount_path.parent.exists():
             parent = self._home / "parents" / mount_path.parent.relative_to("/")
             parent.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,7 @@
 """Runs one command and outlives all its descendants, as a PID namespace would: `python shim.py COMMAND...`.
 
 Each byte on stdin is a signal for the command. The end of stdin kills it, and the kernel ends stdin however the owner
-dies. The command's output goes to stderr; stdout is only held open, to tell that this process is still there.
+dies. The command's output goes to stderr; stdout is only held open, to show that this process is still there.
 """
 
 import contextlib

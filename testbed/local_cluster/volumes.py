@@ -50,7 +50,7 @@ class Volumes:
         raise Blocked("the local node does not support this kind of volume")
 
     def _write_account(self, pod, folder):
-        """The token is bound to the pod, as a kubelet's is, but lasts so long that it needs no renewal."""
+        """Write the ServiceAccount's files. The token is bound to the pod, and lasts long enough to need no renewal."""
         namespace, name, uid = (pod["metadata"][key] for key in ("namespace", "name", "uid"))
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{pod['spec']['serviceAccountName']}/token"
         request = {"expirationSeconds": TOKEN_SECONDS, "boundObjectRef": {"kind": "Pod", "name": name, "uid": uid}}

@@ -22,7 +22,7 @@ class Watcher:
         threading.Thread(target=self._run, name=f"watch {path}", daemon=True).start()
 
     def close(self):
-        """No call follows. The thread itself ends with its connection."""
+        """Stop calling the handler. The thread ends later, when its connection does."""
         with self._handling:
             self._closed.set()
 

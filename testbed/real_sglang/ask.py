@@ -42,7 +42,7 @@ def started_by(command):
 
 
 def metrics_pages(passes, pass_size):
-    """Its collectors' page when idle, and after one request, counted by every rank."""
+    """Return SGLang's metrics page when idle, and after one request that every rank has counted."""
     import prometheus_client
     from prometheus_client.multiprocess import MultiProcessCollector
     from sglang.srt.observability import metrics_collector as module
@@ -89,7 +89,7 @@ def needs_key(path):
 
 
 def chunks():
-    """The three kinds in a chat's stream, as its server builds them."""
+    """Return the three kinds of chunk in a chat stream, as SGLang's server builds them."""
     from sglang.srt.entrypoints.openai.sse_utils import build_sse_content
 
     kinds = ({"role": "assistant", "content": ""}, {"content": "text"}, {"finish_reason": "length"})

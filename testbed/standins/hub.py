@@ -21,7 +21,7 @@ _ROUTES = {
 
 
 def _hash_of(path, status):
-    """A big file that stays as it is from commit to commit is read once."""
+    """Return a file's hash. It is cached, so a big file that several commits share is read once."""
     version = (path, status.st_ino, status.st_size, status.st_mtime_ns)
     if version not in _hashes:
         with path.open("rb") as file:
@@ -30,7 +30,7 @@ def _hash_of(path, status):
 
 
 class Blob:
-    """A small file is held, so that its commit outlives an edit of the folder. A big one is read from its place."""
+    """A file of a commit. A small one is kept in memory, so it survives edits of the folder; a big one is not."""
 
     def __init__(self, path, hash_if_big):
         self.path, self.size = path, path.stat().st_size
@@ -97,7 +97,7 @@ class Hub:
         self._server.server_close()
 
     def publish(self, repo_id, folder, revision="main", hash_big_files=True):
-        """Without hashes of their content, big files are published at once; they can be checked but not fetched."""
+        """Publish a folder as a commit. Big files that are not hashed can be checked, but not fetched."""
         folder = Path(folder)
         paths = sorted(path for path in folder.rglob("*") if path.is_file())
         files = {path.relative_to(folder).as_posix(): Blob(path, hash_big_files) for path in paths}
@@ -107,7 +107,7 @@ class Hub:
         return commit
 
     def require_token(self, repo_id, token, gated=False):
-        """Private by default. A gated repo shows its listing to anyone, and its files to the token."""
+        """Make a repo private, or gated: a gated repo shows its listing to anyone, but its files only to the token."""
         repo = self.repos.setdefault(repo_id, Repo())
         repo.token, repo.gated = token, gated
 
@@ -116,7 +116,7 @@ class _Server(ThreadingHTTPServer):
     request_queue_size = 64
 
     def handle_error(self, request, client_address):
-        """Clients hang up on purpose, and are killed on purpose."""
+        """Ignore broken connections: tests disconnect and kill clients on purpose."""
 
 
 class _Handler(BaseHTTPRequestHandler):

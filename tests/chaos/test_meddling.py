@@ -128,7 +128,7 @@ def test_a_resource_that_is_made_again_starts_afresh_on_its_old_store(rig, opera
         operator.start()
 
     again = rig.story.settle("Serving")
-    assert again | {"outcomes told": None} == state | {"outcomes told": None}
+    assert again | {"outcomes reported": None} == state | {"outcomes reported": None}
     assert not uids(rig.resource.children("pods")) & pods
     assert uids(rig.resource.children("persistentvolumeclaims")) == claims
 

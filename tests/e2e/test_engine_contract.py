@@ -113,7 +113,7 @@ def test_the_api_needs_the_key(engine, key):
     assert engine.call(CHAT, chat(), key=key) == (401, {"error": "Unauthorized"})
 
 
-def test_it_tells_its_version(engine):
+def test_it_reports_its_version(engine):
     assert re.match(r"\d+\.\d+\.\d+", engine.call("/version")[1]["version"])
 
 

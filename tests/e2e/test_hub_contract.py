@@ -14,7 +14,7 @@ REPO = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMALL_FILES = ("config.json", "generation_config.json", "tokenizer_config.json")
 WEIGHTS = "model.safetensors"
 
-# Runs check, and then tells how many bytes came over HTTP.
+# Runs check, and then prints how many bytes came over HTTP.
 COUNTING_CHECK = """
 import sys
 from huggingface_hub import get_session

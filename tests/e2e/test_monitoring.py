@@ -28,7 +28,7 @@ VALUES = {
         "alerts": {"rules": {alert: {"for": "4s" if alert == "DFlashOperatorDown" else "1s"} for alert in ALERTS}},
     },
 }
-FLOORS = {"minAcceptanceRate": 0.1}
+THRESHOLDS = {"minAcceptanceRate": 0.1}
 EASY, HARD = "Request {}".format, "Something unfamiliar"
 # What the stand-in engines accept of a draft of seven tokens.
 BY_POSITION = [SOUND**depth for depth in range(1, 8)]
@@ -38,7 +38,7 @@ ACCEPTED = sum(BY_POSITION)
 @dataclass
 class Story:
     """`sound` (vLLM) is rolled out anew, `shifted` (SGLang) is rolled back, and `observed` and `homeless` have the
-    other troubles. In the end all is mended."""
+    other troubles. In the end all is fixed."""
 
     bench: object
     server: prometheus.Prometheus
@@ -53,15 +53,15 @@ class Story:
 
     def play(self):
         eventually(lambda: len(self.server.now("dflash_leader")) == 2 and not self.server.firing())
-        for act in (self.start, self.serve, self.go_wrong, self.lose_the_operator, self.mend):
+        for act in (self.start, self.serve, self.go_wrong, self.lose_the_operator, self.fix):
             self.moments[act.__name__] = time.time()
             act()
         self.moments["end"] = time.time()
 
     def start(self):
         self.bench.add_node("gpu-1", gpus=16)
-        self.sound.apply(spec(guard=FLOORS))
-        self.shifted.apply(spec(guard=FLOORS, engine={"name": "sglang"}, target={"uri": "hf://acme/with-mtp"}))
+        self.sound.apply(spec(guard=THRESHOLDS))
+        self.shifted.apply(spec(guard=THRESHOLDS, engine={"name": "sglang"}, target={"uri": "hf://acme/with-mtp"}))
         self.observed.apply(spec(guard={"mode": "Observe"}, drafter={"followInterval": "10s"}))
         self.homeless.apply(spec(gpu={"product": "rare"}))
         self.expect("DFlashStalled", "homeless")
@@ -78,7 +78,7 @@ class Story:
         time.sleep(WINDOW_SECONDS + 1)
 
     def go_wrong(self):
-        self.sound.apply(spec(guard=FLOORS, drafter=SECOND))
+        self.sound.apply(spec(guard=THRESHOLDS, drafter=SECOND))
         self.bench.remove_node("rare-1")
         with steady_load(self.shifted, HARD, clients=1, max_tokens=16):
             self.shifted.wait(lambda status: status["phase"] != "Serving")
@@ -104,7 +104,7 @@ class Story:
         self.bench.operator.start()
         eventually(lambda: self.server.now("dflash_phase") and ("DFlashOperatorDown", None) not in self.server.firing())
 
-    def mend(self):
+    def fix(self):
         self.shifted.retry("again")
         self.bench.add_node("rare-1", gpu_product="rare")
         # A test says which alerts are left.
@@ -180,7 +180,7 @@ def test_each_alert_fires_for_its_own_trouble_and_for_no_other(story):
     assert story.alerts.keys() == set(ALERTS)
 
 
-def test_all_are_quiet_before_the_trouble_and_once_it_is_mended(story):
+def test_all_are_quiet_before_the_trouble_and_once_it_is_fixed(story):
     assert story.fired("busy", "go_wrong") == set()
     assert story.server.firing() == {}
 
@@ -200,7 +200,7 @@ def test_an_alert_names_the_resource_the_reason_and_the_next_step(story):
 
 def test_an_alert_keeps_firing_while_the_operator_is_replaced(story):
     firing = 'count(ALERTS{alertname="DFlashRolledBack", alertstate="firing"}) or vector(0)'
-    [(_, counts)] = story.throughout(firing, "lose_the_operator", "mend")
+    [(_, counts)] = story.throughout(firing, "lose_the_operator", "fix")
     assert set(counts) == {1}
 
 
@@ -277,7 +277,7 @@ def test_the_candidate_stands_beside_the_serving_revision(story):
 
 def test_promotions_and_rollbacks_are_marked_when_they_happened(story):
     def marks(title, resource):
-        found = story.throughout(story.as_sent(queries("deployment")[title, None], resource), end="mend")
+        found = story.throughout(story.as_sent(queries("deployment")[title, None], resource), end="fix")
         return {labels["revision"]: value / 1000 for labels, values in found for value in values}
 
     def times(resource, field):

@@ -52,7 +52,7 @@ def test_with_no_such_node_status_says_what_is_missing(bench, storage):
 
 def test_claims_are_bound_where_each_engine_fits(bench):
     bench.add_node("a-taken")
-    bench.start_stranger("stranger")
+    bench.start_other_workload("stranger")
     bench.add_node("b-free")
     bench.add_node("c-free")
     one, two = bench.deployment("one"), bench.deployment("the-longest-name-" + "x" * 46)

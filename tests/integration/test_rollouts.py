@@ -42,7 +42,7 @@ def test_with_spare_gpus_no_request_fails_in_a_rollout_or_a_rejected_one(bench):
 def test_with_no_spare_gpus_a_waiting_stranger_gets_them_in_neither_handover(bench, qwen):
     qwen.apply(spec())
     old = qwen.wait_for_phase("Serving")["servingRevision"]
-    bench.start_stranger("stranger")
+    bench.start_other_workload("stranger")
     qwen.apply(spec(drafter=GUESSED, rollout={"strategy": "Replace"}))
     candidate = qwen.wait_for_phase("RolledBack")["history"][0]["revision"]
 
@@ -103,7 +103,7 @@ def test_several_replicas_are_replaced_one_at_a_time_under_a_budget(bench, qwen)
 
 
 def test_zero_replicas_checks_and_fetches_but_takes_no_gpu(bench, qwen):
-    bench.start_stranger("by-hand")
+    bench.start_other_workload("by-hand")
     qwen.apply(spec(replicas=0))
     assert qwen.wait_for_phase("ScaledToZero")["conditions"]["Ready"]["status"] == "True"
     assert qwen.engine_pods() == []

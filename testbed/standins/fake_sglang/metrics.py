@@ -46,7 +46,7 @@ class Metrics:
             self._series(Histogram, "request_time_per_output_token_seconds", labels).observe(seconds / tokens)
 
     def page(self):
-        """SGLang gathers its page from several processes, which leaves out the moments of creation."""
+        """Return the metrics page. As in SGLang, which gathers it from several processes, it has no creation times."""
         with self._lock:
             lines = generate_latest(self._registry).splitlines(keepends=True)
         return b"".join(line for line in lines if b"_created" not in line)

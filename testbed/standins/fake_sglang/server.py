@@ -48,7 +48,7 @@ class Handler(server.Handler):
         return True
 
     def send_event(self, data):
-        """A chat's reason for finishing comes in a chunk of its own, which is no pass of the target."""
+        """Send a stream event. A chat's finish reason gets a chunk of its own, which is not a pass of the target."""
         match chunk := json.loads(data) if data.startswith("{") else None:
             case {"choices": [{"delta": _, "finish_reason": str()} as choice]}:
                 empty = dict.fromkeys(("role", "content", "reasoning_content", "tool_calls"))

@@ -53,7 +53,7 @@ def is_configured_as_trained(drafter):
 
 
 def chances_of(drafter):
-    """A checkpoint may say how well it was trained."""
+    """Return the acceptance probabilities from a checkpoint's trained_as.json, if it has one."""
     trained_as = drafter / "trained_as.json"
     return json.loads(trained_as.read_text()).get("chances", {}) if trained_as.exists() else {}
 

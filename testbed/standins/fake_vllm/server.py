@@ -164,4 +164,4 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def log_message(self, *_):
-        """Probes and scrapes would bury the lines that tests look for."""
+        """Log no requests: probes and scrapes would bury the lines that tests look for."""

@@ -145,7 +145,7 @@ def test_states_taken_from_a_padded_batch_are_those_of_the_text_alone(write, tmp
     assert shortest.states[-1].std() > 2 * alone[-1].std(), "the last layer's output is taken before the final norm"
 
 
-def test_another_target_of_the_same_shape_is_told(recover, drafter, tmp_path):
+def test_another_target_of_the_same_shape_is_reported(recover, drafter, tmp_path):
     done = recover(write_target(tmp_path / "other", seed=1), drafter)
     assert (done.status, done.report["ok"], done.config) == (1, False, None)
     assert "not the drafter's own" in done.report["message"]
@@ -157,7 +157,7 @@ def test_a_target_that_repeats_itself_proves_nothing(recover, drafter, tmp_path)
     assert "repeat themselves" in done.report["message"]
 
 
-def test_models_come_from_a_hub_and_the_printed_overrides_mend_a_wrong_config(
+def test_models_come_from_a_hub_and_the_printed_overrides_fix_a_wrong_config(
     recover, target, drafter, tmp_path, monkeypatch
 ):
     wrong = {

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.fleet.floor` is bare kopf: it watches what the operator watches, and does nothing."""
+"""`python -m benchmarks.fleet.baseline` is bare kopf: it watches what the operator watches, and does nothing."""
 
 import asyncio
 import os
