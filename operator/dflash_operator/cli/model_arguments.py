@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dflash_operator.api.model import Json
-from dflash_operator.api.reports import ExitStatus, Fault
+from dflash_operator.api.reports import ExitStatus
 from dflash_operator.cli.reporting import give_up
 from dflash_operator.models.damage import DamageError
 from dflash_operator.models.documents import parse_config
@@ -38,13 +38,13 @@ def run_to_an_end(options: argparse.Namespace, work: Callable[[argparse.Namespac
     try:
         return work(options)
     except FaultError as error:
-        return give_up(options, error.fault, error.status)
+        return give_up(options, error)
     except Exception as error:  # noqa: BLE001  Python would exit with 1, which means a verdict
         # The error's own text is left out: it could quote anything, also a secret.
         frame = traceback.extract_tb(error.__traceback__)[-1]
         where = f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}"
-        fault = Fault(reason="InternalError", message=f"dflashctl failed ({where}): please report this as a bug")
-        return give_up(options, fault, ExitStatus.COULD_NOT_FIND_OUT)
+        message = f"dflashctl failed ({where}): please report this as a bug"
+        return give_up(options, FaultError("InternalError", message))
 
 
 def _json_object(text: str) -> Json:

@@ -16,13 +16,11 @@ from dflash_operator.api.model import Json
 from dflash_operator.api.reports import ExitStatus
 from dflash_operator.api.site import Site
 from dflash_operator.api.values import parse_duration
+from dflash_operator.models.faults import InputError
 
 _NAME = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+_BAD_SETTINGS = "BadSettings"
 _NO_CRD = "the cluster has no DFlashDeployment CRD: install the chart, or run kubectl apply -f crds/"
-
-
-class _WrongUsage(Exception):
-    pass
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_seconds,
         default="1m",
         metavar="DURATION",
-        help="how often to look for what the watches have missed; default: %(default)s",
+        help="how often to list objects again, in case a watch missed a change; default: %(default)s",
     )
     parser.add_argument("--metrics-host", default="127.0.0.1", metavar="HOST", help="default: %(default)s")
     parser.add_argument("--metrics-port", type=int, default=8080, metavar="PORT", help="default: %(default)s")
@@ -53,12 +51,12 @@ def run(options: argparse.Namespace) -> int:
     from dflash_operator.controller.metrics import Metrics
     from dflash_operator.controller.operator import Options, run_operator
     from dflash_operator.controller.snapshot import Key
-    from dflash_operator.kube.client import ApiError, Client, NoCredentials
+    from dflash_operator.kube.client import ApiError, Client
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("dflash_operator").setLevel(logging.DEBUG if options.verbose else logging.INFO)
-    _allow_a_socket_for_each_pod()
-    # Otherwise each listing sets the collector going through all that was imported, time and again.
+    _raise_open_file_limit()
+    # Otherwise each large listing makes the garbage collector scan every imported module again.
     gc.freeze()
     gc.set_threshold(20_000)
     client = Client(options.kubeconfig, options.context, options.namespace)
@@ -67,7 +65,7 @@ def run(options: argparse.Namespace) -> int:
     try:
         site = _read_site(options)
         asyncio.run(run_operator(client, site, Metrics(), running))
-    except (_WrongUsage, NoCredentials, CannotListen) as error:
+    except (InputError, CannotListen) as error:
         print(f"error: {error}", file=sys.stderr)
         return ExitStatus.WRONG_USAGE
     except (ApiError, LeaseLost) as error:
@@ -76,9 +74,9 @@ def run(options: argparse.Namespace) -> int:
     return ExitStatus.FINE
 
 
-def _allow_a_socket_for_each_pod() -> None:
-    """Some container runtimes start processes with a soft limit of 1,024 files."""
-    import resource  # Windows has none, and needs none for --help.
+def _raise_open_file_limit() -> None:
+    """Each scraped pod needs a socket, and some container runtimes set a soft limit of 1,024 files."""
+    import resource  # Windows lacks this module, and --help must work there.
 
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
@@ -87,7 +85,7 @@ def _allow_a_socket_for_each_pod() -> None:
 
 def _namespace(text: str) -> str:
     if not re.fullmatch(_NAME, text):
-        raise argparse.ArgumentTypeError(f"{text!r} is no namespace's name; give the option once for each namespace")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a namespace; give the option once for each namespace")
     return text
 
 
@@ -108,22 +106,22 @@ def _read_site(options: argparse.Namespace) -> Site:
     if options.job_image:
         settings["jobImage"] = options.job_image
     if "jobImage" not in settings:
-        raise _WrongUsage("give --job-image, or jobImage in the settings: an image with dflashctl on its PATH")
+        raise InputError(_BAD_SETTINGS, "give --job-image, or jobImage in the settings: an image with dflashctl")
     try:
         return Site.model_validate(settings)
     except ValidationError as error:
         problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
         known = ", ".join(field.alias or name for name, field in Site.model_fields.items())
-        raise _WrongUsage(f"{options.settings}: {problems}. The settings are {known}") from error
+        raise InputError(_BAD_SETTINGS, f"{options.settings}: {problems}. The settings are {known}") from error
 
 
 def _read_settings(path: Path) -> Json:
     try:
         settings = yaml.safe_load(path.read_bytes()) or {}
     except OSError as error:
-        raise _WrongUsage(f"cannot read {path}: {error.strerror}") from error
+        raise InputError(_BAD_SETTINGS, f"cannot read {path}: {error.strerror}") from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise _WrongUsage(f"{path} is not valid YAML: {error}") from error
+        raise InputError(_BAD_SETTINGS, f"{path} is not valid YAML: {error}") from error
     if not isinstance(settings, dict):
-        raise _WrongUsage(f"{path} must hold lines such as jobImage: registry/dflash-operator:tag")
+        raise InputError(_BAD_SETTINGS, f"{path} must hold lines such as jobImage: registry/dflash-operator:tag")
     return settings

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from dflash_operator.api.model import Json
-from dflash_operator.api.reports import ExitStatus, Fault
+from dflash_operator.api.reports import ExitStatus
 from dflash_operator.cli.floors import add_floor_arguments, chosen_floors
 from dflash_operator.cli.reporting import give_up
 from dflash_operator.engines.registry import DEFAULT_ENGINE, ENGINES
@@ -16,6 +16,7 @@ from dflash_operator.guard.counters import Counters
 from dflash_operator.guard.evidence import Breach
 from dflash_operator.guard.history import PodHistory, rounds
 from dflash_operator.guard.replay import Replay, replay
+from dflash_operator.models.faults import InputError
 from dflash_operator.probe.prometheus_pods import has_counters, pod_histories
 from dflash_operator.probe.prometheus_reply import TimeSeries, UnusableReply, read_series
 
@@ -29,21 +30,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_floor_arguments(parser)
     parser.add_argument("--engine", choices=sorted(ENGINES), help="default: the one whose counters the reply has")
     parser.add_argument("-o", "--output", choices=("text", "json"), default="text", help="how to print the report")
-    parser.set_defaults(termination_log=None)
 
 
 def run(options: argparse.Namespace) -> int:
     try:
         floors = chosen_floors(options)
     except ValueError as error:
-        return give_up(options, Fault(reason="InvalidFloor", message=str(error)), ExitStatus.WRONG_USAGE)
+        return give_up(options, InputError("InvalidFloor", str(error)))
     try:
         series = read_series(_read(options.file))
         pods = pod_histories(series, ENGINES[options.engine or _engine_of(series)].counters)
     except UnusableReply as error:
         source = "standard input" if options.file == "-" else options.file
-        fault = Fault(reason="UnusableReply", message=f"cannot replay {source}: {error}")
-        return give_up(options, fault, ExitStatus.WRONG_USAGE)
+        return give_up(options, InputError("UnusableReply", f"cannot replay {source}: {error}"))
     result = replay(rounds(pods), floors)
     print(json.dumps(_as_json(result, pods), indent=2) if options.output == "json" else _as_text(result, pods))
     return ExitStatus.NEGATIVE_VERDICT if result.breaches else ExitStatus.FINE

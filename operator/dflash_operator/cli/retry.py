@@ -13,4 +13,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from dflash_operator.cli.plugin import commands
 
-    return commands.on_the_cluster(options, commands.retry)
+    return commands.run_on_cluster(options, commands.retry)

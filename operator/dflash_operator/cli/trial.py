@@ -11,15 +11,16 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from dflash_operator.api.names import TRIAL_KEY_VARIABLE
-from dflash_operator.api.reports import ExitStatus, Fault, JobMessage, TrialReport
+from dflash_operator.api.reports import ExitStatus, JobMessage, TrialReport
 from dflash_operator.cli.floors import add_floor_arguments, chosen_floors
 from dflash_operator.cli.reporting import add_output_arguments, give_up, leave_message
 from dflash_operator.engines.registry import DEFAULT_ENGINE, ENGINES
 from dflash_operator.guard.counters import Sample
 from dflash_operator.guard.floors import Floor
+from dflash_operator.models.faults import FaultError, InputError
 from dflash_operator.probe.prompts import UnusablePrompts, built_in_prompts, read_prompts
 from dflash_operator.probe.scrape import scrape
-from dflash_operator.probe.trial import NoVerdict, Trial
+from dflash_operator.probe.trial import TrialRunner
 
 _BAR_WIDTH = 40
 _SCRAPE_TIMEOUT = 5
@@ -31,12 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     goal.add_argument("url", nargs="?", type=_engine_url, metavar="URL", help="such as http://localhost:8000")
     goal.add_argument("--list-prompts", action="store_true", help="print the prompts as JSON and send nothing")
     parser.add_argument("--prompts", type=Path, metavar="FILE", help="one prompt a line; built-in ones by default")
-    parser.add_argument("--engine", choices=sorted(ENGINES), help="default: the one whose metrics it shows")
+    parser.add_argument("--engine", choices=sorted(ENGINES), help="default: detected from its metrics")
     add_floor_arguments(parser)
     parser.add_argument(
         "--expect-speculation", action=argparse.BooleanOptionalAction, help="fail an engine that drafts nothing"
     )
-    parser.add_argument("--under-traffic", action="store_true", help="others use the engine too, and so its counters")
+    parser.add_argument("--under-traffic", action="store_true", help="other clients use the engine during the trial")
     parser.add_argument("--reply-timeout", type=float, default=300, metavar="SECONDS", help="for each prompt")
     add_output_arguments(parser)
 
@@ -47,27 +48,27 @@ def run(options: argparse.Namespace) -> int:
         prompts = read_prompts(options.prompts) if options.prompts else built_in_prompts()
         headers = _authorization()
     except (UnusablePrompts, ValueError) as error:
-        return give_up(options, Fault(reason="InvalidTrial", message=str(error)), ExitStatus.WRONG_USAGE)
+        return give_up(options, InputError("InvalidTrial", str(error)))
     if options.list_prompts:
         print(json.dumps(prompts, indent=2))
         return ExitStatus.FINE
     try:
-        report = asyncio.run(_hold_trial(options, floors, prompts, headers))
-    except NoVerdict as error:
-        return give_up(options, error.fault, ExitStatus.COULD_NOT_FIND_OUT)
+        report = asyncio.run(_run_trial(options, floors, prompts, headers))
+    except FaultError as error:
+        return give_up(options, error)
     leave_message(options, JobMessage(trial=report))
     print(json.dumps(report.to_json(), indent=2) if options.output == "json" else _as_text(report))
     return ExitStatus.FINE if report.passed else ExitStatus.NEGATIVE_VERDICT
 
 
-async def _hold_trial(
+async def _run_trial(
     options: argparse.Namespace, floors: tuple[Floor, ...], prompts: list[str], headers: dict[str, str]
 ) -> TrialReport:
     async with aiohttp.ClientSession(headers=headers) as session:
-        trial = Trial(
+        trial = TrialRunner(
             session,
             options.url,
-            ENGINES[options.engine or await _engine_at(session, options.url)].counters,
+            ENGINES[options.engine or await _detect_engine(session, options.url)].counters,
             floors,
             expect_speculation=options.expect_speculation,
             under_traffic=options.under_traffic,
@@ -77,8 +78,8 @@ async def _hold_trial(
         return await trial.run(prompts)
 
 
-async def _engine_at(session: aiohttp.ClientSession, url: str) -> str:
-    """What keeps it from telling is left for the trial to report."""
+async def _detect_engine(session: aiohttp.ClientSession, url: str) -> str:
+    """Identify the engine by its metrics. If they cannot be read, the trial will report why."""
     for name, engine in ENGINES.items():
         if isinstance(await scrape(session, url, engine.counters, _SCRAPE_TIMEOUT), Sample):
             return name
@@ -86,7 +87,7 @@ async def _engine_at(session: aiohttp.ClientSession, url: str) -> str:
 
 
 def _engine_url(text: str) -> str:
-    """Also takes a bare host:port, and the /v1 address that OpenAI clients are given."""
+    """Normalise the URL. A bare host:port and the /v1 address of OpenAI clients are accepted too."""
     url = urlsplit(text if "://" in text else f"http://{text}")
     if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or "@" in url.netloc:
         raise argparse.ArgumentTypeError("write the engine's address, such as http://localhost:8000, with no login")

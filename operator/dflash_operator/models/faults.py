@@ -1,4 +1,4 @@
-"""Trouble that says nothing about the models themselves."""
+"""The exception for a fault: the work could not be done, so there is no verdict on the models or the rollout."""
 
 import re
 
@@ -6,12 +6,12 @@ from dflash_operator.api.reports import ExitStatus, Fault
 
 
 def printable(text: str) -> str:
-    """Messages quote a stranger's files, and go to terminals."""
+    """Replace control characters, because messages quote untrusted files and are printed on terminals."""
     return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
 
 
 class FaultError(Exception):
-    """The work could not be done; it may go well later. The message names the cause and the fix."""
+    """A fault that may clear if the work is tried again. The message names the cause and the fix."""
 
     status = ExitStatus.COULD_NOT_FIND_OUT
 
@@ -22,6 +22,6 @@ class FaultError(Exception):
 
 
 class InputError(FaultError):
-    """The work cannot be done until what was asked for changes."""
+    """A fault that lasts until the user changes the command or its input."""
 
     status = ExitStatus.WRONG_USAGE

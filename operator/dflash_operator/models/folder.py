@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
+from dflash_operator.api import reasons
 from dflash_operator.models.faults import FaultError, InputError
 from dflash_operator.models.limits import KIB, MIB
 from dflash_operator.models.source import CHUNK_BYTES, RepoFile, index_files
@@ -16,7 +17,7 @@ _READ_WHOLE_BYTES = MIB
 _SAMPLES = 64
 _SAMPLE_BYTES = 4 * KIB
 
-_NOT_OF_THE_MODEL = ("lost+found", "__pycache__")
+_IGNORED_NAMES = ("lost+found", "__pycache__")
 
 
 class FolderSource:
@@ -41,7 +42,7 @@ class FolderSource:
         return self.fingerprint(self.files)
 
     def fingerprint(self, paths: Iterable[str]) -> str:
-        """Of names, sizes and content. Of a large file it takes samples, since training changes all."""
+        """Hash the files' names, sizes and content. Large files are sampled, since training changes every part."""
         digest = hashlib.sha256()
         for file in map(self.files.__getitem__, paths):
             digest.update(f"{file.path}\0{file.size}\0".encode())
@@ -54,7 +55,7 @@ class FolderSource:
             raise self._changed(f"its fingerprint is {self.commit[:12]}, and {expected[:12]} was checked")
 
     def require_untouched(self) -> None:
-        """Unlike the fingerprint, this notices a write of any size."""
+        """Fail if a file was modified. Unlike the sampled fingerprint, this notices a write of any size."""
         if FolderSource(self.root, self.name, self._boundary).modified != self.modified:
             raise self._changed("it was written to while it was being copied")
 
@@ -74,7 +75,7 @@ class FolderSource:
         while folders:
             for entry in folders.pop().iterdir():
                 path = entry.relative_to(self.root).as_posix()
-                if entry.name.startswith(".") or entry.name in _NOT_OF_THE_MODEL:
+                if entry.name.startswith(".") or entry.name in _IGNORED_NAMES:
                     continue
                 if entry.is_symlink() and not (entry.exists() and self._is_inside(entry)):
                     self.broken_links += (path,)
@@ -89,25 +90,22 @@ class FolderSource:
         return self._boundary is None or path.resolve().is_relative_to(self._boundary)
 
     def _changed(self, how: str) -> FaultError:
-        return FaultError(
-            "SourceChanged", f"{self.name} has changed: {how}. Let whatever writes there finish, then check it again"
-        )
+        advice = "Wait until nothing writes to it, then check it again"
+        return FaultError(reasons.SOURCE_CHANGED, f"{self.name} has changed: {how}. {advice}")
 
     def _unreadable(self, error: OSError) -> FaultError:
-        return FaultError(
-            "FolderUnreadable",
-            f"cannot read {error.filename or self.name}: {error.strerror}. Make it readable for user {os.getuid()}",
-        )
+        problem = f"cannot read {error.filename or self.name}: {error.strerror}"
+        return FaultError("FolderUnreadable", f"{problem}. Make it readable for user {os.getuid()}")
 
 
 def cached_repo_id(path: str) -> str | None:
-    """The repo that a snapshot in the Hub client's cache is of."""
+    """Return the repo ID if the path is a snapshot in the Hub client's cache."""
     cached = re.search(r"models--([^/]+)--([^/]+)/snapshots/", path)
     return f"{cached[1]}/{cached[2]}" if cached else None
 
 
 def snapshot_of(folder: Path) -> Path:
-    """In the Hub client's cache, a repo's files are one level down, under the commit that main names."""
+    """Find the folder with the model's files. In the Hub client's cache, that is the snapshot of main."""
     snapshots = sorted(folder.glob("snapshots/*/")) if folder.name.startswith("models--") else []
     if len(snapshots) <= 1:
         return snapshots[0] if snapshots else folder

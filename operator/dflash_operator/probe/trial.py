@@ -1,4 +1,4 @@
-"""The trial: send prompts to one engine, one at a time, and judge what its counters gained."""
+"""The trial: send prompts to one engine, one at a time, and judge it by the increase in its counters."""
 
 import asyncio
 import hashlib
@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 
 import aiohttp
 
-from dflash_operator.api.reports import Fault, TrialReport
+from dflash_operator.api import reasons
+from dflash_operator.api.reports import TrialReport
 from dflash_operator.engines.base import CounterNames
 from dflash_operator.guard.counters import Counters, Sample, rounded
 from dflash_operator.guard.diagnosis import COLLAPSED_LENGTH
 from dflash_operator.guard.floors import Floor, LengthFloor, is_missed
+from dflash_operator.models.faults import FaultError
 from dflash_operator.probe.completions import Completions, EngineFailed, PromptRefused, Reply, Unauthorized
 from dflash_operator.probe.http import Unreadable, get
 from dflash_operator.probe.scrape import parse_metrics
@@ -26,14 +28,6 @@ _SETTLE_POLLS = 20
 _SETTLE_PAUSE = 0.1
 
 
-class NoVerdict(Exception):
-    """The trial could not be held, which says nothing about the engine's setup."""
-
-    def __init__(self, reason: str, message: str) -> None:
-        super().__init__(message)
-        self.fault = Fault(reason=reason, message=message)
-
-
 @dataclass
 class _Round:
     """Prompts that are measured together."""
@@ -45,13 +39,13 @@ class _Round:
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialRunner:
     session: aiohttp.ClientSession
     url: str
     counters: CounterNames
     floors: Sequence[Floor]
     expect_speculation: bool | None
-    """None takes the engine as it is."""
+    """None accepts the engine whether it speculates or not."""
     under_traffic: bool
     reply_timeout: float
     say: Callable[[str], None]
@@ -64,15 +58,15 @@ class Trial:
             short = await self._send(engine, [each for each in prompts if len(each) < LONG_PROMPT_CHARACTERS], "short")
             long = await self._send(engine, [each for each in prompts if len(each) >= LONG_PROMPT_CHARACTERS], "long")
         except EngineFailed as failure:
-            return TrialReport(passed=False, reason="EngineError", message=str(failure))
+            return TrialReport(passed=False, reason=reasons.ENGINE_ERROR, message=str(failure))
         except Unauthorized as error:
-            raise NoVerdict("Unauthorized", str(error)) from error
+            raise FaultError("Unauthorized", str(error)) from error
         except Unreadable as error:
-            raise NoVerdict("EngineUnreachable", f"cannot read the engine at {self.url}: {error}") from error
+            raise FaultError("EngineUnreachable", f"cannot read the engine at {self.url}: {error}") from error
         replies = short.replies + long.replies
         if not replies:
             cause = short.refusal or long.refusal
-            raise NoVerdict("PromptsRefused", f"the engine refused every prompt, so write shorter ones: {cause}")
+            raise FaultError("PromptsRefused", f"the engine refused every prompt, so write shorter ones: {cause}")
         if warm.speculating if self.expect_speculation is None else self.expect_speculation:
             report = self._judge(short, long)
         else:
@@ -84,7 +78,7 @@ class Trial:
         )
 
     async def _warm_up(self, engine: Completions) -> Sample:
-        """An engine may tell the size of its drafts only after some dozens of them."""
+        """Send requests until the engine reports its draft size, which can take dozens of drafts."""
         sample = await self._sample()
         for _ in range(_MOST_WARM_UPS):
             await engine.warm_up()
@@ -92,25 +86,26 @@ class Trial:
             if sample.draft_size != 0 or not sample.counters.drafts:
                 return sample
         advice = "have it log its statistics more often, as it does by default"
-        raise NoVerdict("DraftSizeUnknown", f"the engine drafts, but {self.counters.draft_tokens} stays 0: {advice}")
+        raise FaultError("DraftSizeUnknown", f"the engine drafts, but {self.counters.draft_tokens} stays 0: {advice}")
 
     def _judge(self, short: _Round, long: _Round) -> TrialReport:
         overall = (short.gained + long.gained).acceptance
         if overall is None:
-            return TrialReport(passed=False, reason="NotSpeculating", message="the engine drafted no tokens")
+            return TrialReport(passed=False, reason=reasons.NOT_SPECULATING, message="the engine drafted no tokens")
         if missed := next((floor for floor in self.floors if is_missed(floor, overall)), None):
             message = missed.describe_miss(overall)
             return TrialReport(passed=False, reason=missed.reason, message=message, acceptance=rounded(overall))
-        # Sound short prompts would hide a collapse on the long ones. Those draft less well anyway, hence the cap.
+        # Good short prompts could hide a collapse on long ones. Long ones draft worse, so their threshold is capped.
         capped = (LengthFloor(min(f.least, COLLAPSED_LENGTH)) for f in self.floors if isinstance(f, LengthFloor))
         if (floor := next(capped, None)) and (on_long := long.gained.acceptance) and is_missed(floor, on_long):
             message = f"on the long prompts, {floor.describe_miss(on_long)}, though it is {overall.length:.2f} overall"
-            return TrialReport(passed=False, reason="LongPromptsCollapse", message=message, acceptance=rounded(on_long))
+            reason = reasons.LONG_PROMPTS_COLLAPSE
+            return TrialReport(passed=False, reason=reason, message=message, acceptance=rounded(on_long))
         message = f"acceptance length {overall.length:.2f} (rate {overall.rate:.1%})"
         return TrialReport(passed=True, reason="Passed", message=message, acceptance=rounded(overall))
 
     async def _send(self, engine: Completions, prompts: Sequence[str], kind: str) -> _Round:
-        """A prompt that is too long for the engine is left out."""
+        """Send one round of prompts, skipping any that is too long for the engine."""
         sent, before = _Round(), await self._sample()
         for number, prompt in enumerate(prompts, 1):
             try:
@@ -130,7 +125,7 @@ class Trial:
         return sent
 
     async def _sample(self, requests: float = 0) -> Sample:
-        """An engine may count a request a moment after it has replied, so wait a little for `requests`."""
+        """Read the counters. They can lag behind a reply, so wait briefly until they reach `requests`."""
         for _ in range(_SETTLE_POLLS):
             sample = parse_metrics(await get(self.session, f"{self.url}/metrics", _SCRAPE_TIMEOUT), self.counters)
             if sample.counters.requests >= requests:
@@ -140,8 +135,13 @@ class Trial:
 
 
 def _from_chunks(replies: Sequence[Reply], shared: Counters) -> Counters:
-    """Our own part of counters that others add to. A reply's first chunk comes from the prompt, with no draft."""
+    """Estimate the trial's share of counters that other clients also raise. A reply's first chunk has no draft."""
     drafts = sum(max(0, reply.steps - 1) for reply in replies)
     accepted = sum(max(0, reply.tokens - reply.steps) for reply in replies)
     offered = drafts * shared.draft_tokens / shared.drafts if shared.drafts else 0
     return Counters(drafts=drafts, draft_tokens=offered, accepted_tokens=min(accepted, offered))
+
+
+# The names that release 0.1.0 offered.
+NoVerdict = FaultError
+Trial = TrialRunner

@@ -5,7 +5,7 @@ import socket
 import pytest
 import yaml
 
-from dflash_operator.cli.plugin.kubeconfig import log_in
+from dflash_operator.kube.kubeconfig import log_in
 from tests.unit.plugin.stories import end_of
 
 
@@ -33,8 +33,8 @@ def test_flags_and_names_are_taken_as_kubectl_takes_them(dflash, api, line):
     ("line", "advice"),
     [
         ("status pod/qwen", "write NAME or dfd/NAME"),
-        ("retry ..", "is no resource's name"),
-        ("status -n a/b", "is no namespace"),
+        ("retry ..", "is not a resource name"),
+        ("status -n a/b", "is not a namespace"),
         ("history", "required: NAME"),
         ("status --watch", "give its name"),
         ("status qwen -A", "leave out the name"),
@@ -112,7 +112,7 @@ def test_in_a_pod_its_account_is_used_unless_there_is_a_kubeconfig(api, tmp_path
     for setting, content in {
         "kubernetes.config.incluster_config.SERVICE_TOKEN_FILENAME": "token-of-the-pod",
         "kubernetes.config.incluster_config.SERVICE_CERT_FILENAME": "authority",
-        "dflash_operator.cli.plugin.kubeconfig._POD_NAMESPACE": "pipelines",
+        "dflash_operator.kube.kubeconfig._POD_NAMESPACE": "pipelines",
     }.items():
         (tmp_path / content).write_text(content)
         monkeypatch.setattr(setting, tmp_path / content)
@@ -122,7 +122,7 @@ def test_in_a_pod_its_account_is_used_unless_there_is_a_kubeconfig(api, tmp_path
     monkeypatch.delenv("KUBECONFIG")
     login = log_in(None, None)
     assert login.namespace == "pipelines"
-    assert login.configuration.get_api_key_with_prefix("BearerToken").endswith(" token-of-the-pod")
+    assert login.configuration.api_key["BearerToken"].endswith(" token-of-the-pod")
 
 
 def test_a_user_who_acts_as_another_does_so_here(dflash, api, tmp_path):

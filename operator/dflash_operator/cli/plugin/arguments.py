@@ -1,4 +1,4 @@
-"""kubectl's usual options, and the resource's name as kubectl takes it."""
+"""Parses kubectl's usual options and resource names."""
 
 import argparse
 import re
@@ -23,7 +23,7 @@ def add_resource_arguments(parser: argparse.ArgumentParser, *, without_name: str
         metavar="NAME",
         help=f"such as qwen or {names.SHORT_NAME}/qwen" + (f"; without it, {without_name}" if without_name else ""),
     )
-    parser.add_argument("-n", "--namespace", type=_namespace, help="by default the context's")
+    parser.add_argument("-n", "--namespace", type=_namespace, help="default: the context's namespace")
     parser.add_argument("--context", help="the kubeconfig's context to use")
     parser.add_argument("--kubeconfig", metavar="FILE", help="by default $KUBECONFIG, ~/.kube or the pod's account")
     parser.add_argument("-o", "--output", choices=("text", "json"), default="text", help="how to print the report")
@@ -39,7 +39,7 @@ def add_watch_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def kubectl_flags(options: argparse.Namespace, namespace: str) -> str:
-    """What a suggested command needs, so that it reaches the same cluster when it is pasted."""
+    """The flags that make a suggested command reach the same cluster and namespace."""
     flags = [f"--{flag}={value}" for flag in ("kubeconfig", "context") if (value := getattr(options, flag))]
     return shlex.join(["-n", namespace, *flags])
 
@@ -49,13 +49,13 @@ def _resource_name(text: str) -> str:
     if slash and kind.lower() not in _KINDS:
         raise argparse.ArgumentTypeError(f"write NAME or {names.SHORT_NAME}/NAME, and give a namespace with -n")
     if not re.fullmatch(_LABEL, name):
-        raise argparse.ArgumentTypeError(f"{name!r} is no resource's name: write lower-case letters, digits and '-'")
+        raise argparse.ArgumentTypeError(f"{name!r} is not a resource name: use lower-case letters, digits and '-'")
     return name
 
 
 def _namespace(text: str) -> str:
     if text and not re.fullmatch(_LABEL, text):
-        raise argparse.ArgumentTypeError(f"{text!r} is no namespace: write lower-case letters, digits and '-'")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a namespace: use lower-case letters, digits and '-'")
     return text
 
 

@@ -1,119 +1,84 @@
-"""The DFlashDeployments of a cluster: reading, watching and annotating them."""
+"""Reads, watches and annotates DFlashDeployments, and turns API errors into advice for the user."""
 
 import contextlib
 import json
-from collections.abc import Iterator
-from http import HTTPStatus
-from urllib.parse import quote, urlencode
-
-import urllib3
-from kubernetes.client.rest import RESTClientObject
+from collections.abc import AsyncIterator, Iterator
+from urllib.parse import quote
 
 from dflash_operator.api import names
-from dflash_operator.api.model import Json
-from dflash_operator.api.uri import without_login
-from dflash_operator.cli.plugin.failure import Failure, Mistake, NoSuchResource, Outage
-from dflash_operator.cli.plugin.kubeconfig import Login
 from dflash_operator.cli.plugin.resource import ResourceView
+from dflash_operator.cli.plugin.terminal import harmless
+from dflash_operator.kube.client import ApiError, Connection
 from dflash_operator.kube.kinds import RESOURCE
+from dflash_operator.kube.kubeconfig import Login
+from dflash_operator.models.faults import FaultError, InputError
 
 _TIMEOUT_SECONDS = 15.0
 # Flux removes the fields of any manager whose name starts with kubectl.
 _FIELD_MANAGER = "dflashctl"
-_MOST_MESSAGE_CHARACTERS = 600
 
 
-class Cluster:
+class Outage(FaultError):
+    """The cluster cannot answer now, but may later."""
+
+
+class NoSuchResource(InputError):
+    pass
+
+
+class Cluster(Connection):
     def __init__(self, login: Login, namespace: str | None) -> None:
+        super().__init__(login.configuration, _FIELD_MANAGER)
         self.namespace = namespace or login.namespace
-        self._login, self._host = login, without_login(login.configuration.host)
-        with self._reaching():
-            self._pool = RESTClientObject(login.configuration).pool_manager
+        self._path = RESOURCE.path(quote(self.namespace, safe=""))
 
-    def get(self, name: str, *, seconds: float = _TIMEOUT_SECONDS) -> ResourceView:
-        with self._request("GET", self._path(name), seconds=min(seconds, _TIMEOUT_SECONDS)) as reply:
-            return ResourceView.of(json.load(reply))
+    async def get(self, name: str, *, seconds: float = _TIMEOUT_SECONDS) -> ResourceView:
+        with self._explaining_errors():
+            reply = await self.send("GET", f"{self._path}/{name}", seconds=min(seconds, _TIMEOUT_SECONDS))
+            return ResourceView.of(json.loads(reply))
 
-    def list(self, *, everywhere: bool) -> list[ResourceView]:
-        with self._request("GET", RESOURCE.path() if everywhere else self._path()) as reply:
-            return [ResourceView.of(item) for item in json.load(reply)["items"]]
+    async def list(self, *, everywhere: bool) -> list[ResourceView]:
+        with self._explaining_errors():
+            reply = await self.send("GET", RESOURCE.path() if everywhere else self._path, seconds=_TIMEOUT_SECONDS)
+            return [ResourceView.of(item) for item in json.loads(reply)["items"]]
 
-    def annotate(self, name: str, annotations: dict[str, str]) -> ResourceView:
-        path = f"{self._path(name)}?fieldManager={_FIELD_MANAGER}"
-        with self._request("PATCH", path, {"metadata": {"annotations": annotations}}) as reply:
-            return ResourceView.of(json.load(reply))
+    async def annotate(self, name: str, annotations: dict[str, str]) -> ResourceView:
+        patch, query = {"metadata": {"annotations": annotations}}, {"fieldManager": _FIELD_MANAGER}
+        with self._explaining_errors():
+            reply = await self.send("PATCH", f"{self._path}/{name}", body=patch, query=query, seconds=_TIMEOUT_SECONDS)
+            return ResourceView.of(json.loads(reply))
 
-    def watch(self, name: str, seconds: int) -> Iterator[ResourceView]:
-        """Its present state and then each change, until the time is up, it is deleted or the server has had enough."""
-        query = urlencode({"watch": "true", "fieldSelector": f"metadata.name={name}", "timeoutSeconds": seconds})
-        with self._request("GET", f"{self._path()}?{query}", seconds=seconds + 2) as reply:
-            for event in map(json.loads, reply):
-                if event["type"] not in ("ADDED", "MODIFIED"):
+    async def watch(self, name: str, seconds: int) -> AsyncIterator[ResourceView]:
+        """Yield the current state and each change, until time is up, the resource is deleted or the server stops."""
+        query = {"watch": "true", "fieldSelector": f"metadata.name={name}", "timeoutSeconds": seconds}
+        with self._explaining_errors():
+            async for line in self.stream(self._path, query=query, seconds=seconds + 2):
+                if (event := json.loads(line))["type"] not in ("ADDED", "MODIFIED"):
                     return
                 yield ResourceView.of(event["object"])
 
-    def _path(self, name: str | None = None) -> str:
-        return RESOURCE.path(quote(self.namespace, safe=""), name)
-
     @contextlib.contextmanager
-    def _request(
-        self, method: str, path: str, patch: Json | None = None, *, seconds: float = _TIMEOUT_SECONDS
-    ) -> Iterator[urllib3.BaseHTTPResponse]:
-        with self._reaching():
-            reply = self._pool.request(
-                method,
-                self._login.configuration.host + path,
-                body=patch and json.dumps(patch),
-                headers=self._headers(),
-                timeout=seconds,
-                retries=False,
-                preload_content=False,
-            )
-            try:
-                if reply.status != HTTPStatus.OK:
-                    raise self._refusal(reply)
-                yield reply
-            except (ValueError, KeyError, TypeError) as error:
-                raise Outage("NotKubernetes", f"{self._host} does not answer as an API server does") from error
-            finally:
-                reply.close()
-
-    @contextlib.contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         try:
             yield
-        except (urllib3.exceptions.HTTPError, OSError, ImportError) as error:
-            message = f"cannot reach the cluster at {self._host} ({error.__cause__ or error}): check the context"
-            raise Outage("Unreachable", f"{message} and the network") from error
+        except ApiError as error:
+            raise self._explain(error) from error
+        except (ValueError, KeyError, TypeError) as error:
+            raise Outage("NotKubernetes", f"{self.host} does not answer like a Kubernetes API server") from error
 
-    def _headers(self) -> urllib3.HTTPHeaderDict:
-        headers = urllib3.HTTPHeaderDict(
-            [("User-Agent", _FIELD_MANAGER), ("Content-Type", "application/merge-patch+json")]
-        )
-        headers.extend(self._login.impersonation)
-        # Asked for each time, since that renews a token that has expired.
-        if token := (self._login.configuration.get_api_key_with_prefix("BearerToken") or "").strip():
-            if not (token.isascii() and token.isprintable()):
-                raise Mistake("BadKubeconfig", "the kubeconfig's token holds characters that no token has")
-            headers["Authorization"] = token
-        return headers
-
-    def _refusal(self, reply: urllib3.BaseHTTPResponse) -> Failure:
-        try:
-            answer = json.load(reply)
-            said, name = answer["message"][:_MOST_MESSAGE_CHARACTERS], answer.get("details", {}).get("name")
-        except (ValueError, KeyError, TypeError):
-            said, name = f"{self._host} answered HTTP {reply.status}", None
-        if reply.status == HTTPStatus.NOT_FOUND and name:
-            message = f"namespace {self.namespace} has no {names.KIND} {name}: kubectl dflash status -A lists them all"
-            return NoSuchResource("NotFound", message)
-        if reply.status == HTTPStatus.NOT_FOUND:
-            message = f"the cluster at {self._host} has no {names.KIND} CRD: install the chart, or check the context"
-            return Failure("NoCrd", message)
-        if reply.status == HTTPStatus.UNAUTHORIZED:
-            return Failure("Unauthorized", f"the cluster at {self._host} does not accept your login: log in again")
-        if reply.status == HTTPStatus.FORBIDDEN:
-            return Failure("Forbidden", f"{said}. Reading takes the view role, and a retry the edit role")
-        if reply.status == HTTPStatus.TOO_MANY_REQUESTS or reply.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-            return Outage("Unavailable", f"{said}: try again")
-        return Failure("Refused", said)
+    def _explain(self, error: ApiError) -> FaultError:
+        cause = harmless(str(error))
+        match error.status:
+            case 0:
+                return Outage("Unreachable", f"{cause}: check the context and the network")
+            case 401:
+                return FaultError("Unauthorized", f"the cluster at {self.host} refuses your login: log in again")
+            case 403:
+                return FaultError("Forbidden", f"{cause}. Reading needs the view role, and a retry needs the edit role")
+            case 404 if error.object_name:
+                missing = f"namespace {self.namespace} has no {names.KIND} {error.object_name}"
+                return NoSuchResource("NotFound", f"{missing}: kubectl dflash status -A lists them all")
+            case 404:
+                missing = f"the cluster at {self.host} has no {names.KIND} CRD"
+                return FaultError("NoCrd", f"{missing}: install the chart, or check the context")
+        return Outage("Unavailable", f"{cause}: try again") if error.is_transient else FaultError("Refused", cause)

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
 from dflash_operator.api.status import Condition, ConditionType, HistoryEntry, Phase, Status
-from dflash_operator.cli.plugin.failure import Failure
+from dflash_operator.models.faults import FaultError
 
 _AFTER_REJECTION = (Phase.REFUSED, Phase.ROLLING_BACK, Phase.ROLLED_BACK, Phase.FAILED)
 _TROUBLES = ((ConditionType.DEGRADED, "True"), (ConditionType.GUARDED, "False"), (ConditionType.FOLLOWING, "False"))
@@ -46,7 +46,7 @@ class ResourceView:
         except ValidationError as error:
             field = ".".join(map(str, error.errors()[0]["loc"]))
             message = f"cannot read status.{field} of {metadata['name']}: use the operator's version of this command"
-            raise Failure("UnreadableStatus", message) from error
+            raise FaultError("UnreadableStatus", message) from error
         return cls(
             namespace=metadata["namespace"],
             name=metadata["name"],

@@ -1,4 +1,4 @@
-"""Printing. A status quotes engines' logs and strangers' repos, so nothing reaches the terminal unescaped."""
+"""Terminal output. A status can quote engine logs and untrusted repos, so all text is escaped."""
 
 import json
 import shutil
@@ -28,12 +28,12 @@ def show_json(document: Json) -> None:
 
 
 def harmless(text: str) -> str:
-    """Control codes, line breaks and marks that reorder text are spelt out, as in \\x1b."""
+    """Escape control codes, line breaks and marks that reorder text, as in \\x1b."""
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
 
 
 def paragraph(text: str, indent: str = "  ") -> list[str]:
-    """Wrapped for a terminal; in a log, one line stays one line. Every line is indented, so none can pose as ours."""
+    """Indent text, so that a quoted line cannot pass for our own output. Wrap it only on a terminal."""
     lines = [indent + harmless(line.expandtabs()) for line in text.split("\n") if line.strip()]
     if not sys.stdout.isatty():
         return lines
