@@ -1,6 +1,6 @@
 """The trial's prompts: built in, or from a file with one prompt a line."""
 
-import codecs
+import json
 from pathlib import Path
 
 MOST_PROMPTS = 200
@@ -54,9 +54,8 @@ def read_prompts(path: Path) -> list[str]:
 
 
 def _decode(content: bytes) -> str:
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
+        text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise UnusablePrompts(f"line {line} of the prompts is not UTF-8: save the file as UTF-8") from error
