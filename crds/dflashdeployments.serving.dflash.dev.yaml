@@ -126,8 +126,8 @@ spec:
                   configOverrides:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
-                    description: JSON merge patch over the drafter's config.json; stands in for a missing one. Checked like
-                      any config.
+                    description: JSON merge patch over the drafter's config.json, or the whole config if there is none. Preflight
+                      checks it.
                   followInterval:
                     maxLength: 64
                     x-kubernetes-int-or-string: true
@@ -136,8 +136,8 @@ spec:
                       rule: string(self).matches(r'^(([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+)$')
                     - message: write 1s or more, such as 15m
                       rule: duration(self) >= duration('1s')
-                    description: Look for new content in the branch or folder this often, and try it as a candidate. That
-                      never stops a serving pod unless rollout.strategy is Replace. Unset by default.
+                    description: How often to poll the branch or folder for a new checkpoint, which is then tried as a candidate.
+                      No serving pod is stopped for it unless rollout.strategy is Replace. Unset by default.
                 type: object
                 x-kubernetes-validations:
                 - message: 'remove revision: the uri already names one, or is a pvc:// folder, which has none'
@@ -195,8 +195,8 @@ spec:
                     - ngram
                     - none
                     type: string
-                    description: dflash, eagle3, mtp, ngram or none. By default the one that the drafter was made for, and
-                      none without one.
+                    description: dflash, eagle3, mtp, ngram or none. By default the drafter's own method, or none if there
+                      is no drafter.
                   numSpeculativeTokens:
                     type: integer
                     x-kubernetes-validations:
@@ -295,8 +295,8 @@ spec:
                             rule: '!has(self.revision) || !has(self.uri) || self.uri.matches(r''^((?:hf://([A-Za-z0-9_][-A-Za-z0-9_.]*(?:/[A-Za-z0-9_][-A-Za-z0-9_.]*)?)|([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*))/?|https://(?:www[.])?(?:huggingface[.]co|hf[.]co)/([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*)/?(?:[?#].*)?)$'')'
                           - rule: has(self.uri)
                             message: 'uri is missing: write uri: hf://org/repo'
-                          description: The drafter of an eagle3 fallback. It is checked and fetched with each revision, so
-                            a change makes a new one.
+                          description: The drafter of an eagle3 fallback. Changing it makes a new revision, which checks and
+                            fetches it.
                       type: object
                       x-kubernetes-validations:
                       - message: 'a fallback has a drafter if its method is eagle3, and only then: write {method: eagle3,
@@ -309,8 +309,9 @@ spec:
                     x-kubernetes-validations:
                     - message: keep one eagle3 fallback
                       rule: self.filter(each, has(each.drafter)).size() <= 1
-                    description: What to serve, in order, when no drafter is good. One that preflight refuses is skipped,
-                      and the last is never stopped. By default mtp, then none.
+                    description: 'The fallback chain: what to serve, in order, when no drafter is good. By default mtp, then
+                      none. Any that preflight refuses is skipped. The last keeps running even if it fails, because nothing
+                      could replace it.'
                 type: object
                 description: How to speculate.
               engine:
@@ -327,14 +328,14 @@ spec:
                     x-kubernetes-validations:
                     - message: write an image such as repo/name:tag
                       rule: self.matches(r'^(\S+)$')
-                    description: The engine's image; the site's by default.
+                    description: The engine's image. By default the one in the operator's engineImages setting.
                   version:
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
                     - message: write a version such as "0.35.0"
                       rule: self.matches(r'^(v?[0-9]+([.][0-9]+)+\S*)$')
-                    description: The engine's version, for an image whose tag does not tell it.
+                    description: The engine's version, if the image's tag does not give it.
                   abilities:
                     items:
                       enum:
@@ -356,8 +357,8 @@ spec:
                       type: string
                     maxItems: 32
                     type: array
-                    description: What a patched image can do that its version cannot, such as MixedLayers. Preflight takes
-                      your word for it; the trial and the guard do not.
+                    description: Features that a patched image adds to its engine version, such as MixedLayers. Preflight
+                      skips these checks. The trial and the guard still apply.
                   apiKeySecretRef:
                     properties:
                       name:
@@ -551,13 +552,13 @@ spec:
                     x-kubernetes-validations:
                     - message: write the node's nvidia.com/gpu.product label, such as NVIDIA-RTX-A6000
                       rule: self.matches(r'^(([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?)$')
-                    description: 'The node''s nvidia.com/gpu.product label; empty for any GPU. By default the site''s: NVIDIA-RTX-A6000.'
+                    description: The node's nvidia.com/gpu.product label; empty for any GPU. By default site.gpuProduct (NVIDIA-RTX-A6000).
                   count:
                     type: integer
                     x-kubernetes-validations:
                     - message: write the GPUs for each pod, or 0 for the CPU
                       rule: self >= 0
-                    description: 'GPUs for each pod; 0 runs on the CPU. By default the site''s: 2.'
+                    description: GPUs for each pod; 0 runs on the CPU. By default site.gpuCount (2).
                 type: object
                 description: The GPUs of each engine pod.
               storage:
@@ -604,8 +605,8 @@ spec:
                       rule: '!self.matches(r''(^|/)[.][.](/|$)'')'
                     - message: write a folder's absolute path, such as /var/lib/models
                       rule: self.matches(r'^(/+[^/].*)$')
-                    description: A folder on the node to use instead, if the site allows it. Each node fills its own, so pods
-                      go anywhere.
+                    description: A folder on the node to use instead; needs site.allowHostPath. Each node gets its own copy
+                      of the models.
                 type: object
                 x-kubernetes-validations:
                 - message: 'keep one kind of storage: claimName, or hostPath, or a claim that the operator makes (size, storageClassName,
@@ -620,11 +621,11 @@ spec:
                     x-kubernetes-validations:
                     - message: 'write a fraction from 0 to 1: 10 % is 0.1'
                       rule: self >= 0.0 && self <= 1.0
-                    description: Floor on accepted over drafted tokens, from 0 to 1. Unset by default.
+                    description: Minimum share of drafted tokens that are accepted, from 0 to 1. Unset by default.
                   minAcceptanceLength:
                     default: 1.5
-                    description: Floor on 1 + accepted tokens per draft, which is comparable across block sizes. Each floor
-                      holds on its own.
+                    description: Minimum of 1 + accepted tokens per draft, which is comparable across block sizes. Every threshold
+                      applies.
                     type: number
                     x-kubernetes-validations:
                     - message: 'write 1 or more, such as 1.5: a length is 1 + accepted tokens per draft. For a fraction, use
@@ -632,8 +633,8 @@ spec:
                       rule: self >= 1.0
                   probation:
                     default: 1h
-                    description: For this long after its promotion, a breach blames the revision at once. Later it is given
-                      the trial again.
+                    description: For this long after promotion, a breach rejects the revision at once. A later one repeats
+                      the trial first.
                     maxLength: 64
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -683,7 +684,8 @@ spec:
                       message: 'key is missing: write key: my-key'
                   maxRelativeDrop:
                     default: 0.25
-                    description: How far the length may fall below the best seen for the same target, prompts and way of drafting.
+                    description: The share by which acceptance length may fall below the best for the same target, prompts
+                      and drafting setup.
                     type: number
                     x-kubernetes-validations:
                     - message: 'write a fraction from 0 to 1: 10 % is 0.1'
@@ -693,22 +695,22 @@ spec:
                     x-kubernetes-validations:
                     - message: write a number above 0, or leave the field out
                       rule: self > 0.0
-                    description: Floor on the speed of a single stream. Unset by default.
+                    description: Minimum speed of a single stream. Unset by default.
                   minSpeedup:
                     type: number
                     x-kubernetes-validations:
                     - message: write a number above 0, or leave the field out
                       rule: self > 0.0
-                    description: 'Floor on the speed over that of the serving revision''s own trial: 1 asks for no slowdown.
-                      Unset by default.'
+                    description: 'Minimum ratio of this trial''s speed to the serving revision''s: 1 allows no slowdown. Unset
+                      by default.'
                 type: object
                 description: How a new revision is tried before it gets traffic.
               rollout:
                 properties:
                   strategy:
                     default: Auto
-                    description: What to do when no GPUs are spare. Replace stops an old pod at once, Auto after surgeTimeout,
-                      and Surge waits for GPUs (but a rollback does as Auto).
+                    description: What to do when no GPUs are spare. Replace stops an old pod at once, Auto does so after surgeTimeout,
+                      and Surge waits for GPUs. A rollback treats Surge as Auto.
                     enum:
                     - Auto
                     - Surge
@@ -724,7 +726,7 @@ spec:
                       rule: string(self).matches(r'^(([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+)$')
                   surgeTimeout:
                     default: 2m
-                    description: How long Auto waits for spare GPUs, since a node may be coming.
+                    description: How long Auto waits for spare GPUs, such as those of a node that is being added.
                     maxLength: 64
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -732,7 +734,8 @@ spec:
                       rule: string(self).matches(r'^(([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+)$')
                   revisionHistoryLimit:
                     default: 5
-                    description: Old revisions to keep, with their models, beside those in use and the one to roll back to.
+                    description: How many old revisions to keep, with their models, besides those in use and the one to roll
+                      back to.
                     type: integer
                     x-kubernetes-validations:
                     - message: write 0 or more
@@ -741,7 +744,7 @@ spec:
                 description: How one revision takes over from another.
               suspend:
                 default: false
-                description: Serving and metrics go on, but the operator changes nothing.
+                description: Stop the operator from changing anything. Serving and metrics continue.
                 type: boolean
               podTemplate:
                 properties:
@@ -894,7 +897,7 @@ spec:
                         items:
                           properties:
                             name:
-                              description: Required. The volume's name. A hostPath volume needs the site's permission.
+                              description: Required. The volume's name. A hostPath volume needs site.allowHostPath.
                               maxLength: 63
                               type: string
                               x-kubernetes-validations:
@@ -915,8 +918,8 @@ spec:
                     x-kubernetes-validations:
                     - message: 'nodeName bypasses the scheduler: write nodeSelector: {kubernetes.io/hostname: NODE}'
                       rule: '!has(self.nodeName)'
-                    description: Any fields of a pod's spec. Lists of named things merge by name, and other lists are added
-                      to. What reaches the node, such as a privileged container or a host namespace, needs the site's allowHostPath.
+                    description: Any fields of a pod's spec. Lists of named items merge by name, and other lists are appended
+                      to. Access to the node, such as a privileged container or a host namespace, needs site.allowHostPath.
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
                 description: Merged over the engine pod. It cannot set the operator's labels, the command or the store's mounts.

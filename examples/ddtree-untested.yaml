@@ -12,5 +12,5 @@ spec:
   speculation:
     # Becomes --speculative-ddtree-budget=32.
     extraOptions: {ddtree_budget: 32}
-  # A tree makes each pass longer, so have it show that it pays.
+  # A tree makes each pass longer, so require the trial to show a speed-up.
   trial: {minSpeedup: 1}

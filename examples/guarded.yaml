@@ -1,4 +1,4 @@
-# The same pair with floors of its own, tried on your prompts. First:
+# The same pair with its own thresholds, tried on your prompts. First:
 #   kubectl create configmap qwen-trial --from-file=prompts=my-prompts.txt
 apiVersion: serving.dflash.dev/v1alpha1
 kind: DFlashDeployment

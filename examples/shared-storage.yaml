@@ -9,5 +9,5 @@ spec:
   replicas: 3
   # Name one of your classes that offers ReadWriteMany. For a claim that exists, write only claimName.
   storage: {accessMode: ReadWriteMany, storageClassName: shared}
-  # Wait for two spare GPUs, and never stop a sound pod to make room.
+  # Wait for two spare GPUs, and never stop a healthy pod to make room.
   rollout: {strategy: Surge}

@@ -13,7 +13,7 @@ imagePullSecrets: []
 # The namespaces to serve, which must exist. Empty: all.
 namespaces: []
 
-# Settings that reach Jobs and engines alike. docs/reference.md lists them all, with their defaults.
+# Cluster-wide settings for Jobs and engines. docs/reference.md lists them all, with their defaults.
 site: {}
   # gpuProduct: NVIDIA-RTX-A6000
   # gpuCount: 2
@@ -25,13 +25,13 @@ site: {}
   # caBundle: {name: site-ca, key: ca.crt}
   # allowHostPath: false
 
-# The class of engines and Jobs. GPUs that an old engine frees then go to the incoming one, and not to another waiting
-# pod. It evicts nobody. `helm uninstall` leaves it, since no engine pod could be replaced without it.
+# The PriorityClass of engines and Jobs. It gives the GPUs that an old engine frees to its replacement, and not to
+# another waiting pod. It evicts no pod. `helm uninstall` leaves it, since no engine pod could be replaced without it.
 priorityClass:
   # False: use an existing class of this name, or none if the name is empty.
   create: true
   name: dflash-engine
-  # Above that of the pods that compete for the same GPUs. Kubernetes lets it change only together with the name.
+  # Set it above the priority of other pods that need the same GPUs. To change it, you must change the name too.
   value: 1000
 
 crds:
@@ -82,7 +82,7 @@ monitoring:
   # ConfigMaps for Grafana's dashboard sidecar.
   dashboards:
     enabled: true
-    # Empty: the release's.
+    # Empty: the release's namespace.
     namespace: ""
     labels: {grafana_dashboard: "1"}
     annotations: {}
@@ -113,5 +113,5 @@ nodeSelector: {}
 tolerations: []
 # Empty: replicas prefer different nodes.
 affinity: {}
-# In place of the name that is made from the release's.
+# Replaces the object name that is derived from the release's name.
 fullnameOverride: ""

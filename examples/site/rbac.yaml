@@ -20,7 +20,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, create, patch]}
-  # It deletes no Service, but some clusters ask that right of whoever gives a restored one its owner.
+  # It never deletes a Service, but some clusters require that right to set the owner of a restored one.
   - {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [events], verbs: [list, create]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
@@ -32,7 +32,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: dflash-o
 subjects:
   - {kind: ServiceAccount, name: dflash-operator, namespace: dflash-system}
 ---
-# GPUs that an old engine frees go to the incoming one, and not to another waiting pod. It evicts nobody.
+# GPUs that an old engine frees go to the incoming one, and not to another waiting pod. It evicts no pod.
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata: {name: dflash-engine}

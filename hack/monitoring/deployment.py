@@ -72,7 +72,7 @@ def _revisions() -> table.Panel:
 
     return listing(
         "Candidate beside the serving revision",
-        "Trials hold the same prompts, so they compare. The live figures are of the last five minutes.",
+        "Trials use the same prompts, so their figures are comparable. Live figures cover the last five minutes.",
         rows,
         labels,
         column("Draft tokens", each.gauge("dflash_revision_speculative_tokens")),
@@ -86,8 +86,8 @@ def _revisions() -> table.Panel:
 
 
 def _add_acceptance(board: dashboard.Dashboard) -> None:
-    length = Line(_EACH.length(), _REVISION), Line(_WHOLE.gauge("dflash_length_floor"), "floor", is_floor=True)
-    rate = Line(_EACH.rate(), _REVISION), Line(_WHOLE.gauge("dflash_rate_floor"), "floor", is_floor=True)
+    length = Line(_EACH.length(), _REVISION), Line(_WHOLE.gauge("dflash_length_floor"), "minimum", dashed=True)
+    rate = Line(_EACH.rate(), _REVISION), Line(_WHOLE.gauge("dflash_rate_floor"), "minimum", dashed=True)
     by_pod = Line(_EACH.per("pod").length(), "{{pod}}")
     wasted = Line(_EACH.wasted_tokens(), _REVISION)
     board.with_row(dashboard.Row("Acceptance"))
@@ -136,11 +136,11 @@ def _add_service(board: dashboard.Dashboard) -> None:
     cache = Line(_EACH.per("pod").level("max", lambda engine: engine.kv_cache_share), "{{pod}}")
     replicas = (
         Line(_WHOLE.gauge("dflash_ready_replicas"), "ready"),
-        Line(_WHOLE.gauge("dflash_desired_replicas"), "wanted", is_floor=True),
+        Line(_WHOLE.gauge("dflash_desired_replicas"), "desired", dashed=True),
     )
     board.with_row(dashboard.Row("Service"))
     board.with_panel(graph("Tokens a second", "Generated, for all clients together.", "short", tokens, span=8))
-    board.with_panel(graph("Time per output token", "Each request's own mean.", "s", *per_token, span=8))
+    board.with_panel(graph("Time per output token", "The mean within each request.", "s", *per_token, span=8))
     board.with_panel(graph("Time to first token", "Waiting and reading the prompt.", "s", *first_token, span=8))
     board.with_panel(graph("Queue", "Requests, in all pods.", "short", *queue, span=8))
     board.with_panel(graph("KV cache", "The share in use.", "percentunit", cache, span=8).max(1))

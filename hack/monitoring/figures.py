@@ -29,11 +29,11 @@ class Figures:
         return f"{name}{{{_list((*self.matchers, *matchers))}}}"
 
     def gauge(self, name: str, *matchers: str) -> str:
-        """One of the operator's. Two replicas may both report for a moment, so it is never summed over them."""
+        """Query an operator gauge. Two replicas may both report for a moment, so take the maximum, not the sum."""
         return f"max by ({_list(self.by)}) ({self.select(name, *matchers)})"
 
     def increase(self, name: str) -> str:
-        """One of the operator's counters, in which each replica counts only its own work."""
+        """Query an operator counter, summed over replicas, since each counts only its own work."""
         return f"sum by ({_list(self.by)}) (increase({self.select(name)}[{self.window}]))"
 
     # A ratio is of summed counters, and has no value while its denominator stands still.
@@ -80,7 +80,7 @@ class Figures:
         return f"({self._drafts(engine)} * on ({_list(revision)}) group_left max by ({_list(revision)}) ({tokens}))"
 
     def _total(self, figure: Callable[[Queries], str | None], *kept: str) -> str:
-        """A revision has one engine, so `or` drops nothing."""
+        """Sum a figure over all kinds of engine. A revision has one engine, so `or` drops nothing."""
         engines = filter(None, map(figure, QUERIES.values()))
         return f"sum by ({_list((*self.by, *kept))}) ({' or '.join(engines)})"
 

@@ -13,12 +13,12 @@ _EACH = Figures(('namespace=~"$namespace"', 'name=~"$resource"'), RESOURCE)
 _ALL = _EACH.per()
 _PROBLEMS = {
     Problem.UNAVAILABLE: ("Unavailable", "were in service and answer no requests"),
-    Problem.LOW_ACCEPTANCE: ("Low acceptance", "are under a floor and still in service"),
+    Problem.LOW_ACCEPTANCE: ("Low acceptance", "are under a threshold and still in service"),
     Problem.GUARD_BLIND: ("Guard blind", "have a pod that the guard cannot read"),
     Problem.STALLED: ("Stalled", "cannot go on without you"),
     Problem.ROLLED_BACK: ("Rolled back", "do not serve what their spec asks for"),
     Problem.SERVING_FALLBACK: ("On a fallback", "serve with a fallback's method"),
-    Problem.NOT_FOLLOWING: ("Not following", "cannot take up their drafter's new checkpoints"),
+    Problem.NOT_FOLLOWING: ("Not following", "cannot pick up their drafter's new checkpoints"),
 }
 
 
@@ -66,14 +66,14 @@ def _resources() -> table.Panel:
     # The rows' own value orders them, and those with no figure come last.
     headroom = f"{rows} * on (namespace, name) group_left () (({length}) / {floor}) or {rows} * 1000"
     panel = listing(
-        "Resources, the closest to their length floor first",
+        "Resources, the closest to their minimum length first",
         "Over the last five minutes. A resource that was idle, or does not speculate, has no length or rate.",
         headroom,
         (*RESOURCE, "phase"),
         column("Ready", _EACH.gauge("dflash_ready_replicas")),
         column("Wanted", _EACH.gauge("dflash_desired_replicas")),
         column("Length", length, decimals=2),
-        column("Floor", floor, decimals=2),
+        column("Minimum", floor, decimals=2),
         column("Rate", recent.rate(), "percentunit", 1),
         column("Tokens/s", recent.generated_tokens()),
     )
@@ -111,6 +111,6 @@ def _add_operator(board: dashboard.Dashboard) -> None:
     )
     memory = Line("process_resident_memory_bytes and on (job, instance) dflash_leader", "{{pod}}")
     board.with_row(dashboard.Row("Operator health"))
-    board.with_panel(graph("Time to reconcile", "Of all resources, whichever are chosen.", "s", duration, span=8))
+    board.with_panel(graph("Time to reconcile", "For all resources, ignoring the filters.", "s", duration, span=8))
     board.with_panel(graph("Failures", "In the five minutes before each point.", "short", *errors, span=8))
     board.with_panel(graph("Memory", "Resident, of each replica.", "bytes", memory, span=8))

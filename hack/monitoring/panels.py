@@ -20,7 +20,7 @@ TAG = "dflash"
 class Line:
     query: str
     legend: str
-    is_floor: bool = False
+    dashed: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def graph(title: str, description: str, unit: str, *lines: Line, span: int = 12)
     )
     for reference, line in zip(ascii_uppercase, lines, strict=False):
         panel.with_target(_query(reference, line.query).range().legend_format(line.legend))
-        if line.is_floor:
+        if line.dashed:
             dashes = models.DynamicConfigValue("custom.lineStyle", {"fill": "dash", "dash": [10, 10]})
             red = models.DynamicConfigValue("color", {"mode": "fixed", "fixedColor": "red"})
             panel.override_by_query(reference, [dashes, red])
@@ -90,7 +90,7 @@ def graph(title: str, description: str, unit: str, *lines: Line, span: int = 12)
 
 
 def number(title: str, description: str, query: str, colors: Mapping[int, str], span: int) -> stat.Panel:
-    """`colors` are by the least value that gets each."""
+    """Build a panel with one number. `colors` maps the lowest value of each range to its colour."""
     steps = [models.Threshold(least or None, color) for least, color in colors.items()]
     return (
         stat.Panel()

@@ -5,13 +5,13 @@ DFlashUnavailable:
   summary: A model that was in service answers no requests.
   description: No pod of RESOURCE is behind its Service.
 DFlashOperatorDown:
-  summary: No operator is at work.
+  summary: No operator is running.
   description: >-
-    No replica of dflash-operator is seen to hold the Lease. Models keep serving, but nothing guards them or rolls them
+    No replica of dflash-operator reports holding the Lease. Models keep serving, but nothing guards them or rolls them
     back, and the other DFlash alerts are silent.
 DFlashLowAcceptance:
   problem: LowAcceptance
-  summary: Live traffic is under an acceptance floor.
+  summary: Live traffic is under an acceptance threshold.
   description: RESOURCE drafts badly (REASON) and is still in service.
 DFlashGuardBlind:
   problem: GuardBlind
@@ -31,5 +31,5 @@ DFlashServingFallback:
   description: RESOURCE has fallen back to the method REASON.
 DFlashNotFollowing:
   problem: NotFollowing
-  summary: New checkpoints of a drafter are not being taken up.
+  summary: New checkpoints of a drafter are not being picked up.
   description: RESOURCE cannot follow its drafter (REASON), and keeps the checkpoint that it has.

@@ -14,7 +14,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, create, patch]}
-  # It deletes no Service, but some clusters ask that right of whoever gives a restored one its owner.
+  # It never deletes a Service, but some clusters require that right to set the owner of a restored one.
   - {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [events], verbs: [list, create]}
 {{- range .Values.namespaces }}
@@ -36,7 +36,7 @@ metadata:
 {{ include "dflash-operator.binding" (list . "ClusterRole" $name) }}
 {{- end }}
 ---
-# Counting free GPUs takes the nodes, and the pods of every namespace.
+# To count free GPUs, it reads the nodes and the pods of every namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

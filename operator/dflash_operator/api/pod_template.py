@@ -75,7 +75,7 @@ class Container(_Open):
 
 class Volume(_Open):
     name: _Name = Field(examples=["my-volume"])
-    """The volume's name. A hostPath volume needs the site's permission."""
+    """The volume's name. A hostPath volume needs site.allowHostPath."""
 
 
 class PodSpec(_Open):
@@ -108,5 +108,5 @@ class PodTemplate(UserModel):
     metadata: PodMetadata | None = None
     """Labels and annotations of the engine pods."""
     spec: PodSpec | None = None
-    """Any fields of a pod's spec. Lists of named things merge by name, and other lists are added to. What reaches the
-    node, such as a privileged container or a host namespace, needs the site's allowHostPath."""
+    """Any fields of a pod's spec. Lists of named items merge by name, and other lists are appended to. Access to the
+    node, such as a privileged container or a host namespace, needs site.allowHostPath."""

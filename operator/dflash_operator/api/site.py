@@ -1,4 +1,4 @@
-"""Settings of the cluster that the operator runs in, which reach Jobs and engines alike."""
+"""Cluster-wide settings of the operator (the chart's `site`), which apply to Jobs and engines."""
 
 import re
 from typing import Annotated
@@ -40,14 +40,14 @@ class Proxy(UserModel):
 
 
 class PodDefaults(Model):
-    """The settings that shape an engine pod. A revision keeps those that it was made with."""
+    """The settings that affect an engine pod. A revision keeps the values that it was created with."""
 
     job_image: str = Field(min_length=1)
     """An image with dflashctl on its PATH, for the preflight, fetch and trial Jobs."""
     hub_endpoint: str | None = None
     """A mirror of huggingface.co."""
     proxy: Proxy | None = None
-    """The way out of the cluster, for HTTP and HTTPS. The operator and the trial never use it."""
+    """The proxy for outgoing HTTP and HTTPS. The operator and the trial never use it."""
     ca_bundle: KeyRef | None = None
     """A ConfigMap in each resource's namespace with the certificates to trust, as PEM, in place of the image's."""
     engine_images: Annotated[dict[str, str], AfterValidator(lambda own: _ENGINE_IMAGES | own)] = _ENGINE_IMAGES
@@ -59,11 +59,11 @@ class PodDefaults(Model):
     engine_port: int = Field(8000, ge=1024, le=65535)
     """The port that engine pods and fetch Jobs listen on. The Service's port is always 8000."""
     drain_delay: Duration = "5s"
-    """How long a stopping engine still takes requests, while the Service's proxies learn that it is going."""
+    """How long a stopping engine still takes requests, so that the Service has time to stop routing to it."""
     drain_timeout: Duration = "2m"
-    """How long it then has to finish those in flight."""
+    """How long a stopping engine has, after drainDelay, to finish its requests."""
     tolerations: list[Json] = [{"key": GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}]
-    """Tolerations of Jobs and engines. A list of your own takes the default's place."""
+    """Tolerations of Jobs and engines. Your list replaces the default."""
     image_pull_secrets: list[str] = []
     """Names of Secrets in each resource's namespace."""
     runtime_class_name: str | None = None
@@ -76,12 +76,12 @@ class Site(PodDefaults, UserModel):
     hub_endpoint: _MirrorUrl | None = None
     """A mirror of huggingface.co, with no password."""
     allow_host_path: bool = False
-    """Whether storage.hostPath may be used, and a podTemplate that reaches the node, as a privileged container does. It
-    hands the nodes to whoever can create a resource."""
+    """Allow storage.hostPath, and a podTemplate with access to the node, such as a privileged container. Anyone who can
+    create a resource can then take over a node."""
     scrape_interval: Annotated[Duration, _NOT_ZERO] = "5s"
     """How often the guard reads each serving pod's metrics."""
     stall_after: Duration = "1m"
-    """How long a fault that often passes by itself may last before it sets Stalled, at which Flux and Helm give up."""
+    """How long a usually transient fault may last before Stalled is set, which makes Flux and Helm give up."""
 
     @property
     def pod_defaults(self) -> PodDefaults:

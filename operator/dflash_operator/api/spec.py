@@ -112,10 +112,10 @@ class ModelSource(UserModel):
 
 class Drafter(ModelSource):
     config_overrides: _FreeObject | None = None
-    """JSON merge patch over the drafter's config.json; stands in for a missing one. Checked like any config."""
+    """JSON merge patch over the drafter's config.json, or the whole config if there is none. Preflight checks it."""
     follow_interval: _Interval | None = None
-    """Look for new content in the branch or folder this often, and try it as a candidate. That never stops a serving
-    pod unless rollout.strategy is Replace. Unset by default."""
+    """How often to poll the branch or folder for a new checkpoint, which is then tried as a candidate. No serving pod
+    is stopped for it unless rollout.strategy is Replace. Unset by default."""
 
 
 class Fallback(UserModel):
@@ -124,7 +124,7 @@ class Fallback(UserModel):
     num_speculative_tokens: _TokenCount | None = None
     """Tokens proposed at each step. By default 3 for eagle3 and mtp, and 4 for ngram."""
     drafter: ModelSource | None = None
-    """The drafter of an eagle3 fallback. It is checked and fetched with each revision, so a change makes a new one."""
+    """The drafter of an eagle3 fallback. Changing it makes a new revision, which checks and fetches it."""
 
     rules = (
         Rule(
@@ -149,7 +149,7 @@ _Fallbacks = Annotated[
 
 class Speculation(UserModel):
     method: Method | None = None
-    """dflash, eagle3, mtp, ngram or none. By default the one that the drafter was made for, and none without one."""
+    """dflash, eagle3, mtp, ngram or none. By default the drafter's own method, or none if there is no drafter."""
     num_speculative_tokens: _TokenCount | None = None
     """Tokens proposed at each step. By default the block size less one for dflash, 3 for eagle3 and mtp, and 4 for
     ngram."""
@@ -157,8 +157,8 @@ class Speculation(UserModel):
     """More speculative options, such as those of a patched image: keys of vLLM's --speculative-config, or SGLang's
     --speculative-KEY arguments. Those that the operator owns are refused, and fallbacks get none."""
     fallbacks: _Fallbacks | None = None
-    """What to serve, in order, when no drafter is good. One that preflight refuses is skipped, and the last is never
-    stopped. By default mtp, then none."""
+    """The fallback chain: what to serve, in order, when no drafter is good. By default mtp, then none. Any that
+    preflight refuses is skipped. The last keeps running even if it fails, because nothing could replace it."""
 
     @property
     def fallback_drafter(self) -> ModelSource | None:
@@ -210,15 +210,15 @@ class Engine(UserModel):
     name: EngineName | None = None
     """vllm or sglang; vllm by default."""
     image: Annotated[str, Field(max_length=512), matching(r"\S+", "write an image such as repo/name:tag")] | None = None
-    """The engine's image; the site's by default."""
+    """The engine's image. By default the one in the operator's engineImages setting."""
     version: (
         Annotated[str, Field(max_length=64), matching(r"v?[0-9]+([.][0-9]+)+\S*", 'write a version such as "0.35.0"')]
         | None
     ) = None
-    """The engine's version, for an image whose tag does not tell it."""
+    """The engine's version, if the image's tag does not give it."""
     abilities: Annotated[list[AbilityName], Field(max_length=32)] | None = None
-    """What a patched image can do that its version cannot, such as MixedLayers. Preflight takes your word for it; the
-    trial and the guard do not."""
+    """Features that a patched image adds to its engine version, such as MixedLayers. Preflight skips these checks. The
+    trial and the guard still apply."""
     api_key_secret_ref: KeyRef | None = None
     """The Secret with the key that clients must send."""
     max_model_len: _Positive | None = None
@@ -247,9 +247,9 @@ class Gpu(UserModel):
         ]
         | None
     ) = None
-    """The node's nvidia.com/gpu.product label; empty for any GPU. By default the site's: NVIDIA-RTX-A6000."""
+    """The node's nvidia.com/gpu.product label; empty for any GPU. By default site.gpuProduct (NVIDIA-RTX-A6000)."""
     count: Annotated[int, at_least(0, "write the GPUs for each pod, or 0 for the CPU")] | None = None
-    """GPUs for each pod; 0 runs on the CPU. By default the site's: 2."""
+    """GPUs for each pod; 0 runs on the CPU. By default site.gpuCount (2)."""
 
 
 class Storage(UserModel):
@@ -272,7 +272,7 @@ class Storage(UserModel):
         ]
         | None
     ) = None
-    """A folder on the node to use instead, if the site allows it. Each node fills its own, so pods go anywhere."""
+    """A folder on the node to use instead; needs site.allowHostPath. Each node gets its own copy of the models."""
 
     rules = (
         Rule(
@@ -295,7 +295,7 @@ class Storage(UserModel):
 
 class Guard(UserModel):
     min_acceptance_rate: _Fraction | None = None
-    """Floor on accepted over drafted tokens, from 0 to 1. Unset by default."""
+    """Minimum share of drafted tokens that are accepted, from 0 to 1. Unset by default."""
     min_acceptance_length: Annotated[
         float,
         Rule(
@@ -305,9 +305,9 @@ class Guard(UserModel):
             lambda length: length >= 1,
         ),
     ] = 1.5
-    """Floor on 1 + accepted tokens per draft, which is comparable across block sizes. Each floor holds on its own."""
+    """Minimum of 1 + accepted tokens per draft, which is comparable across block sizes. Every threshold applies."""
     probation: Duration = "1h"
-    """For this long after its promotion, a breach blames the revision at once. Later it is given the trial again."""
+    """For this long after promotion, a breach rejects the revision at once. A later one repeats the trial first."""
     patience: Duration = "10m"
     """How long a breach may last, when the trial prompts still pass, before a fallback takes over."""
     mode: Literal["Enforce", "Observe"] = "Enforce"
@@ -318,23 +318,23 @@ class Trial(UserModel):
     prompts_config_map_ref: KeyRef | None = None
     """A ConfigMap key with one prompt a line. By default, built-in chat, code and maths prompts."""
     max_relative_drop: _Fraction = 0.25
-    """How far the length may fall below the best seen for the same target, prompts and way of drafting."""
+    """The share by which acceptance length may fall below the best for the same target, prompts and drafting setup."""
     min_tokens_per_second: _AboveZero | None = None
-    """Floor on the speed of a single stream. Unset by default."""
+    """Minimum speed of a single stream. Unset by default."""
     min_speedup: _AboveZero | None = None
-    """Floor on the speed over that of the serving revision's own trial: 1 asks for no slowdown. Unset by default."""
+    """Minimum ratio of this trial's speed to the serving revision's: 1 allows no slowdown. Unset by default."""
 
 
 class Rollout(UserModel):
     strategy: Strategy = "Auto"
-    """What to do when no GPUs are spare. Replace stops an old pod at once, Auto after surgeTimeout, and Surge waits
-    for GPUs (but a rollback does as Auto)."""
+    """What to do when no GPUs are spare. Replace stops an old pod at once, Auto does so after surgeTimeout, and Surge
+    waits for GPUs. A rollback treats Surge as Auto."""
     start_timeout: Duration = "30m"
     """How long a started engine may take to become ready before it is rejected."""
     surge_timeout: Duration = "2m"
-    """How long Auto waits for spare GPUs, since a node may be coming."""
+    """How long Auto waits for spare GPUs, such as those of a node that is being added."""
     revision_history_limit: Annotated[int, at_least(0, "write 0 or more")] = 5
-    """Old revisions to keep, with their models, beside those in use and the one to roll back to."""
+    """How many old revisions to keep, with their models, besides those in use and the one to roll back to."""
 
 
 class Spec(UserModel):
@@ -363,7 +363,7 @@ class Spec(UserModel):
     rollout: Rollout = Rollout()
     """How one revision takes over from another."""
     suspend: bool = False
-    """Serving and metrics go on, but the operator changes nothing."""
+    """Stop the operator from changing anything. Serving and metrics continue."""
     pod_template: PodTemplate | None = None
     """Merged over the engine pod. It cannot set the operator's labels, the command or the store's mounts."""
 

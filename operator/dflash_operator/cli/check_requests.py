@@ -49,17 +49,17 @@ def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         choices=[each.value for each in Ability],
         metavar="NAME",
-        help="what a patched image can do that its version cannot, such as MixedLayers",
+        help="a feature that a patched image adds to its engine version, such as MixedLayers",
     )
     serving.add_argument("--tensor-parallel-size", type=_positive, metavar="N", help="default: the GPU count")
     serving.add_argument("--max-model-len", type=_positive, metavar="TOKENS", help="default: the target's context")
     serving.add_argument("--max-num-seqs", type=_positive, metavar="N", help="the most requests in one batch")
-    site = parser.add_argument_group("the site", "For a manifest, these give what it leaves out.")
+    site = parser.add_argument_group("cluster defaults", "Used for the fields that a manifest leaves out.")
     site.add_argument("--engine-version", metavar="VERSION", help="default: the newest that is known")
     site.add_argument("--engine-image", metavar="IMAGE", help="its tag gives the version")
     site.add_argument("--gpu-product", metavar="LABEL", help=f"for a manifest, {DEFAULT_GPU_PRODUCT} by default")
     site.add_argument("--gpu-count", type=_count, metavar="N", help=f"for a manifest, {DEFAULT_GPU_COUNT} by default")
-    site.add_argument("--gpu-memory", type=_positive, metavar="MIB", help="of one GPU, if its label does not tell")
+    site.add_argument("--gpu-memory", type=_positive, metavar="MIB", help="per GPU, if its label does not give it")
 
 
 def from_flags(options: argparse.Namespace) -> CheckRequest:

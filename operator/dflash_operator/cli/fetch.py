@@ -30,13 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--fallback-drafter-commit", type=parse_commit, metavar="COMMIT", help="pin it to this commit")
     store = parser.add_argument_group("store")
     store.add_argument("--store", type=Path, metavar="DIR", help="the store; a pvc:// target alone needs none")
-    store.add_argument("--user", default="by-hand", metavar="NAME", help="whose models these are, in a shared store")
-    store.add_argument("--prune", action="store_true", help="remove all but these models, --keep, and other users'")
+    store.add_argument("--user", default="by-hand", metavar="NAME", help="the models' owner, in a shared store")
+    store.add_argument("--prune", action="store_true", help="remove this user's other models, except for --keep")
     store.add_argument(
-        "--keep", action="append", default=[], type=_model_folder, metavar="FOLDER", help="as v1/repos/COMMIT"
+        "--keep", action="append", default=[], type=_model_folder, metavar="FOLDER", help="such as v1/repos/COMMIT"
     )
     store.add_argument(
-        "--census", type=_census, metavar="JSON", help="from the operator: with --prune, forget users that are gone"
+        "--census", type=_census, metavar="JSON", help="set by the operator: the users that still exist, for --prune"
     )
     parser.add_argument("--progress-port", type=int, metavar="PORT", help="serve GET /progress while it runs")
     parser.add_argument("--progress-host", default="127.0.0.1", metavar="HOST", help="default: %(default)s")

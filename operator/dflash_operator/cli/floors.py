@@ -14,10 +14,10 @@ def add_floor_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         default=Guard().min_acceptance_length,
         metavar="L",
-        help="floor on 1 + accepted tokens per draft (default %(default)s; 1 turns it off)",
+        help="minimum of 1 + accepted tokens per draft (default %(default)s; 1 turns it off)",
     )
     parser.add_argument(
-        "--min-acceptance-rate", type=float, metavar="R", help="floor on accepted over drafted tokens, from 0 to 1"
+        "--min-acceptance-rate", type=float, metavar="R", help="minimum accepted share of drafted tokens, from 0 to 1"
     )
 
 
@@ -28,5 +28,5 @@ def chosen_floors(options: argparse.Namespace) -> tuple[Floor, ...]:
         guard = Guard.model_validate(given)
     except ValidationError as error:
         problem = error.errors()[0]
-        raise ValueError(f"{problem['input']:g} is no floor: {problem['msg']}") from error
+        raise ValueError(f"{problem['input']:g} is not a valid threshold: {problem['msg']}") from error
     return floors_of(guard.min_acceptance_length, guard.min_acceptance_rate)

@@ -17,9 +17,9 @@ from dflash_operator.models.looking import look
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("drafter", metavar="MODEL", help="a folder, org/repo, hf://org/repo@branch or pvc://...")
     parser.add_argument(
-        "--settle", type=_seconds, default=0, metavar="SECONDS", help="new content must stay as it is for this long"
+        "--settle", type=_seconds, default=0, metavar="SECONDS", help="new content must stay unchanged for this long"
     )
-    parser.add_argument("--known", action="append", default=[], metavar="CONTENT", help="content that is not new")
+    parser.add_argument("--known", action="append", default=[], metavar="CONTENT", help="a content hash already seen")
     parser.add_argument("--no-config", action="store_true", help="config.json may be missing, as with overrides")
     parser.add_argument("--claims-dir", type=Path, metavar="DIR", help="pvc://claim/path is read from DIR/claim/path")
     add_output_arguments(parser)
@@ -37,7 +37,7 @@ def _run(options: argparse.Namespace) -> ExitStatus:
     if options.output == "json":
         print(json.dumps(report.to_json(), indent=2))
     else:
-        verdict = f"Not finished: {report.unfinished}." if report.unfinished else "The checkpoint is whole."
+        verdict = f"Not finished: {report.unfinished}." if report.unfinished else "The checkpoint is complete."
         print(f"commit   {report.commit}\ncontent  {report.content}\n\n{verdict}")
     return ExitStatus.NEGATIVE_VERDICT if report.unfinished else ExitStatus.FINE
 

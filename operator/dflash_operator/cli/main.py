@@ -11,7 +11,7 @@ from pathlib import Path
 SUBCOMMANDS = {
     "check": "Check a target and a drafter against each other, without downloading weights",
     "fetch": "Download whole model repos into a store",
-    "look": "Tell which checkpoint a drafter's branch or folder holds, and whether it is whole",
+    "look": "Report which checkpoint a drafter's branch or folder holds, and whether it is complete",
     "trial": "Send prompts to a running engine and judge its acceptance",
     "replay": "Show when the guard would have found a breach in a history from Prometheus",
     "status": "Show what a resource serves, why, and what to do next",

@@ -36,7 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser, with_overrides=False)
     parser.add_argument("--out", type=Path, metavar="FILE", help="where to write the config")
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
-    lookup = parser.add_argument_group("where the true config may be", "The Hub client's cache is always searched.")
+    lookup = parser.add_argument_group(
+        "where to find the original config", "The Hub client's cache is always searched."
+    )
     lookup.add_argument("--store", action="append", default=[], type=Path, metavar="DIR", help="an operator's store")
     lookup.add_argument(
         "--history", action="append", default=[], type=_hub_repo, metavar="REPO", help="the commits of this repo"
@@ -84,7 +86,7 @@ def _request(options: argparse.Namespace) -> Request:
         raise InputError("WrongUsage", f"write --reply-tokens from {_REPLY_TOKENS[0]} to {_REPLY_TOKENS[-1]}")
     for store in options.store:
         if not os.path.isdir(store / FORMAT):  # noqa: PTH112  Path's own raises for a folder that we may not enter
-            raise InputError("WrongUsage", f"{store} is no store: name the folder that holds {FORMAT}/")
+            raise InputError("WrongUsage", f"{store} is not a model store: name the folder that holds {FORMAT}/")
     try:
         prompts = read_prompts(options.prompts) if options.prompts else built_in_prompts()
         floors = chosen_floors(options)
@@ -148,7 +150,7 @@ def _evidence(evidence: Measurement) -> list[str]:
                 ("the formula's guess", evidence.formula_acceptance),
             )
         ),
-        f"The longest text had {evidence.longest_text:,} tokens, so a longer sliding window could not show.",
+        f"The longest text had {evidence.longest_text:,} tokens, so a longer sliding window could not be detected.",
     ]
 
 

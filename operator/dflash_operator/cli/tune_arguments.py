@@ -43,7 +43,7 @@ def _add_load_arguments(parser: argparse.ArgumentParser) -> None:
         "--up-to",
         type=_up_to(MOST_TOKENS),
         metavar="K",
-        help=f"the highest count; default: what the drafter's block holds, or {USUAL_MOST_TOKENS}",
+        help=f"the most speculative tokens to try; default: what the drafter's block holds, or {USUAL_MOST_TOKENS}",
     )
     group.add_argument("--sweep", action="store_true", help="measure every count, and predict none")
 
@@ -51,7 +51,7 @@ def _add_load_arguments(parser: argparse.ArgumentParser) -> None:
 def _add_engine_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the local engine")
     group.add_argument(
-        "--engine-command", type=_command, metavar="COMMAND", help="as /opt/venv/bin/vllm, or 'numactl -N0 vllm serve'"
+        "--engine-command", type=_command, metavar="COMMAND", help="e.g. /opt/venv/bin/vllm or 'numactl -N0 vllm serve'"
     )
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111  never raises
     group.add_argument(

@@ -52,6 +52,6 @@ def _verdict(report: TuneReport) -> str:
         return f"Fastest: {spell_count(report.fastest)}, at {speedup:.2f} times the speed of no speculation."
     best = max((row for row in report.rows[1:] if row.source == "measured"), key=lambda row: row.speedup or 0)
     return (
-        f"No speculation wins: with these prompts at this concurrency, {report.method} reaches {best.speedup:.2f} times"
-        f" its speed, with {spell_count(best.num_speculative_tokens)}."
+        f"Fastest: no speculation. With these prompts at this concurrency, {report.method} reaches at best"
+        f" {best.speedup:.2f} times that speed, with {spell_count(best.num_speculative_tokens)}."
     )

@@ -34,7 +34,7 @@ class LengthFloor:
 
     def describe_miss(self, acceptance: Figures) -> str:
         return (
-            f"acceptance length {acceptance.length:.2f} is under the floor of {self.least:g}"
+            f"acceptance length {acceptance.length:.2f} is under the minimum of {self.least:g}"
             f" (rate {acceptance.rate:.1%})"
         )
 
@@ -49,7 +49,7 @@ class RateFloor:
 
     def describe_miss(self, acceptance: Figures) -> str:
         return (
-            f"acceptance rate {acceptance.rate:.1%} is under the floor of {self.least * 100:g}%"
+            f"acceptance rate {acceptance.rate:.1%} is under the minimum of {self.least * 100:g}%"
             f" (length {acceptance.length:.2f})"
         )
 

@@ -18,7 +18,7 @@ def parse_address(text: str) -> Address:
     try:
         return parse_uri(text)
     except ValueError:
-        raise InputError("BadAddress", f"{text!r} is no folder, and no model's address: {URI_HELP}") from None
+        raise InputError("BadAddress", f"{text!r} is neither a folder nor a model's address: {URI_HELP}") from None
 
 
 def open_source(address: Address, commit: str | None = None, claims_dir: Path | None = None) -> Source:

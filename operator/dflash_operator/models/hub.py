@@ -120,7 +120,7 @@ class HubSource:
                     raise self._client.outage("broke off its listing") from None
                 entries, next_page = info.get("siblings"), None
             if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-                raise self._client.outage("sent something else than a listing")
+                raise self._client.outage("sent something other than a listing")
             yield from (_listed_file(entry) for entry in entries if entry.get("type", "file") == "file")
             if not next_page:
                 return

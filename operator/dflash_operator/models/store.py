@@ -143,7 +143,7 @@ class Store:
         for record in self._records():
             origin = _origin_of(record)
             if origin and census.shows_gone(origin.user, origin.volume, record.stat().st_mtime):
-                log.info("%s no longer exists, so it keeps no models", origin.user)
+                log.info("%s no longer exists, so its models may be removed", origin.user)
                 record.unlink()
                 record.with_suffix(_ORIGIN).unlink()
 
@@ -154,7 +154,7 @@ class Store:
             for entry in sorted((self._home / part).iterdir()):
                 if entry.stem not in names:
                     if part != "manifests":
-                        log.info("removing %s, which nothing keeps", entry.relative_to(self.root))
+                        log.info("removing %s, which is no longer needed", entry.relative_to(self.root))
                     self._discard(entry)
 
     def require_space(self, needed: int) -> None:

@@ -60,7 +60,7 @@ class Transfer:
             path.unlink()
         raise FaultError(
             "HashMismatch",
-            f"{file.path} of {self._source.name} came twice with another hash or size than its listing gives:"
+            f"{file.path} of {self._source.name} did not match its listed hash or size in two downloads:"
             " the mirror or a proxy holds a bad copy. Clear it there, or use another endpoint",
         )
 

@@ -61,7 +61,7 @@ def _check(found: Sequence[TimeSeries], counters: Mapping[str, Sequence[TimeSeri
     models = {series.labels.get("model_name") for counter in counters.values() for series in counter}
     if len(named := sorted(filter(None, models))) > 1:
         raise UnusableReply(
-            f"it mixes {len(named)} models ({', '.join(named[:5])}), and a floor suits one: add"
+            f"it mixes {len(named)} models ({', '.join(named[:5])}), but a replay judges only one: add"
             f' model_name="{named[0]}" to the query'
         )
 

@@ -74,7 +74,7 @@ def _series_in(document: object) -> list[TimeSeries]:
     match document:
         case {"status": "error", **rest}:
             cause = f"{rest.get('error', 'no reason given')!s:.300}"
-            raise UnusableReply(f"Prometheus answered with an error ({cause}): mend the query and ask again")
+            raise UnusableReply(f"Prometheus answered with an error ({cause}): fix the query and run it again")
         case {"data": dict(data)}:
             return _series_in(data)
         case {"resultType": "vector" | "scalar" | "string"} | [{"value": _}, *_]:

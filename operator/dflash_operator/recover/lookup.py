@@ -106,7 +106,7 @@ def _commits(repo: HubRepo) -> Iterator[str]:
         except (DamageError, KeyError, TypeError):
             commits = []
         if not commits or not all(re.fullmatch(COMMIT, str(commit)) for commit in commits):
-            raise client.outage("sent something else than a list of commits")
+            raise client.outage("sent something other than a list of commits")
         return commits, response.links.get("next", {}).get("url")
 
     url = f"{client.endpoint}/api/models/{repo.repo_id}/commits/{quote(repo.revision, safe='')}"

@@ -56,7 +56,7 @@ def _find(pair: Pair, request: Request) -> Found | None:
 
 
 def _unmeasured(pair: Pair, found: Found) -> RecoveryReport:
-    message = "This config lies beside the same weights. recover cannot run such a drafter, so judge it by a trial."
+    message = "This config was found with the same weights. recover cannot run such a drafter, so judge it by a trial."
     return _passed(pair, message, found.config, found_in=found.place)
 
 
@@ -85,8 +85,8 @@ def _measured(pair: Pair, request: Request, found: Found | None) -> RecoveryRepo
     if missed := [floor for floor in request.floors if is_missed(floor, evidence.acceptance)]:
         message = f"No config drafts well: at best, {missed[0].describe_miss(evidence.acceptance)}. {_CAUSES}"
         return RecoveryReport(ok=False, message=message, config=config, evidence=evidence)
-    origin = "lies beside the same weights" if place else "need not be the original"
-    message = f"This config drafts to a length of {evidence.acceptance.length:.2f}. It {origin}."
+    origin = "was found with the same weights" if place else "may differ from the original"
+    message = f"This config reaches an acceptance length of {evidence.acceptance.length:.2f}. It {origin}."
     return _passed(pair, message, config, values, place, evidence)
 
 

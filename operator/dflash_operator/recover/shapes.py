@@ -41,7 +41,7 @@ def read_shapes(drafter: DrafterModel) -> Shapes:
     tensors, name, kind = drafter.tensors or {}, drafter.repo.name, drafter.kind_of_weights
     if kind is None:
         raise InputError(
-            "NotADrafter", f"{name} has no hidden_norm.weight, so it is no drafter: check --drafter and --target"
+            "NotADrafter", f"{name} has no hidden_norm.weight, so it is not a drafter: check --drafter and --target"
         )
     if kind is not DrafterKind.DFLASH:
         raise UnsupportedDrafter(f"{name} holds {kind.value} weights")

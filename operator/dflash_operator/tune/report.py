@@ -95,5 +95,5 @@ def _missed_floors(search: CountSearch, floors: Sequence[Floor]) -> Iterator[str
             if is_missed(floor, acceptance):
                 yield (
                     f"At the fastest count, {floor.describe_miss(acceptance)}, so the operator would reject it:"
-                    " lower that floor under spec.guard as well."
+                    " lower that threshold under spec.guard as well."
                 )

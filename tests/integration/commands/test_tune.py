@@ -123,7 +123,7 @@ def test_it_says_when_no_speculation_wins(bench):
     bench.set(STEP_SECONDS=[QUICK, *[SLOW] * 7])
     bench.write_prompts("Something unfamiliar.")
     status, text = bench.text(*bench.models, "--reply-tokens=6", "--up-to=2")
-    assert (status, "No speculation wins" in text) == (0, True)
+    assert (status, "Fastest: no speculation" in text) == (0, True)
     assert text.endswith("  spec:\n    speculation:\n      method: none\n")
 
 

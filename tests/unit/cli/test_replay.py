@@ -116,7 +116,7 @@ def test_the_text_says_the_same(run):
         "overall: length 3.31, rate 15.4%, over 130 requests\n"
         "lowest:  length 3.50, rate 16.7%, over 100 requests, ending 2023-11-14T22:38:20Z\n"
         "1 breach:\n"
-        "  2023-11-14T22:45:05Z  over 7 requests, acceptance length 1.05 is under the floor of 1.5 (rate 0.3%)\n",
+        "  2023-11-14T22:45:05Z  over 7 requests, acceptance length 1.05 is under the minimum of 1.5 (rate 0.3%)\n",
         "",
     )
 
@@ -273,7 +273,7 @@ def test_a_missing_file_is_explained_in_json_too(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("option", "value", "fix"),
-    [("rate", "10", "10 % is 0.1"), ("length", "0.3", "1 or more"), ("length", "nan", "is no floor")],
+    [("rate", "10", "10 % is 0.1"), ("length", "0.3", "1 or more"), ("length", "nan", "is not a valid threshold")],
 )
 def test_a_floor_that_the_resource_would_refuse_is_refused(run, option, value, fix):
     status, _, error = run(reply(pod(FALL)), f"--min-acceptance-{option}", value)

@@ -16,7 +16,7 @@ def test_a_collapse_is_a_breach_that_gives_its_figures():
     [breach] = fleet.breaches
     assert (breach.reason, breach.requests, breach.at) == ("LowAcceptanceLength", 7, 5 * (1 + 50 + 7))
     assert breach.acceptance.length == pytest.approx(COLLAPSED)
-    assert "1.16 is under the floor of 2.5" in breach.summary
+    assert "1.16 is under the minimum of 2.5" in breach.summary
     assert fleet.reading.breach == breach
 
 

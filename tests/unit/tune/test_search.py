@@ -93,5 +93,5 @@ def test_the_report_tells_of_noise_and_of_a_floor_that_the_choice_misses():
     close, noisy, floor = report(search, floors_of(1.5, None)).notes
     assert close == "Within the noise of the fastest: no speculation."
     assert "differ by up to 25%" in noisy
-    assert "1.40 is under the floor of 1.5" in floor
+    assert "1.40 is under the minimum of 1.5" in floor
     assert not report(CountSearch(1, {0: Run((100, 101)), 1: Run((110, 111), weak)}), floors_of(1.2, None)).notes

@@ -29,9 +29,9 @@ spec:
   podMetricsEndpoints:
     - port: http
       interval: {{ $monitors.interval }}
-      # Whether a pod serves is no label: its promotion would cut every series in two.
+      # The serving label is not copied: a promotion changes it, which would split every series in two.
       relabelings:
-        # An engine takes minutes to load, and is not a target that is down meanwhile.
+        # An engine takes minutes to load, and should not count as a target that is down during that time.
         - {action: keep, sourceLabels: [__meta_kubernetes_pod_ready], regex: "true"}
         {{- range $label, $source := dict "name" "deployment" "revision" "revision" "method" "method" }}
         - action: replace

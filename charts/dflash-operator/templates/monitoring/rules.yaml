@@ -18,13 +18,13 @@ spec:
         - alert: {{ $name }}
           {{- with $text.problem }}
           {{- $series := printf "dflash_problem{job=%q, problem=%q}" $job . }}
-          # While the Lease changes hands nobody reports, and the last report stands.
+          # No replica reports during a change of leader, so use the last reported value.
           expr: |-
             (
               max by (namespace, name) ({{ $series }})
               or max by (namespace, name) (last_over_time({{ $series }}[3m]))
             ) == 1
-          {{- /* The reason is no label, since each new reason would start the wait anew. */}}
+          {{- /* The reason is not a label, since each new reason would restart the alert's wait. */}}
           {{- $reasons := printf "dflash_problem_reason{namespace='%%s', name='%%s', problem='%s'}" . }}
           {{- $reason := printf "{{ with printf %q $labels.namespace $labels.name | query }}{{ . | first | label \"reason\" }}{{ else }}unknown{{ end }}" $reasons }}
           {{- $description = $description | replace "RESOURCE" "{{ $labels.namespace }}/{{ $labels.name }}" | replace "REASON" $reason }}

@@ -1,4 +1,4 @@
-"""Each config in itself"""
+"""Each model's config"""
 
 import difflib
 from collections.abc import Iterator
@@ -42,13 +42,13 @@ def target_is_not_a_model(facts: Facts) -> Found:
 
 @rule("TargetUnknown", "info")
 def target_unknown(facts: Facts) -> Found:
-    """The rules do not know the target's architecture. It passes, with a note of what went unchecked."""
+    """The rules do not know the target's architecture. It passes, with a note of what was not checked."""
     target = facts.target
     if (target.model_type or target.architectures) and not target.is_known:
         yield (
             f"The target's architecture ({target.model_type or some(target.architectures)}) is not one that these rules"
             " know. Unchecked: its tensors against its config, and whether the engine runs it with this method.",
-            "Nothing, if the engine's own list of models has it.",
+            "None needed if the engine lists this architecture as supported.",
         )
 
 
@@ -61,12 +61,12 @@ def not_a_drafter(facts: Facts, drafter: DrafterModel) -> Found:
         fix = "Name a drafter that was trained for this target."
         if drafter.kind_of_weights:
             fix = f"Its weights are a {drafter.kind_of_weights.value} drafter's: use that drafter's own config.json."
-        yield f"The drafter's architectures names {name}, an ordinary language model and no drafter.", fix
+        yield f"The drafter's architectures names {name}, which is an ordinary language model, not a drafter.", fix
 
 
 @drafter_rule("DrafterUnknown", "info")
 def drafter_unknown(facts: Facts, drafter: DrafterModel) -> Found:
-    """The rules do not know the drafter's architecture. It passes, with a note of what went unchecked."""
+    """The rules do not know the drafter's architecture. It passes, with a note of what was not checked."""
     if drafter.declared_as and not drafter.kind:
         yield (
             f"The drafter's architecture ({drafter.declared_as}) is not one that these rules know. Unchecked: its"
@@ -120,7 +120,7 @@ def _defaults(drafter: DrafterModel) -> Iterator[tuple[tuple[str, ...], object]]
     yield drafter.rope_keys("rope_theta"), "its own default, which is rarely what a drafter was trained with"
     yield (f"{prefix}rms_norm_eps",), 1e-6
     if drafter.method == "dflash":
-        yield drafter.keys_of("block_size"), f"any number of tokens on trust ({USUAL_TOKENS['dflash']} unless told)"
+        yield drafter.keys_of("block_size"), f"any number of speculative tokens ({USUAL_TOKENS['dflash']} by default)"
         if not drafter.has_sliding_layers:
             yield (f"{prefix}layer_types",), "full attention for every layer, also for any that was trained sliding"
 
@@ -138,7 +138,7 @@ def drafter_keys_disagree(facts: Facts, drafter: DrafterModel) -> Found:
             if used and config.raw(key) not in (None, config.raw(used)):
                 yield (
                     f"The drafter's {used} is {shown(config.raw(used))}, and its {key} is {shown(config.raw(key))}."
-                    " The first counts.",
+                    " The engine uses the first.",
                     f"Put the right value in {used}, and remove the other.",
                 )
 
@@ -169,7 +169,7 @@ def sliding_window_missing(facts: Facts, drafter: DrafterModel) -> Found:
 
 @drafter_rule("SlidingWindowUnused", "warning")
 def sliding_window_unused(facts: Facts, drafter: DrafterModel) -> Found:
-    """The drafter turns a sliding window on, yet `layer_types` has no sliding layer: the mark of a guessed config."""
+    """The drafter enables a sliding window, but `layer_types` has no sliding layer. The config may be a guess."""
     is_on = drafter.uses_window and drafter.window
     if is_on and drafter.method == "dflash" and drafter.body.layer_types and not drafter.has_sliding_layers:
         yield (
@@ -184,8 +184,8 @@ def partial_rotary(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter has a `partial_rotary_factor`. Some are trained with one; in others it was copied from the target."""
     if (factor := drafter.partial_rotary_factor) and factor != 1:
         yield (
-            f"The drafter's partial_rotary_factor is {factor}. If it was copied from the target and not trained with,"
-            " almost nothing is accepted.",
+            f"The drafter's partial_rotary_factor is {factor}. If the drafter was not trained with it, as when it was"
+            " copied from the target, almost nothing is accepted.",
             "If acceptance is low, remove partial_rotary_factor from the drafter's config.",
         )
 
@@ -200,12 +200,12 @@ def config_overridden(facts: Facts, drafter: DrafterModel) -> Found:
         what = f"changes {some(changes, 8) or 'nothing'}"
         if drafter.repo.config is None:
             what = f"stands in for the missing config.json, with {len(after)} keys"
-        yield f"configOverrides {what}.", "Nothing, if the drafter was trained with these values."
+        yield f"configOverrides {what}.", "None needed if the drafter was trained with these values."
 
 
 @drafter_rule("OverrideMisspelt", "warning")
 def override_misspelt(facts: Facts, drafter: DrafterModel) -> Found:
-    """`configOverrides` adds a key that looks like a misspelling of one that counts."""
+    """`configOverrides` adds a key that looks like a misspelling of a known one."""
     known = sorted(drafter.config.known_keys | set(flatten(drafter.repo.config or {})))[:1000]
     for key in list(flatten(drafter.overrides))[:200] if drafter.repo.config else ():
         if key not in known and (near := difflib.get_close_matches(key[:100], known, n=1, cutoff=0.9)):

@@ -43,8 +43,8 @@ def engine_too_old(facts: Facts) -> Found:
     """This version of the engine lacks the counters that the trial and the guard read."""
     if not facts.engine_can(Ability.DRAFT_COUNTERS):
         yield (
-            f"{facts.engine} does not count its drafts as it goes ({ENGINES[facts.setup.engine].counters.drafts}), so"
-            " it can be neither tried nor guarded.",
+            f"{facts.engine} has no running count of its drafts ({ENGINES[facts.setup.engine].counters.drafts}), so"
+            " the trial and the guard cannot measure its acceptance.",
             f"{_upgrade(facts, Ability.DRAFT_COUNTERS)}. If the tag is not the engine's version, write that in"
             " engine.version.",
         )
@@ -52,12 +52,12 @@ def engine_too_old(facts: Facts) -> Found:
 
 @rule("AbilitiesDeclared", "info")
 def abilities_declared(facts: Facts) -> Found:
-    """`engine.abilities` turns off rules that this version of the engine would be held to."""
+    """`engine.abilities` turns off checks that would apply to this version of the engine."""
     declared = sorted(each.value for each in facts.setup.abilities if not facts.profile.can(each, facts.setup.release))
     if declared:
         yield (
-            f"{facts.engine} lacks {', '.join(declared)}, which this image is declared to have. That went unchecked.",
-            "The trial and the guard judge it as usual. Remove engine.abilities when you leave the patched image.",
+            f"{facts.engine} lacks {', '.join(declared)}, which this image is declared to have. This was not checked.",
+            "The trial and the guard still apply. Remove engine.abilities when you stop using the patched image.",
         )
 
 
@@ -96,12 +96,12 @@ def sliding_layers_unsupported(facts: Facts, drafter: DrafterModel) -> Found:
 
 @drafter_rule("ModelRunnerOff", "error")
 def model_runner_off(facts: Facts, drafter: DrafterModel) -> Found:
-    """The drafter needs vLLM's newer model runner, which vLLM would choose by itself, and it is turned off."""
+    """The drafter needs vLLM's newer model runner, and `engine.env` turns it off."""
     is_mixed = drafter.method == "dflash" and {SLIDING, FULL} <= set(drafter.layer_types)
     variable = facts.profile.newer_runner_variable
     if (is_mixed or drafter.kind is DrafterKind.DFLASH2) and variable and facts.setup.environment.get(variable) == "0":
-        what = "mixes sliding and full layers" if is_mixed else "is a DFlash2 one"
-        yield f"The drafter {what}, which {variable}=0 rules out.", f"Remove {variable} from engine.env."
+        what = "mixes sliding and full layers" if is_mixed else "uses DFlash2"
+        yield f"The drafter {what}, which fails with {variable}=0.", f"Remove {variable} from engine.env."
 
 
 @drafter_rule("LayerIdsShifted", "warning")
@@ -130,7 +130,7 @@ def last_layer_unsupported(facts: Facts, drafter: DrafterModel) -> Found:
 
 @drafter_rule("LongRequestKillsEngine", "error")
 def long_request_kills_engine(facts: Facts, drafter: DrafterModel) -> Found:
-    """This version of the engine dies on a request that is longer than the drafter's context, and would take one."""
+    """Requests may be longer than the drafter's context, and this version of the engine crashes on such a request."""
     own = drafter.body.context
     is_affected = drafter.method == "dflash" and not facts.engine_can(Ability.REQUESTS_PAST_THE_DRAFTER)
     if is_affected and own and (facts.context or 0) > own:

@@ -18,7 +18,7 @@ def usable_fallbacks(facts: Facts) -> dict[str, int]:
 
 @rule("FallbackSkipped", "warning")
 def fallback_skipped(facts: Facts) -> Found:
-    """The drafter of the `eagle3` fallback would be refused, so a rollback goes past it."""
+    """Preflight refuses the drafter of the `eagle3` fallback, so a rollback skips that fallback."""
     if facts.fallback_drafter and (errors := _errors(facts.falling_back_to("eagle3"))):
         yield f"The fallback to {facts.fallback_drafter.name} will be skipped. {errors[0].message}", errors[0].fix
 

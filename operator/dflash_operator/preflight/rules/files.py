@@ -1,4 +1,4 @@
-"""The repo is whole"""
+"""Missing or damaged files"""
 
 import re
 
@@ -29,9 +29,8 @@ def config_missing(facts: Facts) -> Found:
         elif role == "drafter" and facts.method == "dflash":
             command = recover_command(facts.target.repo.pinned_name, repo.pinned_name)
             fix += (
-                " Weights do not tell the layer ids, the mask token or which layers slide, and a guess runs without an"
-                f" error, only slowly. Measure them with {command}, and"
-                " write them in drafter.configOverrides."
+                " The weights do not record the layer ids, the mask token or the sliding layers. A wrong guess raises"
+                f" no error but is slow. Measure them with {command}, and write them in drafter.configOverrides."
             )
         yield f"The {role} {repo.name} has no {CONFIG}; it holds {some(list(repo.files)) or 'no files'}.", fix
 
@@ -54,7 +53,7 @@ def weights_unchecked(facts: Facts) -> Found:
     for role, repo in facts.repos():
         if not repo.shards and (pickled := _pickled_weights(repo)):
             yield (
-                f"The {role}'s weights are pickles ({some(pickled)}), so its tensors went unchecked.",
+                f"The {role}'s weights are pickles ({some(pickled)}), so its tensors were not checked.",
                 "Convert them to safetensors to have them checked.",
             )
 
@@ -94,13 +93,13 @@ def file_empty(facts: Facts) -> Found:
 
 @rule("FileIsLfsPointer", "error")
 def file_is_lfs_pointer(facts: Facts) -> Found:
-    """The repo was cloned without Git LFS, so a few lines of text stand in a large file's place."""
+    """The repo was cloned without Git LFS, so a large file is only a short text pointer."""
     return _damaged(facts, Damage.LFS_POINTER, "Run git lfs pull in the clone, or use hf download.")
 
 
 @rule("FileIsWebPage", "error")
 def file_is_web_page(facts: Facts) -> Found:
-    """The page about a file, or a login page, was saved in the file's place."""
+    """A web page, such as a login page, was saved instead of the file."""
     return _damaged(facts, Damage.WEB_PAGE, "Download it from its /resolve/ address, not /blob/, or use hf download.")
 
 
@@ -157,7 +156,7 @@ def _damaged(facts: Facts, kind: Damage, fix: str) -> Found:
         if kind is Damage.NOT_PLAIN_UTF8 and role == "drafter" and facts.setup.config_overrides:
             paths = [path for path in paths if path != CONFIG]  # the store writes the merged config anew
         if paths:
-            others = f" Likewise {some(paths[1:])}." if paths[1:] else ""
+            others = f" The same is true of {some(paths[1:])}." if paths[1:] else ""
             yield f"The {role}'s {paths[0]} {repo.damage[paths[0]]}.{others}", fix
 
 

@@ -72,8 +72,8 @@ def context_may_not_fit(facts: Facts) -> Found:
     if (fit := _usable_estimate(facts)) and facts.context and fit.longest_request < facts.context:
         shorter = fit.longest_request * 3 // 4 // 1024 * 1024
         yield (
-            f"After the weights, {in_units(fit.free)} is left: about {fit.longest_request:,} tokens of one request,"
-            f" which may have {facts.context:,}.",
+            f"After the weights, {in_units(fit.free)} is left: enough for one request of about"
+            f" {fit.longest_request:,} tokens, but requests may have {facts.context:,}.",
             (f"Set engine.maxModelLen to {shorter}" if shorter else "Use a quantized target") + ", or add GPUs.",
         )
 
@@ -106,15 +106,15 @@ def memory_estimate(facts: Facts) -> Found:
 
 @rule("MemoryUnchecked", "info")
 def memory_unchecked(facts: Facts) -> Found:
-    """The GPU's memory is not known, or arguments change what the weights take, so the fit was not estimated."""
+    """GPU fit was not estimated, because the GPU's memory is unknown or arguments change the weights' size."""
     setup = facts.setup
     if setup.gpu_count == 0:
         return
     if not setup.gpu_memory_mib and not memory_mib(setup.gpu_product or ""):
         why = f"the memory of {setup.gpu_product} is not known" if setup.gpu_product else "no GPU is named"
-        yield f"GPU fit was not estimated: {why}.", "Give check --gpu-product or --gpu-memory, and --gpu-count."
+        yield f"GPU fit was not estimated: {why}.", "Pass --gpu-count, and --gpu-product or --gpu-memory."
     elif facts.settings.shrinks_weights:
-        yield "GPU fit was not estimated: the arguments change what the weights take.", "Nothing, if the engine starts."
+        yield "GPU fit was not estimated: the arguments change the weights' size.", "None needed if the engine starts."
 
 
 def _usable_estimate(facts: Facts) -> Estimate | None:

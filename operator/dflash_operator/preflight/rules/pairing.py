@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from dflash_operator.api.reasons import METHOD_MISMATCH
 from dflash_operator.api.spec import METHODS_WITH_A_DRAFTER
 from dflash_operator.models.drafter import DrafterModel
 from dflash_operator.models.target import Target
@@ -22,7 +23,7 @@ def drafter_missing(facts: Facts) -> Found:
         yield f"The method {facts.method} needs a drafter, and none is given.", "Name a drafter, or another method."
 
 
-@drafter_rule("MethodMismatch", "error")
+@drafter_rule(METHOD_MISMATCH, "error")
 def method_mismatch(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter was made for another method."""
     if drafter.method and drafter.method != facts.method:
@@ -156,10 +157,10 @@ def mask_token_ordinary(facts: Facts, drafter: DrafterModel) -> Found:
 
 @drafter_rule("MaskTokenUnchecked", "info")
 def mask_token_unchecked(facts: Facts, drafter: DrafterModel) -> Found:
-    """The target has no tokenizer.json, so what the mask token stands for went unchecked."""
+    """The target has no tokenizer.json, so the mask token was not checked."""
     if drafter.mask_token_id is not None and "tokenizer.json" not in facts.target.repo.files:
         yield (
-            f"Whether {drafter.mask_key} {drafter.mask_token_id} is a special token went unchecked.",
+            f"Whether {drafter.mask_key} {drafter.mask_token_id} is a special token was not checked.",
             "Add tokenizer.json to the target to have it checked.",
         )
 
@@ -196,8 +197,8 @@ def base_model_unchecked(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter names its base model, but the target is a folder that does not say which model it is."""
     if drafter.base_models and not _names_of(facts.target):
         yield (
-            f"The drafter's base model is {some(drafter.base_models)}; the target's files do not say if that is it.",
-            "Nothing, if it is.",
+            f"The drafter's base model is {some(drafter.base_models)}; the target's files do not name their model.",
+            "None needed if the target is that model.",
         )
 
 

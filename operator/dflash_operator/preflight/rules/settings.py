@@ -56,7 +56,7 @@ def argument_owned(facts: Facts) -> Found:
     for owned in OWNED_ARGUMENT_RULES:
         if not all(map(owned.holds, facts.setup.extra_args)):
             what, _, advice = owned.message.partition(": ")
-            yield f"engine.extraArgs holds an argument that it may not: {what}.", f"{advice[:1].upper()}{advice[1:]}."
+            yield f"engine.extraArgs holds a forbidden argument: {what}.", f"{advice[:1].upper()}{advice[1:]}."
 
 
 @rule("ArgumentForeign", "error")
@@ -67,7 +67,7 @@ def argument_foreign(facts: Facts) -> Found:
         if given.has(foreign):
             yield (
                 f"engine.extraArgs holds {foreign}, with which {facts.profile.title} does not start.",
-                f"Remove it. The nearest that {facts.profile.title} has is {own}." if own else "Remove it.",
+                f"Remove it. The closest argument of {facts.profile.title} is {own}." if own else "Remove it.",
             )
 
 
@@ -77,7 +77,7 @@ def image_foreign(facts: Facts) -> Found:
     if other := other_engine_of(facts.setup.image or "", facts.setup.engine):
         yield (
             f"The engine is {facts.profile.title}, but its image is {facts.setup.image}.",
-            f"Write engine.name: {other}, or an image of {facts.profile.title}, or none for the site's.",
+            f"Write engine.name: {other}, or use an image of {facts.profile.title}, or remove engine.image.",
         )
 
 
@@ -87,14 +87,14 @@ def served_name_unsupported(facts: Facts) -> Found:
     for name in facts.setup.served_model_names[:1]:
         if reserved := sorted(set(name) & set(facts.profile.reserved_in_names)):
             yield (
-                f"{facts.profile.title} takes no '{reserved[0]}' in a model's name, and the name is {name}.",
+                f"{facts.profile.title} does not allow '{reserved[0]}' in a model's name, and the name is {name}.",
                 "Put another name first in servedModelNames.",
             )
 
 
 @rule("AcceptanceFaked", "error")
 def acceptance_faked(facts: Facts) -> Found:
-    """A setting makes the engine accept drafts unseen, which spoils the answers and blinds the guard."""
+    """A setting makes the engine accept drafts without verifying them, which corrupts replies and fools the guard."""
     options = (f"{key}={value}" for key, value in flatten(facts.setup.extra_options).items())
     for text in (*facts.setup.extra_args, *options, *facts.setup.environment):
         if found := facts.profile.fakes_acceptance.search(text):

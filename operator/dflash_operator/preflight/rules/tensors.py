@@ -69,15 +69,15 @@ def _why_expected(model: Target | DrafterModel, missing: list[str], tensors: Map
 def tensor_shape_mismatch(facts: Facts) -> Found:
     """A tensor has another shape than the config gives it."""
     for role, model in facts.models():
-        # One wrong key spoils many tensors: tell them together, and the simplest cause first.
+        # One wrong key spoils many tensors: report them together, and the simplest cause first.
         by_keys: dict[tuple[str, ...], list[tuple[str, Tensor, Expected]]] = {}
         for name, tensor, expected in _misshapen(model):
             by_keys.setdefault(expected.keys, []).append((name, tensor, expected))
-        told: list[set[str]] = []
+        reported: list[set[str]] = []
         for keys, ((name, tensor, expected), *others) in sorted(by_keys.items(), key=lambda group: len(group[0])):
-            if not any(cause <= set(keys) for cause in told):
-                told.append(set(keys))
-                likewise = f" Likewise {len(others)} more." if others else ""
+            if not any(cause <= set(keys) for cause in reported):
+                reported.append(set(keys))
+                likewise = f" {len(others)} more have the same problem." if others else ""
                 yield (
                     f"The {role}'s {model.spelt(name)} is {shown(tensor.shape)}, but its config gives"
                     f" {shown(expected.shape)}, from {', '.join(keys)}.{likewise}",
