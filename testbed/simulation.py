@@ -26,7 +26,7 @@ from dflash_operator.guard.watch import Reading
 from dflash_operator.manifests.engine import pod_template
 from dflash_operator.rollout.model import actions
 from dflash_operator.rollout.model.capacity import Node, total
-from dflash_operator.rollout.model.jobs import CheckJob, FetchJob, LookJob
+from dflash_operator.rollout.model.jobs import CheckJob, FetchJob, PollJob
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.world import Claim, Crash, Job, Observed, Obstacle, Pod, ReplicaSet, Resource, World
 from dflash_operator.rollout.planner import plan
@@ -77,7 +77,7 @@ class Simulation:
         self.service = self.budget = False
         self.store, self.pulled, self.trials = set(), set(), 0
         self.commits, self.lengths = {}, dict(LENGTHS)
-        # Faults of the site, as sets of drafters' or methods' names that they strike.
+        # Infrastructure faults, as sets of drafters' or methods' names that they strike.
         self.faults = {"fetch": set(), "trial": set(), "mount": set(), "schedule": set()}
         self.fault_reason = "Outage"
         # By commit. A checkpoint does as the drafter after which its content is named: "weaker 2".
@@ -93,7 +93,7 @@ class Simulation:
 
     @property
     def message(self):
-        return self.status.conditions[0].message
+        return self.status.full_message
 
     def apply(self, new_spec):
         self.spec = new_spec
@@ -134,13 +134,17 @@ class Simulation:
     def reconcile(self, survive=lambda: True):
         """`survive` says whether the operator lives to make one more write."""
         decided = plan(self.world())
+        if decided.corrections:
+            for correction in decided.corrections:
+                self._carry_out(correction.action)
+            decided = plan(self.world())
         for action in decided.actions:
             if not survive():
                 return True
             if not isinstance(action, self.refused):
                 self._carry_out(action)
             self.writes += 1
-        if not decided.writes_ledger:
+        if not decided.writes_history:
             self.events += transitions(self.status, decided.status)
             self.status, self.watches = decided.status, decided.watches
         return bool(decided.actions)
@@ -156,7 +160,7 @@ class Simulation:
             if happens():
                 self._fill(each)
         for job in list(self.jobs.values()):
-            may_retry = not isinstance(self.requests[job.name], LookJob)
+            may_retry = not isinstance(self.requests[job.name], PollJob)
             if happens() and (job.message is None or (job.message.fault and may_retry)):
                 message = self._run(self.requests[job.name])
                 self.jobs[job.name] = replace(job, message=message, ended_at=job.ended_at or self.now)
@@ -205,7 +209,9 @@ class Simulation:
                 for n in self._nodes().values()
                 if n.open and pin in (None, n.name) and n.has_room(revision.demand)
             ]
-            refused = pod.unschedulable or Obstacle("Unschedulable", "Insufficient nvidia.com/gpu", self.now)
+            refused = pod.unschedulable or Obstacle(
+                "Unschedulable", "Insufficient nvidia.com/gpu", self.now, lacks_room=True
+            )
             pod = replace(pod, node=free[0], unschedulable=None) if free else replace(pod, unschedulable=refused)
         elif pod.started_at is None and kind in self.faults["mount"]:
             pod = replace(pod, obstacle=Obstacle("FailedMount", "no such volume"))
@@ -232,7 +238,7 @@ class Simulation:
     def _run(self, request):
         if self.hub_is_down and request.kind != "trial":
             return JobMessage(fault=Fault(reason="HubUnavailable", message="the hub answered 503"))
-        if isinstance(request, LookJob):
+        if isinstance(request, PollJob):
             commit = self._head_of(request.drafter.uri)
             unfinished = "model.safetensors is cut short" if commit in self.unfinished else None
             return JobMessage(look=LookReport(commit=commit, content=self.contents[commit], unfinished=unfinished))
@@ -346,6 +352,8 @@ class Simulation:
                 self.pods = {name: pod for name, pod in self.pods.items() if pod.revision != current.revision}
             case actions.AdmitPod(pod):
                 self.pods[pod.name] = replace(pod, serving=True)
+            case actions.ExpelPod(pod):
+                self.pods[pod.name] = replace(pod, serving=False)
             case actions.MarkFirstToStop(pod):
                 self.pods[pod.name] = replace(pod, first_to_stop=True)
             case actions.DeletePod(pod):

@@ -9,7 +9,7 @@ from itertools import product
 import pytest
 
 from dflash_operator.api.status import ConditionType, Status
-from dflash_operator.rollout.stages import cleanup as housekeeping
+from dflash_operator.rollout.stages import cleanup
 from testbed.simulation import LENGTHS, Simulation, followed, spec
 
 SEEDS = range(int(os.environ.get("DFLASH_SEEDS", "20")))
@@ -137,7 +137,7 @@ class FollowingRun(Run):
 
 @pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 8])
 def test_left_to_itself_following_costs_no_pod_and_no_quality(seed, monkeypatch):
-    monkeypatch.setattr(housekeeping, "_REJECTIONS_KEPT", 1)
+    monkeypatch.setattr(cleanup, "_REJECTIONS_KEPT", 1)
     chance = random.Random(seed)
     replicas, gpus = chance.choice([(1, {"a": 2}), (1, {"a": 4}), (2, {"a": 4}), (2, {"a": 2, "b": 2, "c": 2})])
     rollout = {"strategy": chance.choice(["Auto", "Surge"]), "revisionHistoryLimit": chance.choice([0, 2])}

@@ -12,10 +12,10 @@ from dflash_operator.api.site import Site
 from dflash_operator.cli.main import main
 from dflash_operator.controller.cache import Cache
 from dflash_operator.controller.observe.world import world_of
-from dflash_operator.controller.repairs import repairs_for
 from dflash_operator.controller.snapshot import Details, Key
 from dflash_operator.guard.watch import Reading
 from dflash_operator.kube import kinds
+from dflash_operator.rollout.model.revision import State
 from dflash_operator.rollout.planner import plan
 from tests.unit.models.support import contents, hub_in_use
 
@@ -68,9 +68,9 @@ def test_no_field_is_lost_and_no_revision_gets_another_id(path):
 @each_resource
 @pytest.mark.parametrize("settings", [{}, OTHER_DEFAULTS], ids=["the same defaults", "other defaults"])
 def test_nothing_is_restarted_or_tried_again(path, settings):
-    snapshot, world = opened(path, **settings)
+    _, world = opened(path, **settings)
     decided, before = plan(world), world.resource.status
-    assert (decided.actions, repairs_for(world.resource, snapshot)) == ((), [])
+    assert (decided.actions, decided.corrections) == ((), ())
     assert (decided.status.phase, decided.status.serving_revision) == (before.phase, before.serving_revision)
     assert [entry.outcome for entry in decided.status.history] == [entry.outcome for entry in before.history]
 
@@ -90,3 +90,15 @@ def test_the_store_serves_its_models_without_the_hub(archive, tmp_path, monkeypa
         assert main(["fetch", f"--store={tmp_path}", *sources, *commits, "--prune"]) == 0
     assert all(before)
     assert list(map(contents, models)) == before
+
+
+def test_renamed_fields_keep_their_stored_keys():
+    stored = {
+        "parking": {"reason": "FailedMount", "message": "no such volume", "request": "abc"},
+        "retreat": "Fallbacks",
+        "shelving": {"until": "2030-01-01T00:00:00Z", "message": "no room"},
+        "legacy": {"rejections": ["abc"], "bestLengths": {"def": 4.0}},
+    }
+    state = State.model_validate(stored)
+    assert all((state.hold, state.chain_start, state.room_hold, state.tombstones.rejections))
+    assert holds(state.replace(good=True).to_json(), stored)

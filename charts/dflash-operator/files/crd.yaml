@@ -944,9 +944,9 @@ spec:
                   RollingBack, RolledBack or Failed after a rejection; or Suspended.
               conditions:
                 description: 'Ready: what the spec asks for is serving and has passed. Available: something answers requests.
-                  Validated: preflight passed. Guarded: scrapes succeed. Degraded: live traffic is under a floor. Reconciling:
-                  work is under way. Stalled: it needs you. Following, only with drafter.followInterval: new checkpoints can
-                  come in.'
+                  Validated: preflight passed. Guarded: scrapes succeed. Degraded: live acceptance is too low. Reconciling:
+                  work is under way. Stalled: a person must act. Following (with drafter.followInterval): new checkpoints
+                  can come in.'
                 items:
                   properties:
                     type:
@@ -1011,21 +1011,57 @@ spec:
               drafterCommit:
                 type: string
                 description: The serving revision's drafter.
+              rejection:
+                properties:
+                  revision:
+                    description: The rejected revision.
+                    type: string
+                  evidence:
+                    default: ''
+                    description: Its figures, what changed, and the likely causes.
+                    type: string
+                  rolledBackTo:
+                    type: string
+                    description: The revision that replaced it, once the rollback is done.
+                required:
+                - revision
+                type: object
+                description: The rejection that the Ready condition reports.
+              rejectedCheckpoint:
+                type: string
+                description: With drafter.followInterval, the revision of the latest checkpoint, if it was rejected.
+              stalledJob:
+                properties:
+                  name:
+                    description: The Job's name.
+                    type: string
+                  reason:
+                    description: Its last fault, in one word.
+                    type: string
+                  message:
+                    description: Its last fault, for people.
+                    type: string
+                required:
+                - name
+                - reason
+                - message
+                type: object
+                description: The failing Job that the Stalled condition reports.
               lastLook:
                 properties:
                   commit:
                     description: The commit that the branch was at, or the folder's fingerprint.
                     type: string
                   at:
-                    description: When.
+                    description: When the poll ended.
                     format: date-time
                     type: string
                 required:
                 - commit
                 - at
                 type: object
-                description: With drafter.followInterval, what was last seen at the drafter's source. Refreshed at most once
-                  a minute.
+                description: With drafter.followInterval, the last poll of the drafter's source. Refreshed at most once a
+                  minute.
               acceptance:
                 properties:
                   rate:

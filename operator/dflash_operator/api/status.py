@@ -23,6 +23,10 @@ class Phase(StrEnum):
     SUSPENDED = "Suspended"
 
 
+AFTER_REJECTION = (Phase.REFUSED, Phase.ROLLING_BACK, Phase.ROLLED_BACK, Phase.FAILED)
+Verdict = Literal["Serving", "Good", "Untried", "Rejected"]
+
+
 class ConditionType(StrEnum):
     READY = "Ready"
     AVAILABLE = "Available"
@@ -57,7 +61,7 @@ class MeasuredAcceptance(Acceptance):
 class HistoryEntry(Model):
     revision: str
     """The revision's id."""
-    outcome: Literal["Serving", "Good", "Untried", "Rejected"]
+    outcome: Verdict
     """Serving; Good, which can be rolled back to; Untried; or Rejected."""
     method: str
     """Its method of speculation."""
@@ -87,7 +91,29 @@ class LastLook(Model):
     commit: str
     """The commit that the branch was at, or the folder's fingerprint."""
     at: datetime
-    """When."""
+    """When the poll ended."""
+
+
+class ReportedRejection(Model):
+    revision: str
+    """The rejected revision."""
+    evidence: str = ""
+    """Its figures, what changed, and the likely causes."""
+    rolled_back_to: str | None = None
+    """The revision that replaced it, once the rollback is done."""
+
+    @property
+    def subject(self) -> tuple[str, str | None]:
+        return self.revision, self.rolled_back_to
+
+
+class StalledJob(Model):
+    name: str
+    """The Job's name."""
+    reason: str
+    """Its last fault, in one word."""
+    message: str
+    """Its last fault, for people."""
 
 
 class Status(Model):
@@ -98,8 +124,8 @@ class Status(Model):
     RolledBack or Failed after a rejection; or Suspended."""
     conditions: list[Condition] = []
     """Ready: what the spec asks for is serving and has passed. Available: something answers requests. Validated:
-    preflight passed. Guarded: scrapes succeed. Degraded: live traffic is under a floor. Reconciling: work is under
-    way. Stalled: it needs you. Following, only with drafter.followInterval: new checkpoints can come in."""
+    preflight passed. Guarded: scrapes succeed. Degraded: live acceptance is too low. Reconciling: work is under
+    way. Stalled: a person must act. Following (with drafter.followInterval): new checkpoints can come in."""
     url: str | None = None
     """The Service's address inside the cluster."""
     replicas: int | None = None
@@ -118,8 +144,14 @@ class Status(Model):
     """The serving revision's target."""
     drafter_commit: str | None = None
     """The serving revision's drafter."""
+    rejection: ReportedRejection | None = None
+    """The rejection that the Ready condition reports."""
+    rejected_checkpoint: str | None = None
+    """With drafter.followInterval, the revision of the latest checkpoint, if it was rejected."""
+    stalled_job: StalledJob | None = None
+    """The failing Job that the Stalled condition reports."""
     last_look: LastLook | None = None
-    """With drafter.followInterval, what was last seen at the drafter's source. Refreshed at most once a minute."""
+    """With drafter.followInterval, the last poll of the drafter's source. Refreshed at most once a minute."""
     acceptance: MeasuredAcceptance | None = None
     """The serving revision's acceptance. Refreshed at most once a minute."""
     tokens_per_second: float | None = None
@@ -140,8 +172,14 @@ class Status(Model):
         condition = self.condition(kind)
         return condition is not None and condition.status == "True"
 
+    @property
+    def full_message(self) -> str:
+        """The Ready message with its evidence, which the Stalled or Reconciling condition carries."""
+        active = next(filter(self.holds, (ConditionType.STALLED, ConditionType.RECONCILING)), ConditionType.READY)
+        return condition.message if (condition := self.condition(active)) else ""
+
     def without_figures(self) -> "Status":
-        """What is left changes only on a transition."""
+        """Drop the figures that change all the time. What is left changes only on a transition."""
         return self.replace(
             acceptance=self.acceptance and self.acceptance.source,
             fetch=self.fetch is not None,

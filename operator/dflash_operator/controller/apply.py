@@ -1,30 +1,26 @@
 """Carries out the planner's actions."""
 
-from functools import partial
 from typing import assert_never
 
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
 from dflash_operator.controller.census import take_census
-from dflash_operator.controller.repairs import create_or_relabel
-from dflash_operator.controller.snapshot import Snapshot
+from dflash_operator.controller.snapshot import DISPOSABLE, Snapshot, is_owned
+from dflash_operator.controller.templates import restore_template
 from dflash_operator.kube import kinds
-from dflash_operator.kube.client import Client
+from dflash_operator.kube.client import ALREADY_EXISTS, ApiError, Client
 from dflash_operator.manifests import engine, jobs, objects
-from dflash_operator.manifests.metadata import DELETION_COST, present, revision_name, seal
+from dflash_operator.manifests.metadata import DELETION_COST, owned_by, present, revision_name, write_marker
 from dflash_operator.rollout.model import actions
-from dflash_operator.rollout.model.world import World
+from dflash_operator.rollout.model.world import ObjectRef, World
 
 
 async def apply(client: Client, world: World, snapshot: Snapshot, action: actions.Action) -> None:  # noqa: C901
-    """A change names the version or the UID that it was planned on, so that it fails on anything else."""
+    """Make one write. It names the version or UID that it was planned on, so that it fails if the object changed."""
     resource, namespace = world.resource, world.resource.namespace
-    create = partial(create_or_relabel, client)
     match action:
         case actions.CreateRevision(record, state, number):
-            await create_or_relabel(
-                client, kinds.REVISION, objects.controller_revision(resource, record, state, number)
-            )
+            await _create(client, kinds.REVISION, objects.controller_revision(resource, record, state, number))
         case actions.UpdateRevision(revision, state, number):
             metadata = {"resourceVersion": revision.version, "annotations": objects.state_annotation(state)}
             changes = present({"metadata": metadata, "revision": number})
@@ -33,31 +29,30 @@ async def apply(client: Client, world: World, snapshot: Snapshot, action: action
             name = revision_name(resource, revision.id)
             await client.delete(kinds.REVISION, namespace, name, resourceVersion=revision.version)
         case actions.CreateJob(name, request):
-            await create(kinds.JOB, jobs.job(world, name, request, await take_census(client, world, request)))
+            await _create(client, kinds.JOB, jobs.job(world, name, request, await take_census(client, world, request)))
         case actions.DeleteJob(name):
             await client.delete(kinds.JOB, namespace, name, uid=_seen(snapshot, kinds.JOB, name)["uid"])
         case actions.CreateClaim(size):
-            await create(kinds.CLAIM, objects.claim(resource, size))
+            await _create(client, kinds.CLAIM, objects.claim(resource, size))
         case actions.UpdateClaim(size, deleted_with_resource):
             claim = world.observed.claims[resource.claim_name]
             owners = {"uid": claim.uid, "ownerReferences": objects.claim_owners(resource, deleted_with_resource)}
             changes = {"metadata": owners} | ({"spec": objects.claim_size(size)} if size != claim.size else {})
             await client.patch(kinds.CLAIM, namespace, resource.claim_name, changes)
         case actions.CreateReplicaSet(revision, replicas, serving, node):
-            await create_or_relabel(
-                client, kinds.REPLICA_SET, engine.replica_set(resource, revision, replicas, serving, node)
-            )
+            await _create(client, kinds.REPLICA_SET, engine.replica_set(resource, revision, replicas, serving, node))
         case actions.ScaleReplicaSet(current, replicas, serving):
             spec = {"replicas": replicas, "template": {"metadata": _serving_label(serving)}}
             name = revision_name(resource, current.revision)
-            sealed = seal(_seen(snapshot, kinds.REPLICA_SET, name)["generation"] + 1, serving)
-            changes = {"metadata": {"resourceVersion": current.version, "annotations": sealed}, "spec": spec}
+            marker = write_marker(_seen(snapshot, kinds.REPLICA_SET, name)["generation"] + 1, serving)
+            changes = {"metadata": {"resourceVersion": current.version, "annotations": marker}, "spec": spec}
             await client.patch(kinds.REPLICA_SET, namespace, name, changes)
         case actions.DeleteReplicaSet(current):
             name = revision_name(resource, current.revision)
             await client.delete(kinds.REPLICA_SET, namespace, name, resourceVersion=current.version)
-        case actions.AdmitPod(pod):
-            await client.patch(kinds.POD, namespace, pod.name, {"metadata": {"uid": pod.uid, **_serving_label(True)}})
+        case actions.AdmitPod(pod) | actions.ExpelPod(pod):
+            label = _serving_label(isinstance(action, actions.AdmitPod))
+            await client.patch(kinds.POD, namespace, pod.name, {"metadata": {"uid": pod.uid, **label}})
         case actions.MarkFirstToStop(pod):
             changes = {"metadata": {"uid": pod.uid, "annotations": {DELETION_COST: "-1"}}}
             await client.patch(kinds.POD, namespace, pod.name, changes)
@@ -65,21 +60,60 @@ async def apply(client: Client, world: World, snapshot: Snapshot, action: action
             await client.delete(kinds.POD, namespace, pod.name, uid=pod.uid)
         case actions.ApplyService():
             await _apply_service(client, world, snapshot)
-        case actions.SetDisruptionBudget(wanted):
-            if wanted:
-                await create(kinds.BUDGET, objects.disruption_budget(resource))
+        case actions.SetDisruptionBudget(desired):
+            if desired:
+                await _create(client, kinds.BUDGET, objects.disruption_budget(resource))
             else:
                 uid = _seen(snapshot, kinds.BUDGET, resource.name)["uid"]
                 await client.delete(kinds.BUDGET, namespace, resource.name, uid=uid)
+        case actions.Adopt(orphan):
+            # During `kubectl delete --cascade=orphan`, a new owner would delete what the user meant to keep.
+            owner = Snapshot(await client.get(kinds.RESOURCE, namespace, resource.name)).live_resource
+            if owner and owner["metadata"]["uid"] == resource.uid:
+                await _correct(client, *_find(snapshot, orphan), {"ownerReferences": owned_by(resource)})
+        case actions.Relabel(child):
+            await _correct(client, *_find(snapshot, child), {"labels": {names.REVISION_LABEL: child.revision}})
+        case actions.RestoreTemplate(revision):
+            replica_set = snapshot.children[kinds.REPLICA_SET][revision_name(resource, revision.id)]
+            await restore_template(replica_set, revision.pod_template, client)
         case _:
             assert_never(action)
 
 
+async def _create(client: Client, kind: kinds.Kind, body: Json) -> None:
+    """Create an object. If one of ours has the name, it was not seen because it lost its labels, so restore them."""
+    try:
+        await client.create(kind, body)
+    except ApiError as error:
+        if error.reason != ALREADY_EXISTS:
+            raise
+        metadata = body["metadata"]
+        holders = await client.list(kind, metadata["namespace"], fieldSelector=f"metadata.name={metadata['name']}")
+        owners = [{"metadata": reference} for reference in metadata["ownerReferences"]]
+        if not (holders and owners and is_owned(holders[0], owners[0])):
+            raise
+        if not metadata["labels"].items() <= holders[0]["metadata"].get("labels", {}).items():
+            await _correct(client, kind, holders[0], {"labels": metadata["labels"]})
+
+
+async def _correct(client: Client, kind: kinds.Kind, body: Json, metadata: Json) -> None:
+    namespace, name, version = (body["metadata"][field] for field in ("namespace", "name", "resourceVersion"))
+    if kind in DISPOSABLE:
+        await client.delete(kind, namespace, name, resourceVersion=version)
+    else:
+        await client.patch(kind, namespace, name, {"metadata": metadata | {"resourceVersion": version}})
+
+
+def _find(snapshot: Snapshot, ref: ObjectRef) -> tuple[kinds.Kind, Json]:
+    kind = next(each for each in kinds.CHILDREN if each.name == ref.kind)
+    return kind, snapshot.children[kind][ref.name]
+
+
 async def _apply_service(client: Client, world: World, snapshot: Snapshot) -> None:
-    """What else was set on our Service, such as its type, stays."""
+    """Create the Service, or restore its selector and port. Other settings, such as its type, stay."""
     resource = world.resource
     if not (owned := snapshot.owned(kinds.SERVICE)):
-        await create_or_relabel(client, kinds.SERVICE, objects.service(resource))
+        await _create(client, kinds.SERVICE, objects.service(resource))
         return
     spec = objects.service_spec(resource)
     spec["selector"] = dict.fromkeys(owned[0]["spec"].get("selector", ())) | spec["selector"]

@@ -1,4 +1,4 @@
-"""What the watches have shown. It may lag, so it only ever tells that nothing needs doing."""
+"""The objects that the watches have shown. It may lag, so it is only trusted when nothing needs doing."""
 
 import contextlib
 import zlib
@@ -44,23 +44,26 @@ def address_of(kind: Kind, body: Json) -> Address | None:
 
 class Cache:
     def __init__(self, notify: Callable[[Key], None]) -> None:
-        """`notify` is told each resource that a change concerns."""
+        """`notify` is called with each resource that a change concerns."""
         self.nodes: dict[str, Node] = {}
-        self.users_claims: dict[Key, dict[str, Json]] = {}
+        self.user_claims: dict[Key, dict[str, Json]] = {}
         """They are not watched, so these are from the last live read."""
         self._notify = notify
         self._entries: dict[Kind, dict[Key, dict[str, _Entry]]] = {kind: {} for kind in kinds.WATCHED}
-        self._tenants: dict[str, Counter[Key]] = {}
+        self._engine_counts: dict[str, Counter[Key]] = {}
         self._touched: dict[Kind, set[Address]] = {}
 
     def snapshot(self, key: Key) -> Snapshot:
         snapshot = Snapshot(self._bodies(kinds.RESOURCE, key).get(key.name))
         snapshot.children.update({kind: self._bodies(kind, key) for kind in kinds.CHILDREN})
-        snapshot.users_claims = self.users_claims.get(key, {})
+        snapshot.user_claims = self.user_claims.get(key, {})
         return snapshot
 
     def engines_on(self, node: str) -> int:
-        return self._tenants[node].total() if node in self._tenants else 0
+        return self._engine_counts[node].total() if node in self._engine_counts else 0
+
+    def count_resources(self) -> int:
+        return len(self._entries[kinds.RESOURCE])
 
     def versions(self, kind: Kind) -> dict[Address, str]:
         held = self._entries[kind].items()
@@ -74,7 +77,7 @@ class Cache:
 
     @contextlib.contextmanager
     def noting_events(self, kind: Kind) -> Iterator[set[Address]]:
-        """Yield what the watch reports from now on, for which a list that is under way may be the older news."""
+        """Yield the objects that the watch reports from now on. A list that is under way may have older versions."""
         touched = self._touched[kind] = set()
         try:
             yield touched
@@ -96,8 +99,8 @@ class Cache:
         if kind is kinds.NODE:
             self._put_node(name, node_of(body) if body else None)
             return
-        self._count_tenant(key, before, -1)
-        self._count_tenant(key, entries.get(name), +1)
+        self._count_engine(key, before, -1)
+        self._count_engine(key, entries.get(name), +1)
         self._notify(key)
 
     def _bodies(self, kind: Kind, key: Key) -> dict[str, Json]:
@@ -111,16 +114,16 @@ class Cache:
             self.nodes[name] = node
         else:
             del self.nodes[name]
-        # A resource that waits for a node looks again by itself.
-        for key in self._tenants.get(name, ()):
+        # A resource that waits for a node polls by itself.
+        for key in self._engine_counts.get(name, ()):
             self._notify(key)
 
-    def _count_tenant(self, key: Key, entry: _Entry | None, change: int) -> None:
+    def _count_engine(self, key: Key, entry: _Entry | None, change: int) -> None:
         if entry and entry.node:
-            tenants = self._tenants.pop(entry.node, Counter())
-            tenants[key] += change
-            if tenants := +tenants:
-                self._tenants[entry.node] = tenants
+            counts = self._engine_counts.pop(entry.node, Counter())
+            counts[key] += change
+            if counts := +counts:
+                self._engine_counts[entry.node] = counts
 
 
 def _entry(kind: Kind, body: Json) -> _Entry:

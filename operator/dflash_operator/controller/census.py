@@ -1,4 +1,4 @@
-"""Tells a fetch Job which resources still exist, so that a deleted one's models can leave a shared store."""
+"""Lists the resources that still exist for a fetch Job, so that it can prune a deleted one's models."""
 
 from dflash_operator.api import names
 from dflash_operator.controller.snapshot import Key

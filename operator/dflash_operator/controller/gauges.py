@@ -1,4 +1,4 @@
-"""What the operator's gauges say of one resource. All of it is derived, so a new leader says the same."""
+"""The operator's gauges for one resource. They are all derived, so a new leader reports the same values."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from dflash_operator.api.status import Phase, Status
 from dflash_operator.controller.problems import Problem, problems_of
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.world import World
-from dflash_operator.rollout.policy.fallbacks import Course, choose_course
+from dflash_operator.rollout.policy.fallbacks import Targets, choose_targets
 from dflash_operator.rollout.policy.thresholds import is_fallback, limits_for
 
 _REVISION = ("revision", "method")
@@ -22,8 +22,8 @@ GAUGES = {
     "dflash_acceptance_length": ("1 + accepted tokens per draft, in recent live requests.", _REVISION),
     "dflash_min_acceptance_rate": ("guard.minAcceptanceRate; absent if unset.", ()),
     "dflash_min_acceptance_length": ("guard.minAcceptanceLength.", ()),
-    "dflash_rate_floor": ("The rate that binds the serving revision; absent if none does.", ()),
-    "dflash_length_floor": ("The length that binds the serving revision; a fallback has its own.", ()),
+    "dflash_rate_floor": ("The minimum rate for the serving revision; absent if it has none.", ()),
+    "dflash_length_floor": ("The minimum length for the serving revision; a fallback has its own.", ()),
     "dflash_trial_tokens_per_second": ("The serving revision's speed in its trial.", _REVISION),
     "dflash_revision_info": (
         "1 for the revision in each role: Serving, Candidate, LastRejected, or Outgoing while it still has pods.",
@@ -75,16 +75,16 @@ def _of_status(status: Status) -> _Values:
 
 
 def _of_world(status: Status, world: World) -> _Values:
-    spec, course, serving = world.spec, choose_course(world), world.revision(status.serving_revision or "")
+    spec, targets, serving = world.spec, choose_targets(world), world.revision(status.serving_revision or "")
     yield ("dflash_desired_replicas",), spec.replicas
     yield ("dflash_min_acceptance_rate",), spec.guard.min_acceptance_rate
     yield ("dflash_min_acceptance_length",), spec.guard.min_acceptance_length
     # A first download may rightly take hours, and no client depends on it yet.
     should_answer = bool(spec.replicas and world.promoted) and not _is_first_promotion(status, world)
-    on_fallback = serving is not None and is_fallback(course, serving)
+    on_fallback = serving is not None and is_fallback(targets, serving)
     yield from _of_problems(problems_of(status, should_answer=should_answer, on_fallback=on_fallback))
-    yield from _of_floors(world, course, serving)
-    yield from _of_ledger(status, world)
+    yield from _of_thresholds(world, targets, serving)
+    yield from _of_history(status, world)
 
 
 def _is_first_promotion(status: Status, world: World) -> bool:
@@ -98,14 +98,14 @@ def _of_problems(reasons: dict[Problem, str]) -> _Values:
         yield ("dflash_problem_reason", problem, reason), 1
 
 
-def _of_floors(world: World, course: Course, serving: Revision | None) -> _Values:
+def _of_thresholds(world: World, targets: Targets, serving: Revision | None) -> _Values:
     if serving and serving.speculates:
-        length, rate = limits_for(world, course, serving)
+        length, rate = limits_for(world, targets, serving)
         yield ("dflash_length_floor",), length
         yield ("dflash_rate_floor",), rate
 
 
-def _of_ledger(status: Status, world: World) -> _Values:
+def _of_history(status: Status, world: World) -> _Values:
     promotions = [(r.state.promoted_at, r.id, r.method) for r in world.revisions if r.state.promoted_at]
     for at, *labels in sorted(promotions)[-1:]:
         yield ("dflash_last_promotion_timestamp_seconds", *labels), at.timestamp()

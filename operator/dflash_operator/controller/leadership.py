@@ -27,7 +27,7 @@ class Leadership:
 
 
 @contextlib.asynccontextmanager
-async def standing_for(key: Key, client: Client) -> AsyncIterator[Leadership]:
+async def leader_election(key: Key, client: Client) -> AsyncIterator[Leadership]:
     """From now on the client writes only while the Lease is held. It is released at the end."""
     loop, own_client = asyncio.new_event_loop(), client.sibling()
     thread = threading.Thread(target=loop.run_forever, name="lease", daemon=True)

@@ -42,7 +42,7 @@ class Lease:
         self._seen_at = time.monotonic()
 
     def is_held(self) -> bool:
-        """It asks the clock, so it is already false when a process that was paused wakes."""
+        """Check against the clock, so that this is already false when a paused process wakes."""
         return time.monotonic() < self._held_until
 
     async def acquire(self) -> None:
@@ -64,7 +64,7 @@ class Lease:
         raise LeaseLost(f"lost the Lease {self._key}, so another replica may be leading")
 
     async def release(self) -> None:
-        """So that the next one need not wait it out."""
+        """Give the Lease up, so that the next leader need not wait for it to expire."""
         self._held_until = -math.inf
         with contextlib.suppress(ApiError, TimeoutError):
             async with asyncio.timeout(self._timing.call):
@@ -93,7 +93,7 @@ class Lease:
         lease = await self._client.get(kinds.LEASE, *self._key)
         if lease and lease.get("spec", {}) != self._seen:
             self._seen, self._seen_at = lease.get("spec", {}), time.monotonic()
-        # Deleting the Lease does not tell its holder, so the last one seen must run out all the same.
+        # Deleting the Lease does not notify its holder, so the last one that was seen must still expire.
         holder = self._seen.get("holderIdentity")
         runs_out = self._seen_at + self._seen.get("leaseDurationSeconds", self._timing.duration)
         if holder and holder != self.identity and time.monotonic() < runs_out:

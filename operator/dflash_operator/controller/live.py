@@ -1,7 +1,6 @@
 """Reads straight from the API server. Every change is planned on such a read, never on the cache."""
 
 import asyncio
-import logging
 from datetime import UTC, datetime, timedelta
 
 import aiohttp
@@ -10,8 +9,7 @@ from dflash_operator.api import names
 from dflash_operator.api.model import Json
 from dflash_operator.controller.observe import pods
 from dflash_operator.controller.observe.fields import created_at, time_of
-from dflash_operator.controller.observe.world import resource_of, revision_of
-from dflash_operator.controller.repairs import repairs_for
+from dflash_operator.controller.observe.world import revision_of
 from dflash_operator.controller.snapshot import Details, Key, Snapshot
 from dflash_operator.kube import kinds
 from dflash_operator.kube.client import ApiError, Client
@@ -25,10 +23,6 @@ _LOG_TIMEOUT_SECONDS = 5
 # The kubelet reports a lasting fault this often at least.
 _WARNINGS_RECUR_WITHIN = timedelta(minutes=6)
 _PASSING_WARNINGS = ("FailedScheduling", "Unhealthy", "BackOff")
-# One uncovers the next: an owner, a label, a template, its pods.
-_ROUNDS_OF_REPAIRS = 4
-
-log = logging.getLogger(__name__)
 
 
 async def read_snapshot(client: Client, key: Key, resource: Json) -> Snapshot:
@@ -40,34 +34,12 @@ async def read_snapshot(client: Client, key: Key, resource: Json) -> Snapshot:
         snapshot.children[kind] = {each["metadata"]["name"]: each for each in found}
 
     await asyncio.gather(*(read(kind) for kind in kinds.CHILDREN if kind is not kinds.POD))
-    # Last, so that no pod is older news than the Job or ReplicaSet that made it.
+    # Read pods last, so that no pod is more out of date than the Job or ReplicaSet that made it.
     await read(kinds.POD)
-    labelled = (each for each in snapshot.owned(kinds.REVISION) if names.REVISION_LABEL in each["metadata"]["labels"])
-    for name in {revision_of(each).record.setup.storage.claim_name for each in labelled}:
+    for name in {revision_of(each).record.setup.storage.claim_name for each in snapshot.owned(kinds.REVISION)}:
         if name and (claim := await client.get(kinds.CLAIM, key.namespace, name)):
-            snapshot.users_claims[name] = claim
+            snapshot.user_claims[name] = claim
     return snapshot
-
-
-async def read_repaired(client: Client, key: Key, resource: Json) -> tuple[Snapshot, list[ApiError]]:
-    """Also return the refusals: a repair that is not allowed must not keep the guard from acting."""
-    snapshot = await read_snapshot(client, key, resource)
-    refusals: dict[str, ApiError] = {}
-    for _ in range(_ROUNDS_OF_REPAIRS):
-        repairs = [each for each in repairs_for(resource_of(resource), snapshot) if each.what not in refusals]
-        if not repairs:
-            break
-        for repair in repairs:
-            log.info("%s: %s", key, repair.what)
-            try:
-                await repair.carry_out(client)
-            except ApiError as error:
-                # Planning on half of the records would take the other half for lost.
-                if error.is_transient or error.reason == "Conflict":
-                    raise
-                refusals[repair.what] = error
-        snapshot = await read_snapshot(client, key, resource)
-    return snapshot, list(refusals.values())
 
 
 async def read_details(client: Client, session: aiohttp.ClientSession, key: Key, snapshot: Snapshot) -> Details:
@@ -102,7 +74,7 @@ def _is_fetching(pod: Json) -> bool:
 
 
 async def _crash_log(client: Client, pod: Json) -> str:
-    """The termination message holds no log after exit status 0, and too little of one otherwise."""
+    """Read the engine's log, since the termination message has little of it, and none after exit status 0."""
     metadata, has_restarted = pod["metadata"], "terminated" not in pods.engine_status(pod)["state"]
     path = kinds.POD.path(metadata["namespace"], metadata["name"])
     query = {

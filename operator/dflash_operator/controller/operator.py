@@ -14,7 +14,7 @@ from dflash_operator.api.values import parse_duration
 from dflash_operator.controller import resync
 from dflash_operator.controller.cache import Cache
 from dflash_operator.controller.endpoints import serving
-from dflash_operator.controller.leadership import Leadership, standing_for
+from dflash_operator.controller.leadership import Leadership, leader_election
 from dflash_operator.controller.metrics import Metrics
 from dflash_operator.controller.reconciler import Reconciler
 from dflash_operator.controller.scrapers import Scrapers
@@ -41,7 +41,7 @@ class Options:
 
 
 async def run_operator(client: Client, site: Site, metrics: Metrics, options: Options | None = None) -> None:
-    """Run until SIGINT or SIGTERM. Raises LeaseLost, since a leader that lost must forget all that it knew."""
+    """Run until SIGINT or SIGTERM. Raises LeaseLost, because a deposed leader must restart with no state."""
     options = options or Options()
     async with contextlib.AsyncExitStack() as stack:
         ready = asyncio.Event()
@@ -49,20 +49,20 @@ async def run_operator(client: Client, site: Site, metrics: Metrics, options: Op
             ready = await stack.enter_async_context(serving(*options.address, metrics.registry))
         await stack.enter_async_context(client)
         await _check_access(client)
-        leadership = await stack.enter_async_context(standing_for(options.lease, client)) if options.lease else None
+        leadership = await stack.enter_async_context(leader_election(options.lease, client)) if options.lease else None
         queue, stopping = WorkQueue(), asyncio.Event()
         cache = Cache(lambda key: queue.add_after(key, _BURST_SECONDS))
         set_on_signals(stopping)
 
         async def run() -> None:
-            # Whole before the first pass: half of it would look like lost nodes and deleted children.
+            # Fill the cache before the first pass: a partial one would look like lost nodes and deleted children.
             for kind in kinds.WATCHED:
                 await resync.fill(client, cache, kind)
             ready.set()
             # A standby watches too, so that it can act as soon as it leads.
             await _first_of(
                 watch(client, cache, stopping),
-                resync.keep_in_step(client, cache, options.resync_seconds),
+                resync.keep_in_sync(client, cache, options.resync_seconds),
                 _holding(leadership, partial(_reconcile, client, cache, queue, site, metrics)),
             )
 

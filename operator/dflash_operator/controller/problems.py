@@ -18,7 +18,7 @@ class Problem(StrEnum):
 
 
 def problems_of(status: Status, *, should_answer: bool, on_fallback: bool) -> dict[Problem, str]:
-    """Each with its reason, in one word."""
+    """Return the resource's problems, each with its reason."""
 
     def reason(kind: ConditionType, value: str) -> str | None:
         condition = status.condition(kind)

@@ -17,19 +17,18 @@ from dflash_operator.controller import live
 from dflash_operator.controller.apply import apply
 from dflash_operator.controller.cache import Cache
 from dflash_operator.controller.metrics import Metrics
-from dflash_operator.controller.observe.world import Unintelligible, resource_of, status_of, world_of
-from dflash_operator.controller.repairs import repairs_for
+from dflash_operator.controller.observe.world import UnreadableObject, status_of, world_of
 from dflash_operator.controller.scrapers import FIGURES_SECONDS, Scrapers
 from dflash_operator.controller.snapshot import Details, Key, Snapshot
-from dflash_operator.controller.status_writer import announce
+from dflash_operator.controller.status_writer import write_status
 from dflash_operator.controller.usage import read_usage
 from dflash_operator.kube import kinds
-from dflash_operator.kube.client import ApiError, Client
+from dflash_operator.kube.client import ALREADY_EXISTS, CONFLICT, ApiError, Client
 from dflash_operator.rollout.model.actions import CreateJob
 from dflash_operator.rollout.model.jobs import FetchJob
+from dflash_operator.rollout.model.plan import Plan, WatchOrder
 from dflash_operator.rollout.model.world import World
-from dflash_operator.rollout.planner import Plan, plan
-from dflash_operator.rollout.stages.guard import WatchOrder
+from dflash_operator.rollout.planner import plan
 from dflash_operator.rollout.status.conditions import stalled_by
 
 _POLL_SECONDS = 3
@@ -39,6 +38,8 @@ _FIRST_BACKOFF_SECONDS = 0.1
 _LONGEST_BACKOFF_SECONDS = 60
 # A refused write often goes through a moment later, as when an old object of the same name is being collected.
 _PATIENCE_WITH_ERRORS_SECONDS = 5
+# One correction can reveal the next: an owner, a label, a template, its pods.
+_ROUNDS_OF_CORRECTIONS = 4
 # The other workers stay free for verdicts.
 _MOST_WAITING_TO_PLACE = 8
 _OPERATOR_ERROR = "The operator fails on this resource and changes nothing in it. Its log says why; please report that."
@@ -53,7 +54,7 @@ class _Memory:
     status_written: float = field(default_factory=time.monotonic)
     failing_since: float = math.inf
     settled: bool = True
-    """By the last live read, which the cache may not have caught up with."""
+    """According to the last live read, which the cache may not have caught up with."""
     watches: tuple[WatchOrder, ...] | None = None
 
 
@@ -74,9 +75,9 @@ class Reconciler:
         self._to_place: set[Key] = set()
 
     async def reconcile(self, key: Key) -> float | None:
-        """Return the seconds after which to look again."""
+        """Run one pass, and return the seconds until the next."""
         snapshot = self._cache.snapshot(key)
-        body = snapshot.living_resource
+        body = snapshot.live_resource
         if key in self._memories and (body is None or body["metadata"]["uid"] != self._memories[key].uid):
             self._forget(key)
         if body is None:
@@ -88,7 +89,7 @@ class Reconciler:
                 pause = await self._reconcile(key, body, snapshot)
         except ApiError as error:
             longest = _STALLED_POLL_SECONDS if error.is_transient else longest
-            if error.reason != "Conflict":
+            if error.reason != CONFLICT:
                 log.warning("%s: %s", key, error)
                 self._metrics.failed(key)
         except Exception:
@@ -100,26 +101,25 @@ class Reconciler:
             memory.failing_since = math.inf
             return pause
         memory.failing_since = min(memory.failing_since, time.monotonic())
-        # Waiting as long as it has failed doubles the pause, however many events come between.
+        # Pause for as long as it has been failing. That doubles the pause, however many events come in between.
         return min(_FIRST_BACKOFF_SECONDS + time.monotonic() - memory.failing_since, longest)
 
     async def _reconcile(self, key: Key, body: Json, cached: Snapshot) -> float | None:
-        with contextlib.suppress(Unintelligible):
-            if not repairs_for(resource_of(body), cached):
-                world = self._world(key, body, cached, Details())
-                decided, memory = plan(world), self._memories[key]
-                if memory.watches is None and decided.watches and not decided.actions:
-                    # After a restart, scrape first, or every status would go to "no reading yet" and back.
-                    self._follow(key, decided)
-                    return _STALLED_POLL_SECONDS
-                if self._changes_nothing(key, world, decided):
-                    return await self._conclude(key, body, world, decided)
+        with contextlib.suppress(UnreadableObject):
+            world = self._world(key, body, cached, Details())
+            decided, memory = plan(world), self._memories[key]
+            if memory.watches is None and decided.watches and not (decided.actions or decided.corrections):
+                # After a restart, scrape first, or every status would go to "no reading yet" and back.
+                self._follow(key, decided)
+                return _STALLED_POLL_SECONDS
+            if self._changes_nothing(key, world, decided):
+                return await self._conclude(key, body, world, decided)
         return await self._act(key)
 
     def _changes_nothing(self, key: Key, world: World, decided: Plan) -> bool:
-        """Only then is the cache believed."""
+        """Whether a plan made from the cache can stand. The cache may lag, so no change is ever based on it."""
         memory = self._memories[key]
-        if decided.actions or _is_transition(world.resource.status, decided.status):
+        if decided.actions or decided.corrections or _is_transition(world.resource.status, decided.status):
             return False
         if memory.watches not in (None, decided.watches):
             return False
@@ -131,17 +131,10 @@ class Reconciler:
         if body is None or "deletionTimestamp" in body["metadata"]:
             return None
         try:
-            snapshot, errors = await live.read_repaired(self._client, key, body)
-            details = await live.read_details(self._client, self._session, key, snapshot)
-            world = self._world(key, body, snapshot, details)
-        except Unintelligible as error:
+            snapshot, world, decided, errors = await self._plan_without_drift(key, body, placing=placing)
+        except UnreadableObject as error:
             await self._stall(key, body, error.reason, str(error))
             return _RESYNC_SECONDS
-        self._cache.users_claims[key] = snapshot.users_claims
-        if placing or world.needs_usage:
-            nodes = await read_usage(self._client, self._cache, world, placing=placing)
-            world = replace(world, observed=replace(world.observed, nodes=nodes))
-        decided = plan(world)
         self._memories[key].settled = decided.settled and not decided.actions
         if _chooses_a_node(decided) and not placing:
             return await self._act_alone(key)
@@ -149,10 +142,41 @@ class Reconciler:
             await self._conclude(key, body, world, self._with_error(key, world, decided, errors[0]))
             raise errors[0]
         # The status would be out of date already.
-        return 0 if decided.writes_ledger else await self._conclude(key, body, world, decided)
+        return 0 if decided.writes_history else await self._conclude(key, body, world, decided)
+
+    async def _plan_without_drift(
+        self, key: Key, body: Json, *, placing: bool
+    ) -> tuple[Snapshot, World, Plan, list[ApiError]]:
+        """Apply the planner's corrections until it has none. A refused one must not keep the guard from acting."""
+        refused: dict[str, ApiError] = {}
+        rounds_left = _ROUNDS_OF_CORRECTIONS
+        while True:
+            snapshot, world = await self._observe(key, body, placing=placing)
+            decided = plan(world)
+            corrections = [each for each in decided.corrections if each.cause not in refused]
+            if not (corrections and rounds_left):
+                return snapshot, world, decided, list(refused.values())
+            rounds_left -= 1
+            for cause, action in corrections:
+                log.info("%s: %s", key, cause)
+                try:
+                    await apply(self._client, world, snapshot, action)
+                except ApiError as error:
+                    if error.is_transient or error.reason == CONFLICT:
+                        raise
+                    refused[cause] = error
+
+    async def _observe(self, key: Key, body: Json, *, placing: bool) -> tuple[Snapshot, World]:
+        snapshot = await live.read_snapshot(self._client, key, body)
+        world = self._world(key, body, snapshot, await live.read_details(self._client, self._session, key, snapshot))
+        self._cache.user_claims[key] = snapshot.user_claims
+        if placing or world.needs_usage:
+            nodes = await read_usage(self._client, self._cache, world, placing=placing)
+            world = replace(world, observed=replace(world.observed, nodes=nodes))
+        return snapshot, world
 
     async def _act_alone(self, key: Key) -> float | None:
-        """Plan again, knowing what is free: two new resources must not both take room for one."""
+        """Plan again under a lock, so that two new resources do not both choose a node with room for one."""
         if len(self._to_place) >= _MOST_WAITING_TO_PLACE:
             return _POLL_SECONDS
         self._to_place.add(key)
@@ -178,10 +202,10 @@ class Reconciler:
         previous = world.resource.status
         stalled = previous.condition(ConditionType.STALLED)
         reason, message = f"Write{error.reason}", f"The API server refused a change: {error}"
-        if error.reason == "AlreadyExists":
+        if error.reason == ALREADY_EXISTS:
             reason, message = "NameTaken", f"{error}, and the operator did not make it: delete or rename it."
         has_lasted = time.monotonic() > self._memories[key].failing_since + _PATIENCE_WITH_ERRORS_SECONDS
-        if error.reason != "Conflict" and (has_lasted or (stalled and stalled.reason == reason)):
+        if error.reason != CONFLICT and (has_lasted or (stalled and stalled.reason == reason)):
             return replace(decided, status=stalled_by(decided.status, previous, reason, message, world.now))
         return replace(decided, status=previous)
 
@@ -199,7 +223,7 @@ class Reconciler:
         wait = memory.status_written + FIGURES_SECONDS - time.monotonic()
         if wait > 0 and not _is_transition(previous, status):
             return min(pause, wait)
-        await announce(self._client, body, status)
+        await write_status(self._client, body, status)
         memory.status_written = time.monotonic()
         return pause
 
@@ -213,7 +237,7 @@ class Reconciler:
         status = stalled_by(current, previous, reason, message, datetime.now(UTC), unguarded=True)
         self._metrics.reconciled(key, status, None)
         if status != previous:
-            await announce(self._client, body, status)
+            await write_status(self._client, body, status)
 
     def _world(self, key: Key, body: Json, snapshot: Snapshot, details: Details) -> World:
         readings = self._scrapers.readings(key)
@@ -222,7 +246,7 @@ class Reconciler:
     def _forget(self, key: Key) -> None:
         self._scrapers.follow(key, ())
         self._metrics.forget(key)
-        self._cache.users_claims.pop(key, None)
+        self._cache.user_claims.pop(key, None)
         del self._memories[key]
 
 

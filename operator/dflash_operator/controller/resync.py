@@ -1,4 +1,4 @@
-"""Holds the cache to the API server. A watch that expires never tells what was deleted in the meantime."""
+"""Compares the cache with the API server from time to time, because an expired watch misses deletions."""
 
 import asyncio
 import logging
@@ -10,7 +10,7 @@ from dflash_operator.kube import kinds
 from dflash_operator.kube.client import ApiError, Client
 from dflash_operator.kube.kinds import Kind
 
-# A large fleet is listed less often, so that it costs the API server and us no more a second.
+# A large fleet is listed less often, so that the load on the API server stays the same.
 _SECONDS_A_RESOURCE = 0.3
 
 log = logging.getLogger(__name__)
@@ -27,11 +27,11 @@ async def fill(client: Client, cache: Cache, kind: Kind) -> None:
             cache.put(kind, address, None)
 
 
-async def keep_in_step(client: Client, cache: Cache, seconds: float) -> None:
+async def keep_in_sync(client: Client, cache: Cache, seconds: float) -> None:
     """Run for ever. Only metadata is listed, unless it shows that something was missed."""
     while True:
         for kind in kinds.WATCHED:
-            period = max(seconds, _SECONDS_A_RESOURCE * len(cache.versions(kinds.RESOURCE)))
+            period = max(seconds, _SECONDS_A_RESOURCE * cache.count_resources())
             await asyncio.sleep(period / len(kinds.WATCHED))
             try:
                 if await _has_missed_something(client, cache, kind):

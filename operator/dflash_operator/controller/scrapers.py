@@ -16,19 +16,19 @@ from dflash_operator.engines.registry import ENGINES
 from dflash_operator.guard.counters import FailedScrape
 from dflash_operator.guard.watch import Reading, Watch
 from dflash_operator.probe.scrape import scrape
-from dflash_operator.rollout.stages.guard import WatchOrder
+from dflash_operator.rollout.model.plan import WatchOrder
 
 FIGURES_SECONDS = 60
 
 _TIMEOUT_SECONDS = 4.0
-# In each interval. All scrapes at once would take much memory, and waking for each alone costs twice the CPU.
-_MOMENTS = 10
+# Batches in each interval. One batch would take much memory, and one for each pod costs twice the CPU.
+_BATCHES = 10
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
-class _Post:
+class _Scraper:
     order: WatchOrder
     watch: Watch
     reading: Reading = field(default_factory=Reading)
@@ -37,21 +37,23 @@ class _Post:
 class Scrapers:
     def __init__(self, session: aiohttp.ClientSession, interval: float, queue: WorkQueue, metrics: Metrics) -> None:
         self._session, self._interval, self._queue, self._metrics = session, interval, queue, metrics
-        self._posts: dict[Key, dict[str, _Post]] = {}
+        self._scrapers: dict[Key, dict[str, _Scraper]] = {}
         self._tasks: dict[Key, asyncio.Task[None]] = {}
 
     def readings(self, key: Key) -> dict[str, Reading]:
-        return {name: post.reading for name, post in self._posts.get(key, {}).items()}
+        return {name: scraper.reading for name, scraper in self._scrapers.get(key, {}).items()}
 
     def follow(self, key: Key, orders: Sequence[WatchOrder]) -> None:
-        earlier = self._posts.pop(key, {})
+        earlier = self._scrapers.pop(key, {})
         if not orders:
             if task := self._tasks.pop(key, None):
                 task.cancel()
             return
-        self._posts[key] = {order.key: earlier.get(order.key) or _Post(order, Watch(order.floors)) for order in orders}
+        self._scrapers[key] = {
+            order.key: earlier.get(order.key) or _Scraper(order, Watch(order.floors)) for order in orders
+        }
         for order in orders:
-            self._posts[key][order.key].order = order
+            self._scrapers[key][order.key].order = order
         if key not in self._tasks:
             self._tasks[key] = asyncio.create_task(self._run(key))
 
@@ -60,33 +62,33 @@ class Scrapers:
             self.follow(key, ())
 
     async def _run(self, key: Key) -> None:
-        moment = random.randrange(_MOMENTS) * self._interval / _MOMENTS
+        moment = random.randrange(_BATCHES) * self._interval / _BATCHES
         while True:
-            for post in list(self._posts[key].values()):
+            for scraper in list(self._scrapers[key].values()):
                 try:
-                    await self._take_round(key, post)
+                    await self._take_round(key, scraper)
                 except Exception:
                     # A guard that has stopped must never look like one that has found nothing.
                     log.exception("%s: the guard failed", key)
-                    post.reading = Reading(blind="any: the guard failed, as the operator's log shows")
+                    scraper.reading = Reading(blind="any: the guard failed, as the operator's log shows")
                     self._queue.add(key)
             await asyncio.sleep((moment - time.monotonic()) % self._interval)
 
-    async def _take_round(self, key: Key, post: _Post) -> None:
-        urls, counters = post.order.urls, ENGINES[post.order.engine].counters
+    async def _take_round(self, key: Key, scraper: _Scraper) -> None:
+        urls, counters = scraper.order.urls, ENGINES[scraper.order.engine].counters
         results = await asyncio.gather(*(scrape(self._session, u, counters, _TIMEOUT_SECONDS) for u in urls.values()))
-        if breach := post.watch.record(dict(zip(urls, results, strict=True)), time.time()):
-            log.info("%s: breach by revision %s: %s", key, post.order.revision, breach.summary)
-        before, post.reading = post.reading, post.watch.reading
+        if breach := scraper.watch.record(dict(zip(urls, results, strict=True)), time.time()):
+            log.info("%s: breach by revision %s: %s", key, scraper.order.revision, breach.summary)
+        before, scraper.reading = scraper.reading, scraper.watch.reading
         failures = sum(isinstance(result, FailedScrape) for result in results)
-        self._metrics.scraped(key, post.order.revision, post.reading.acceptance, failures)
-        if _news(before) != _news(post.reading):
+        self._metrics.scraped(key, scraper.order.revision, scraper.reading.acceptance, failures)
+        if _without_figures(before) != _without_figures(scraper.reading):
             self._queue.add(key)
-        elif before != post.reading:
+        elif before != scraper.reading:
             self._queue.add_after(key, FIGURES_SECONDS)
 
 
-def _news(reading: Reading) -> object:
-    """All but the figures."""
+def _without_figures(reading: Reading) -> object:
+    """Return the parts of a reading that call for a pass at once."""
     has_figures = reading.acceptance is not None
     return reading.breach, reading.recovered, list(reading.bad_pods), reading.blind, reading.has_baseline, has_figures

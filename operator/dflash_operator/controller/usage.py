@@ -1,4 +1,4 @@
-"""What is in use on the nodes. Other people's pods are not watched, so that they cost nothing at rest."""
+"""Reads what is in use on the nodes. Other workloads' pods are not watched, so that they cost nothing at rest."""
 
 import json
 from collections import defaultdict
@@ -14,23 +14,23 @@ from dflash_operator.manifests.metadata import NODE_ANNOTATION, PROMISE_ANNOTATI
 from dflash_operator.rollout.model.capacity import Amounts, Node, total
 from dflash_operator.rollout.model.jobs import FetchJob
 from dflash_operator.rollout.model.world import World
+from dflash_operator.rollout.policy.placement import MOST_CHOICES
 
 _NOT_ENDED = "status.phase!=Succeeded,status.phase!=Failed"
-_ENOUGH_FREE_NODES = 50
 
 
 async def read_usage(client: Client, cache: Cache, world: World, *, placing: bool) -> Mapping[str, Node]:
-    """Each node costs a call, so only those that can decide something are read. The others count as full."""
+    """Read the nodes that can affect a decision, since each costs a call. The others count as full."""
     demands = [revision.demand for revision in world.revisions if not revision.state.rejection]
-    nodes, ours = dict(world.observed.nodes), {pod.node for pod in world.observed.pods}
     pins = {each.node for each in world.observed.replica_sets.values() if each.replicas}
+    nodes, ours = dict(world.observed.nodes), pins | {pod.node for pod in world.observed.pods}
     promises = await _promises(client, world) if placing else {}
     suitable = [node for node in nodes.values() if node.open and any(map(node.suits, demands))]
     free = 0
-    for node in sorted(suitable, key=lambda node: (node.name not in ours | pins, cache.engines_on(node.name))):
-        could_go_anywhere = (placing or None in pins) and free < _ENOUGH_FREE_NODES
+    for node in sorted(suitable, key=lambda node: (node.name not in ours, cache.engines_on(node.name))):
+        could_go_anywhere = (placing or None in pins) and free < MOST_CHOICES
         used = node.allocatable
-        if node.name in ours | pins or could_go_anywhere:
+        if node.name in ours or could_go_anywhere:
             running = await client.list(kinds.POD, fieldSelector=f"spec.nodeName={node.name},{_NOT_ENDED}")
             used = total(requests_of(pod["spec"]) for pod in running)
         node = nodes[node.name] = replace(node, used=used, promised=total(promises.get(node.name, ())))
@@ -39,7 +39,7 @@ async def read_usage(client: Client, cache: Cache, world: World, *, placing: boo
 
 
 async def _promises(client: Client, world: World) -> Mapping[str, list[Amounts]]:
-    """By node: what the engines will ask for whose models other resources are fetching."""
+    """Return, by node, the requests of other resources' engines whose models are being fetched there."""
     promises: dict[str, list[Amounts]] = defaultdict(list)
     selector = f"{kinds.OURS},{names.COMPONENT_LABEL}={FetchJob.kind}"
     async for job in client.scan(kinds.JOB, metadata_only=True, labelSelector=selector):

@@ -1,4 +1,4 @@
-"""kopf, for its watches alone: the handlers only cache and enqueue.
+"""Uses kopf for its watches alone: the handlers only cache and enqueue.
 
 Its create and update handlers are edge-triggered, and its timers and daemons would add a finalizer.
 """
@@ -69,7 +69,7 @@ def set_on_signals(stopping: asyncio.Event) -> None:
 
 
 class _Retries:
-    """Without end: kopf would give up on an API server that is away for long, and stop watching."""
+    """Endless pauses between retries. By default kopf stops watching when the API server is down for long."""
 
     def __iter__(self) -> Iterator[float]:
         return itertools.chain(_FIRST_RETRIES_SECONDS, itertools.repeat(_LATER_RETRIES_SECONDS))

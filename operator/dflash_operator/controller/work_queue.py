@@ -27,7 +27,7 @@ class WorkQueue:
             if timer.when() <= loop.time() + seconds:
                 return
             timer.cancel()
-        self._timers[key] = loop.call_later(seconds, self._ring, key)
+        self._timers[key] = loop.call_later(seconds, self._timer_fired, key)
 
     async def work(self, handle: Callable[[Key], Awaitable[float | None]]) -> None:
         """Run for ever. `handle` returns the seconds after which to come back, if it should."""
@@ -45,6 +45,6 @@ class WorkQueue:
                 if key in self._waiting:
                     self._ready.put_nowait(key)
 
-    def _ring(self, key: Key) -> None:
+    def _timer_fired(self, key: Key) -> None:
         del self._timers[key]
         self.add(key)

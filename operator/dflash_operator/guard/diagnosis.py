@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from dflash_operator.api import reasons
 from dflash_operator.api.reports import Acceptance
 
 _MOST_DIFFERENCES = 8
@@ -47,7 +48,7 @@ class Symptoms:
 
     @property
     def too_slow(self) -> bool:
-        return self.reason in ("TooSlow", "NoSpeedup")
+        return self.reason in (reasons.TOO_SLOW, reasons.NO_SPEEDUP)
 
     def changed(self, *words: str) -> bool:
         return any(word in change.key for change in (*self.config_changes, *self.spec_changes) for word in words)
@@ -56,12 +57,12 @@ class Symptoms:
 _Cause = tuple[Callable[[Symptoms], bool], str]
 
 _LONG_PROMPTS = (
-    "long prompts meet a fault (the drafter's sliding layers or rope_theta are wrong or ignored, or prefix caching"
+    "it fails on long prompts (the drafter's sliding layers or rope_theta are wrong or ignored, or prefix caching"
     " is on for a hybrid target)"
 )
 _CAUSES_ON_TRIAL: tuple[_Cause, ...] = (
-    (lambda s: s.reason == "LongPromptsCollapse", _LONG_PROMPTS),
-    (lambda s: s.too_slow, "each step costs more than its accepted tokens repay: try fewer numSpeculativeTokens"),
+    (lambda s: s.reason == reasons.LONG_PROMPTS_COLLAPSE, _LONG_PROMPTS),
+    (lambda s: s.too_slow, "each step costs more than its accepted tokens save: try fewer numSpeculativeTokens"),
     (lambda s: s.changed("mask_token_id"), "mask_token_id is not the one that the drafter was trained with"),
     (lambda s: s.changed("layer_ids"), "target_layer_ids are not the layers that it was trained on"),
     (lambda s: s.changed("rope_", "rotary"), "the RoPE settings are not those that it was trained with"),
@@ -77,7 +78,7 @@ _CAUSES_ON_TRIAL: tuple[_Cause, ...] = (
         lambda s: s.has_drafter and not s.config_changes and s.changed("drafter."),
         "the new drafter is weaker than the last",
     ),
-    (lambda s: not s.collapsed, "speculation works, and the limit is too high for these prompts"),
+    (lambda s: not s.collapsed, "speculation works, and the threshold is too high for these prompts"),
 )
 _CAUSES_IN_SERVICE: tuple[_Cause, ...] = (
     (
@@ -89,7 +90,7 @@ _CAUSES_IN_SERVICE: tuple[_Cause, ...] = (
         "live traffic is unlike the trial's prompts and the drafter's training (language, topic or length)",
     ),
     (lambda s: s.collapsed, _LONG_PROMPTS),
-    (lambda s: not s.collapsed, "speculation works, and the floor is too high for this traffic"),
+    (lambda s: not s.collapsed, "speculation works, and the threshold is too high for this traffic"),
 )
 _UNKNOWN_CAUSE = "this way of speculating does not suit the target or the prompts"
 
@@ -122,7 +123,7 @@ def describe_changes(last_good: str | None, config: Sequence[Difference], spec: 
         return ""
     if (hidden := len(changes) - _MOST_DIFFERENCES) > 0:
         changes[_MOST_DIFFERENCES:] = [f"and {hidden} more"]
-    return f"Against the last good revision {last_good}: {'; '.join(changes)}."
+    return f"Changed since the last good revision {last_good}: {'; '.join(changes)}."
 
 
 def differences(before: Mapping[str, str], after: Mapping[str, str]) -> list[Difference]:

@@ -18,14 +18,14 @@ from dflash_operator.manifests.metadata import (
     labels,
     metadata,
     revision_name,
-    seal,
+    write_marker,
 )
 from dflash_operator.rollout.model.revision import Record, Revision
 from dflash_operator.rollout.model.world import Resource
 
 _COMPONENT = "engine"
 _EXIT_SECONDS = 10
-# The operator enforces rollout.startTimeout. This only frees a start that hangs while the operator is away.
+# The operator enforces rollout.startTimeout. This only restarts an engine that hangs while the operator is down.
 _LONGEST_START_SECONDS = 6 * 3600
 _PROBE_SECONDS = 5
 
@@ -59,7 +59,7 @@ def replica_set(resource: Resource, revision: Revision, replicas: int, serving: 
     """The serving label is not in the selector, so it can be given to pods that are running."""
     template, name = revision.pod_template, revision_name(resource, revision.id)
     commits = " ".join(f"{quote(name)}={commit}" for name, commit in revision.record.commits_by_source.items())
-    annotations = {NODE_ANNOTATION: node, COMMITS_ANNOTATION: commits} | seal(1, serving)
+    annotations = {NODE_ANNOTATION: node, COMMITS_ANNOTATION: commits} | write_marker(1, serving)
     serving_label = {"labels": {names.SERVING_LABEL: "true"} if serving else {}}
     return {
         "metadata": metadata(resource, name, _COMPONENT, revision_id=revision.id, annotations=annotations),
@@ -128,7 +128,7 @@ def _probe(path: str, failures: int) -> Json:
 
 
 def _init_containers(resource: Resource, record: Record, volumes: pods.Volumes) -> list[Json]:
-    """A node fills its own hostPath. A target that is read in place must still be the one that was checked."""
+    """Add a container that fills the node's hostPath, or that checks that a target read in place has not changed."""
     fills_store = bool(record.setup.storage.host_path)
     if fills_store:
         env = pods.hub_environment(record.defaults, record.hub_token)

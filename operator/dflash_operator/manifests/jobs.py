@@ -1,4 +1,4 @@
-"""The preflight, fetch and trial Jobs. They do all the work that needs credentials, and take no GPU."""
+"""The preflight, fetch, trial and poll Jobs. They do all the work that needs credentials, and take no GPU."""
 
 import json
 
@@ -18,16 +18,16 @@ from dflash_operator.manifests.metadata import (
     metadata,
 )
 from dflash_operator.models.census import Census
-from dflash_operator.rollout.model.jobs import CheckJob, FetchJob, JobRequest, LookJob, TrialJob
+from dflash_operator.rollout.model.jobs import CheckJob, FetchJob, JobRequest, PollJob, TrialJob
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.world import World
 
 _ATTEMPTS = 5
-# The next look is the retry, and a look that hangs must not be the last.
-_ONE_LOOK = {"backoffLimit": 0, "activeDeadlineSeconds": 600}
+# A failed poll is not retried, since the next poll follows. The deadline keeps a hanging one from ending them all.
+_ONE_POLL = {"backoffLimit": 0, "activeDeadlineSeconds": 600}
 _PROMPTS_FOLDER = "/prompts"
 _PROMPTS_FILE = "prompts.txt"
-# What lets the engine onto its node and its files lets a Job on too.
+# A Job needs the same access to the node and the files as the engine.
 _SHARED_WITH_THE_ENGINE = ("tolerations", "imagePullSecrets", "securityContext", "serviceAccountName")
 
 
@@ -47,8 +47,8 @@ def job(world: World, name: str, request: JobRequest, census: Census | None = No
             }
         case TrialJob():
             spec = _trial_pod(world, request)
-        case LookJob():
-            spec, attempts = _look_pod(world, request), _ONE_LOOK
+        case PollJob():
+            spec, attempts = _poll_pod(world, request), _ONE_POLL
     verdict = {"containerName": request.kind, "operator": "In", "values": [int(ExitStatus.NEGATIVE_VERDICT)]}
     return {
         "metadata": metadata(world.resource, name, request.kind, annotations=annotations),
@@ -84,7 +84,7 @@ def _check_pod(world: World, request: CheckJob) -> Json:
     return _reader_pod(world, volumes, check, request.node)
 
 
-def _look_pod(world: World, request: LookJob) -> Json:
+def _poll_pod(world: World, request: PollJob) -> Json:
     volumes, location = pods.Volumes(), request.drafter.location
     arguments = [
         *("look", str(location)),
@@ -98,7 +98,7 @@ def _look_pod(world: World, request: LookJob) -> Json:
 
 
 def _reader_pod(world: World, volumes: pods.Volumes, container: Json, node: str | None) -> Json:
-    """For work on the spec's sources, before there is a revision."""
+    """Build the pod of a Job that reads the spec's sources, before there is a revision."""
     template = world.setup.pod_template.to_json().get("spec", {}) if world.setup.pod_template else {}
     return pods.pinned(_like_the_engine(pods.pod_spec(world.site, volumes, containers=[container]), template), node)
 
@@ -120,24 +120,24 @@ def _fetch_pod(world: World, request: FetchJob, census: Census | None) -> Json:
         request.kind, site, arguments, pods.hub_environment(site, world.spec.hf_token_secret_ref), mounts
     )
     fetch["ports"] = [{"name": PORT_NAME, "containerPort": site.engine_port}]
-    rehearsals = _rehearsals(world, request.revision, volumes)
-    spec = pods.pod_spec(site, volumes, containers=[fetch], initContainers=rehearsals)
+    dry_runs = _dry_runs(world, request.revision, volumes)
+    spec = pods.pod_spec(site, volumes, containers=[fetch], initContainers=dry_runs)
     spec = _like_the_engine(spec, request.revision.pod_template["spec"])
     return spec | pods.on_one_of(request.choices) if request.choices else pods.pinned(spec, request.node)
 
 
-def _rehearsals(world: World, revision: Revision, volumes: pods.Volumes) -> list[Json]:
-    """Pull the engine's image, and meet a missing Secret or unusable prompts, before any old pod is stopped."""
+def _dry_runs(world: World, revision: Revision, volumes: pods.Volumes) -> list[Json]:
+    """Build init containers that pull the image and find a missing Secret or bad prompts before an old pod stops."""
     engine = revision.pod_template["spec"]["containers"][0]
     references = [
         each for each in engine["env"] if {"secretKeyRef", "configMapKeyRef"} & set(each.get("valueFrom", ()))
     ]
-    rehearsals = [pods.tool("pull-engine", engine["image"], ["true"], [], references, [])]
+    dry_runs = [pods.tool("pull-engine", engine["image"], ["true"], [], references, [])]
     arguments, mounts = _prompts(world, volumes)
     if arguments or revision.record.setup.engine.api_key_secret_ref:
         arguments = ["trial", "--list-prompts", *arguments]
-        rehearsals.append(pods.dflashctl("read-prompts", world.site, arguments, _api_key(revision), mounts))
-    return rehearsals
+        dry_runs.append(pods.dflashctl("read-prompts", world.site, arguments, _api_key(revision), mounts))
+    return dry_runs
 
 
 def _trial_pod(world: World, request: TrialJob) -> Json:
@@ -152,7 +152,7 @@ def _trial_pod(world: World, request: TrialJob) -> Json:
     arguments = ["trial", request.url, expectation, *pods.flags(values), *prompts]
     arguments += ["--under-traffic"] if request.under_traffic else []
     trial = pods.dflashctl(request.kind, world.site, arguments, _api_key(revision), mounts)
-    spec = pods.pod_spec(world.site, volumes, way_out=False, containers=[trial])
+    spec = pods.pod_spec(world.site, volumes, egress=False, containers=[trial])
     return _like_the_engine(spec, revision.pod_template["spec"])
 
 

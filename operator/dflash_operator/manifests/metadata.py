@@ -9,11 +9,13 @@ VOLUME_ANNOTATION = f"{names.GROUP}/volume"
 PROMISE_ANNOTATION = f"{names.GROUP}/engine-requests"
 KEEP_ANNOTATION = f"{names.GROUP}/keep"
 COMMITS_ANNOTATION = f"{names.GROUP}/commits"
-"""On a ReplicaSet, so that the loss of its record moves no model."""
+"""On a ReplicaSet, so that a record that is deleted is made again from the same commits."""
 GENERATION_ANNOTATION = f"{names.GROUP}/generation"
 """On a ReplicaSet: the generation that the operator's last write gave it."""
 ADMITTED_ANNOTATION = f"{names.GROUP}/admitted"
 """On a ReplicaSet: whether that write gave its template the serving label."""
+UNDONE_ANNOTATION = f"{names.GROUP}/undone"
+"""On a ReplicaSet: hashes of an edit that the operator undid, by which the edit's pods are found."""
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 PORT_NAME = "http"
 
@@ -22,7 +24,12 @@ def revision_name(resource: Resource, revision_id: str) -> str:
     return f"{resource.name}-{revision_id}"
 
 
-def seal(generation: int, serving: bool) -> Json:
+def revision_id_of(child: Json) -> str:
+    """Read the id from the name of a record or ReplicaSet, which nobody can edit."""
+    return str(child["metadata"]["name"].rpartition("-")[2])
+
+
+def write_marker(generation: int, serving: bool) -> Json:
     return {GENERATION_ANNOTATION: str(generation), ADMITTED_ANNOTATION: "true" if serving else "false"}
 
 

@@ -76,7 +76,7 @@ def disruption_budget(resource: Resource) -> Json:
 
 
 def event(resource: Json, number: int, what: Event, now: datetime) -> Json:
-    """The resource's version and the Event's number in the transition name it, so telling it twice fails."""
+    """Name the Event by the resource's version and its number in the transition, so that it cannot be sent twice."""
     subject = {field: resource["metadata"][field] for field in ("namespace", "name", "uid")}
     name = f"{subject['name']}.{resource['metadata']['resourceVersion']:0>12}.{number}.{what.reason.lower()}"
     message, time = what.message.encode(), now.strftime("%Y-%m-%dT%H:%M:%SZ")

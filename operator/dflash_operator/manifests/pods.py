@@ -66,11 +66,11 @@ class Volumes:
         return self.mount(f"claim-{len(self._sources)}", source, path, writable=False)
 
 
-def pod_spec(defaults: PodDefaults, volumes: Volumes, *, way_out: bool = True, **fields: Any) -> Json:
-    """Passes restricted Pod Security, hostPath aside. A pod that calls only other pods needs no `way_out`."""
-    if way_out:
+def pod_spec(defaults: PodDefaults, volumes: Volumes, *, egress: bool = True, **fields: Any) -> Json:
+    """Build a spec that passes restricted Pod Security, hostPath aside. `egress` adds the site's proxy and CAs."""
+    if egress:
         for kind in {"containers", "initContainers"} & fields.keys():
-            fields[kind] = [_with_way_out(each, defaults, volumes) for each in fields[kind]]
+            fields[kind] = [_with_egress(each, defaults, volumes) for each in fields[kind]]
     return present(
         {
             **fields,
@@ -122,7 +122,7 @@ def dflashctl(name: str, defaults: PodDefaults, args: list[str], env: list[Json]
 
 
 def flags(values: Json) -> list[str]:
-    """Joined by '=', so that no value can pass for a flag."""
+    """Join names and values with '=', so that no value can pass for a flag."""
     return [f"--{name}={value}" for name, value in values.items() if value is not None]
 
 
@@ -146,7 +146,7 @@ def target_claims(record: Record) -> list[str]:
 
 def hub_environment(defaults: PodDefaults, token: KeyRef | None) -> list[Json]:
     endpoint = [plain("HF_ENDPOINT", defaults.hub_endpoint)] if defaults.hub_endpoint else []
-    # Or huggingface_hub makes a call of its own, for its usage statistics.
+    # Otherwise huggingface_hub makes a call of its own, for its usage statistics.
     return [*endpoint, plain("HF_HUB_DISABLE_TELEMETRY", "1"), *from_secret("HF_TOKEN", token)]
 
 
@@ -159,7 +159,7 @@ def from_secret(name: str, ref: KeyRef | None) -> list[Json]:
 
 
 def pinned(spec: Json, node: str | None) -> Json:
-    """By affinity and not by nodeName, so that the scheduler still checks the fit and binds the claim."""
+    """Pin a pod by affinity, not by nodeName, so that the scheduler still checks the fit and binds the claim."""
     if node is None:
         return spec
     spec = copy.deepcopy(spec)
@@ -171,7 +171,7 @@ def pinned(spec: Json, node: str | None) -> Json:
 
 
 def on_one_of(nodes: Sequence[str]) -> Json:
-    """The first, if the scheduler can."""
+    """Require one of the nodes, and prefer the first."""
     terms = [{"matchFields": [_is_named(node)]} for node in nodes]
     affinity = {
         "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms},
@@ -180,7 +180,7 @@ def on_one_of(nodes: Sequence[str]) -> Json:
     return {"affinity": {"nodeAffinity": affinity}}
 
 
-def _with_way_out(built: Json, defaults: PodDefaults, volumes: Volumes) -> Json:
+def _with_egress(built: Json, defaults: PodDefaults, volumes: Volumes) -> Json:
     """Add the site's proxy and certificates. A variable that the container already has stays."""
     env = _proxy_environment(defaults.proxy) if defaults.proxy else []
     mounts = built.get("volumeMounts", [])
@@ -206,5 +206,5 @@ def _is_named(node: str) -> Json:
 
 
 def _literal(text: str) -> str:
-    """The kubelet would expand $(NAME), also to a secret."""
+    """Escape $(NAME), which the kubelet would expand, possibly to a secret."""
     return text.replace("$", "$$")

@@ -1,1 +1,1 @@
-"""The pure planner: (resource, observed, now) -> (actions, status)."""
+"""The pure planner: the observed cluster in, actions and a status out. Start at planner.py and lifecycle.py."""

@@ -13,7 +13,7 @@ def test_the_founding_guess_is_explained():
     assert explain(
         Symptoms(FOUNDING, "LowAcceptanceRate", last_good="abc", config_changes=differences(right, guess))
     ) == (
-        "Accepted by position: 8% 4% 0% 0%. Against the last good revision abc:"
+        "Accepted by position: 8% 4% 0% 0%. Changed since the last good revision abc:"
         " config.json dflash_config.mask_token_id is 248063 (was 248070);"
         " config.json dflash_config.target_layer_ids is [1,17,33,49,63] (was [1,16,31,46,61])."
         " Likely causes: (1) mask_token_id is not the one that the drafter was trained with;"

@@ -15,10 +15,10 @@ NEXT_STEP = {
     "first rollout": "Nothing needs doing",
     "failed trial": "kubectl dflash retry qwen -n ns --watch",
     "refusal": "Fix the spec",
-    "observed breach": "Live traffic is under a floor",
+    "observed breach": "Live acceptance is too low",
     "fault of the site": "Nothing was rejected",
     "rejected checkpoint": "The next checkpoint is tried by itself",
-    "checkpoint without room": "Mend what keeps new checkpoints out",
+    "checkpoint without room": "Fix what keeps new checkpoints out",
     "scaled to zero": "kubectl scale dfd qwen -n ns --replicas=1",
     "suspended edit": "Resume it",
 }
@@ -67,10 +67,10 @@ def test_a_rejected_checkpoint_is_shown_though_the_resource_is_ready(dflash):
     assert f"{bad['revision']} was made from a new checkpoint" in dflash("history qwen", body).out
 
 
-def test_the_floors_are_shown_only_while_they_bind(dflash):
+def test_the_thresholds_are_shown_only_while_they_bind(dflash):
     strict = edited(end_of("good edit"), spec={"guard": {"minAcceptanceRate": 0.1, "mode": "Observe"}})
     assert "length 1.5, rate 10.0%; a breach is only reported" in dflash("status qwen", strict).out
-    assert "Floors" not in dflash("status qwen", end_of("fallback")).out
+    assert "Thresholds" not in dflash("status qwen", end_of("fallback")).out
 
 
 def test_a_stale_or_missing_status_is_marked(dflash):

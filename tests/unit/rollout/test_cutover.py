@@ -89,7 +89,7 @@ def test_a_fault_of_the_site_ends_an_outage_by_setting_the_candidate_aside(fault
     sim.spec = spec("better")
     assert sim.run_for(minutes=4).serving == []
     assert sim.run_for(minutes=5).serving == ["good"]
-    assert "set aside" in sim.message
+    assert "on hold" in sim.message
     assert [entry.outcome for entry in sim.status.history] == ["Untried", "Serving"]
 
     sim.faults[fault].clear()

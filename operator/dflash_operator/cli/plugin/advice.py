@@ -14,7 +14,7 @@ class Advice(NamedTuple):
 
 
 def next_steps(resource: ResourceView, flags: str) -> list[Advice]:
-    """`flags` choose the cluster and the namespace."""
+    """Suggest what to do. `flags` make a suggested command reach the same cluster and namespace."""
     commands = _Commands(resource.name, flags)
     steps = [*_for_the_outcome(resource, commands), *_for_the_conditions(resource, commands)]
     return steps or [Advice("Nothing needs doing.")]
@@ -43,10 +43,10 @@ def _for_the_outcome(resource: ResourceView, commands: _Commands) -> Iterator[Ad
             yield Advice("Follow the rollout.", commands.watch)
         case Outcome.REJECTED:
             yield Advice("Fix the spec and apply it. Applying the same spec again changes nothing.")
-            yield Advice("If the cause lay outside the spec and is mended, try again.", commands.retry)
+            yield Advice("If the cause was outside the spec and is fixed, try again.", commands.retry)
             yield Advice("The full reports are the logs of the Jobs.", commands.jobs)
         case Outcome.STALLED:
-            yield Advice("Mend the cause above. Nothing was rejected, and the rollout goes on by itself.")
+            yield Advice("Fix the cause above. Nothing was rejected, and the rollout goes on by itself.")
             yield Advice("See what is stuck.", commands.children)
         case Outcome.READY if resource.status.phase == Phase.SCALED_TO_ZERO:
             yield Advice("Start it when the GPUs are free.", commands.scale)
@@ -58,12 +58,12 @@ def _for_the_conditions(resource: ResourceView, commands: _Commands) -> Iterator
         yield Advice("Resume it: while it is suspended, nothing is rolled out or back.", commands.resume)
     troubled = {trouble.type for trouble in resource.troubles}
     if ConditionType.DEGRADED in troubled:
-        yield Advice("Live traffic is under a floor: compare the revisions, or lower the floor.", commands.history)
+        yield Advice("Live acceptance is too low: compare the revisions, or lower the threshold.", commands.history)
     if ConditionType.GUARDED in troubled:
         yield Advice("Let the operator reach the engine pods' port: until then, a collapse goes unseen.")
     if ConditionType.FOLLOWING in troubled:
-        yield Advice("Mend what keeps new checkpoints out. The last good one serves meanwhile.")
+        yield Advice("Fix what keeps new checkpoints out. The last good one serves meanwhile.")
     if resource.rejected_checkpoint:
         yield Advice("The next checkpoint is tried by itself. Compare those so far.", commands.history)
     if resource.outcome is Outcome.READY and any(finding.severity == "warning" for finding in status.findings):
-        yield Advice("Weigh preflight's warnings.")
+        yield Advice("Review preflight's warnings.")

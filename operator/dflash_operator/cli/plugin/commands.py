@@ -79,7 +79,7 @@ async def retry(options: argparse.Namespace, cluster: Cluster) -> ExitStatus:
     lines = [f"Asked to retry {resource.namespace}/{resource.name}."]
     if resource.spec.get("suspend"):
         lines.append("It is suspended, so nothing happens until spec.suspend is false.")
-    elif resource.headline and resource.headline.status == "True" and not resource.edit_is_pending:
+    elif resource.ready and resource.ready.status == "True" and not resource.edit_is_pending:
         lines.append("Its spec is not rejected. Preflight runs again, and rolls out the drafter if that has changed.")
     if options.watch:
         _show_progress(options, " ".join(lines))

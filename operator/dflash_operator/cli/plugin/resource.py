@@ -7,10 +7,9 @@ from pydantic import ValidationError
 
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
-from dflash_operator.api.status import Condition, ConditionType, HistoryEntry, Phase, Status
+from dflash_operator.api.status import AFTER_REJECTION, Condition, ConditionType, HistoryEntry, Phase, Status
 from dflash_operator.models.faults import FaultError
 
-_AFTER_REJECTION = (Phase.REFUSED, Phase.ROLLING_BACK, Phase.ROLLED_BACK, Phase.FAILED)
 _TROUBLES = ((ConditionType.DEGRADED, "True"), (ConditionType.GUARDED, "False"), (ConditionType.FOLLOWING, "False"))
 
 
@@ -21,7 +20,7 @@ class Outcome(StrEnum):
     READY = "Ready"
     REJECTED = "Rejected"
     STALLED = "Stalled"
-    """By a fault of the site, which says nothing about the revision."""
+    """By an infrastructure fault, which says nothing about the revision."""
     SUSPENDED = "Suspended"
 
 
@@ -69,7 +68,7 @@ class ResourceView:
 
     @property
     def retry_is_pending(self) -> bool:
-        """An annotation leaves the generation as it was, so only its echo shows that the status is newer."""
+        """An annotation does not change the generation, so only status.lastHandledRetry shows that it was seen."""
         return self.retry is not None and self.retry != self.status.last_handled_retry
 
     @property
@@ -82,30 +81,28 @@ class ResourceView:
         if status.holds(ConditionType.READY):
             return Outcome.READY
         if status.holds(ConditionType.STALLED):
-            return Outcome.REJECTED if status.phase in _AFTER_REJECTION or self.rejected else Outcome.STALLED
+            return Outcome.REJECTED if status.phase in AFTER_REJECTION or status.rejection else Outcome.STALLED
         return Outcome.SUSPENDED if status.phase == Phase.SUSPENDED else Outcome.PROGRESSING
 
     @property
-    def headline(self) -> Condition | None:
+    def ready(self) -> Condition | None:
         return self.status.condition(ConditionType.READY)
 
     @property
     def troubles(self) -> list[Condition]:
-        """What is wrong besides the headline, the worst first."""
+        """The conditions other than Ready that show a problem, the worst first."""
         conditions = ((self.status.condition(kind), value) for kind, value in _TROUBLES)
         return [condition for condition, value in conditions if condition and condition.status == value]
 
     @property
     def rejected(self) -> HistoryEntry | None:
-        """The revision whose rejection the headline tells of."""
-        return self._told_of_by(self.headline)
+        """The revision whose rejection the Ready condition reports."""
+        return self._entry(self.status.rejection.revision) if self.status.rejection else None
 
     @property
     def rejected_checkpoint(self) -> HistoryEntry | None:
-        """The latest one of a followed drafter. The resource stays Ready with the last good one."""
-        return self._told_of_by(self.status.condition(ConditionType.FOLLOWING))
+        """The latest checkpoint of a followed drafter, if rejected. The resource stays Ready with the last good one."""
+        return self._entry(self.status.rejected_checkpoint)
 
-    def _told_of_by(self, condition: Condition | None) -> HistoryEntry | None:
-        told = condition.message if condition else ""
-        entries = [entry for entry in self.status.history if entry.message and entry.message in told]
-        return min(entries, key=lambda entry: told.index(entry.message or ""), default=None)
+    def _entry(self, revision: str | None) -> HistoryEntry | None:
+        return next((entry for entry in self.status.history if entry.revision == revision), None)

@@ -1,7 +1,6 @@
 """A resource's status, and a list of resources, for people."""
 
 import itertools
-import re
 from collections.abc import Iterator, Sequence
 
 from dflash_operator.api.model import Json
@@ -14,16 +13,15 @@ from dflash_operator.cli.plugin.terminal import age, figure, paragraph, short, t
 from dflash_operator.models.limits import in_units
 
 _BAR_WIDTH = 30
-# The operator ends a verdict with advice for those who have only kubectl. The next steps say it better.
-_OWN_ADVICE = re.compile(r" [^.…]{1,80}, or try again with: kubectl .*$")
 
 
 def describe(resource: ResourceView, steps: Sequence[Advice]) -> list[str]:
     status = resource.status
     sections = (
-        _headline(resource),
+        _summary(resource),
         table(list(_facts(resource))),
         _positions(resource),
+        ["Evidence", *paragraph(status.rejection.evidence)] if status.rejection and status.rejection.evidence else [],
         *map(_trouble, resource.troubles),
         _following(status),
         *map(_finding, status.findings),
@@ -57,7 +55,7 @@ def acceptance_cells(acceptance: Acceptance | None) -> tuple[str, str]:
 
 
 def progress_of(resource: ResourceView) -> str:
-    """One line, which changes when there is news."""
+    """Describe the rollout in one line, which changes when it makes progress."""
     if waiting := _awaited(resource):
         return waiting
     fetch = resource.status.fetch
@@ -72,11 +70,11 @@ def _awaited(resource: ResourceView) -> str | None:
 
 
 def _message(resource: ResourceView) -> str:
-    return _OWN_ADVICE.sub("", resource.headline.message) if resource.headline else ""
+    return resource.ready.message if resource.ready else ""
 
 
-def _headline(resource: ResourceView) -> list[str]:
-    title, ready = f"{resource.namespace}/{resource.name}: ", resource.headline
+def _summary(resource: ResourceView) -> list[str]:
+    title, ready = f"{resource.namespace}/{resource.name}: ", resource.ready
     if ready is None:
         return [f"{title}no status yet", *paragraph(_awaited(resource) or "")]
     reason = f" ({ready.reason})" if ready.reason != resource.status.phase else ""
@@ -97,26 +95,26 @@ def _facts(resource: ResourceView) -> Iterator[tuple[str, str]]:
         source = "live traffic" if acceptance.source == "Traffic" else "its trial"
         yield "Acceptance", f"length {acceptance.length:.2f}, rate {acceptance.rate:.1%}, in {source}"
     if acceptance and resource.outcome is Outcome.READY:
-        yield "Floors", _floors(resource.spec.get("guard", {}))
+        yield "Thresholds", _thresholds(resource.spec.get("guard", {}))
     if status.tokens_per_second:
         yield "Speed", f"{status.tokens_per_second:.1f} tokens/s on a single stream, in its trial"
     if status.candidate_revision:
         yield "Incoming", f"revision {status.candidate_revision}"
-    if look := status.last_look:
-        yield "Last look", f"the drafter's source was at {short(look.commit)}, {age(look.at)} ago"
+    if poll := status.last_look:
+        yield "Last poll", f"the drafter's source was at {short(poll.commit)}, {age(poll.at)} ago"
     if fetch := status.fetch:
         yield "Fetched", f"{in_units(fetch.fetched_bytes)} of {in_units(fetch.total_bytes)}"
 
 
-def _floors(guard: Json) -> str:
-    """Only for the revision that the spec asks for: a fallback has a floor of its own."""
+def _thresholds(guard: Json) -> str:
+    """Show the spec's thresholds. They apply only to the desired revision, since a fallback has its own."""
     length, rate = guard.get("minAcceptanceLength", Guard().min_acceptance_length), guard.get("minAcceptanceRate")
     mode = "; a breach is only reported" if guard.get("mode") == "Observe" else ""
     return f"length {length:g}{f', rate {rate:.1%}' if rate else ''}{mode}"
 
 
 def _positions(resource: ResourceView) -> list[str]:
-    """A rejected revision is drawn beside the serving one, since the difference in shape is the evidence."""
+    """Draw acceptance by position. A rejected revision goes beside the serving one, so that they can be compared."""
     status, rejected = resource.status, resource.rejected or resource.rejected_checkpoint
     drawn = {}
     if status.acceptance and status.acceptance.per_position:
@@ -154,8 +152,8 @@ def _finding(finding: Finding) -> list[str]:
 def _attention(resource: ResourceView) -> str:
     if resource.outcome in (Outcome.PENDING, Outcome.SUSPENDED):
         return resource.outcome
-    if resource.headline and resource.status.holds(ConditionType.STALLED):
-        return resource.headline.reason
+    if resource.ready and resource.status.holds(ConditionType.STALLED):
+        return resource.ready.reason
     return next((trouble.reason for trouble in resource.troubles), "-")
 
 

@@ -15,7 +15,7 @@ from dflash_operator.rollout.model.world import Crash, Obstacle, Pod
 _RECENT = timedelta(minutes=15)
 _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff")
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
-# The runtime could not start the process, or lost it in a reboot, which is the node's doing.
+# The runtime could not start the process, or lost it in a reboot, which is the node's fault.
 _NOT_A_CRASH = ("StartError", "ContainerCannotRun", "ContainerStatusUnknown", "Unknown")
 
 
@@ -23,7 +23,7 @@ def has_ended(pod: Json) -> bool:
     return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
 
 
-def engine_pod(body: Json, details: Details) -> Pod:
+def engine_pod(body: Json, details: Details, *, has_edited_template: bool = False) -> Pod:
     metadata, engine = body["metadata"], engine_status(body)
     return Pod(
         name=metadata["name"],
@@ -42,6 +42,7 @@ def engine_pod(body: Json, details: Details) -> Pod:
         crash=_crash(engine, details.crash_logs.get(metadata["name"])),
         unschedulable=unschedulable(body),
         obstacle=startup_obstacle(body, details) or _failing_helper(body),
+        has_edited_template=has_edited_template,
     )
 
 
@@ -73,13 +74,15 @@ def unschedulable(pod: Json) -> Obstacle | None:
     refused = condition(pod, "PodScheduled", "False")
     if refused is None or pod["spec"].get("nodeName"):
         return None
-    # What preemption and deallocation could not do only lengthens the message.
+    # Cut the parts about preemption and deallocation, which add nothing.
     message = refused.get("message", "").partition(" preemption:")[0].partition(" no new claims")[0]
-    return Obstacle("Unschedulable", message, time_of(refused.get("lastTransitionTime")) or created_at(pod))
+    since = time_of(refused.get("lastTransitionTime")) or created_at(pod)
+    # The scheduler gives its cause only as text.
+    return Obstacle("Unschedulable", message, since, lacks_room="Insufficient" in message)
 
 
 def is_being_created(pod: Json) -> bool:
-    """Once its volumes are mounted and its sandbox is up, a pod's statuses tell what it waits for."""
+    """Whether the pod still waits for its volumes or sandbox. Until then, only Events show what is wrong."""
     has_sandbox = condition(pod, "PodReadyToStartContainers") is not None
     waits = all("waiting" in each["state"] for each in container_statuses(pod))
     return bool(pod["spec"].get("nodeName")) and waits and not has_sandbox
@@ -103,7 +106,7 @@ def startup_obstacle(pod: Json, details: Details) -> Obstacle | None:
 
 
 def repeated_eviction(pods: list[Json], now: datetime) -> Obstacle | None:
-    """Each pod that the kubelet evicts or refuses is replaced by a fresh one, which shows no trouble of its own."""
+    """Detect that the kubelet keeps evicting or refusing pods. Each replacement looks healthy by itself."""
     failed = [pod for pod in pods if pod["status"].get("reason") and has_ended(pod) and now < created_at(pod) + _RECENT]
     if len(failed) < 2 or any(condition(pod, "Ready") for pod in pods):
         return None

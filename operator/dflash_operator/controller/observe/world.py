@@ -1,4 +1,4 @@
-"""A snapshot as the planner sees it."""
+"""Turns a snapshot into the planner's world."""
 
 import re
 from collections.abc import Mapping
@@ -7,11 +7,12 @@ from urllib.parse import unquote
 
 from pydantic import ValidationError
 
-from dflash_operator.api import names
+from dflash_operator.api import names, reasons
 from dflash_operator.api.model import Json
 from dflash_operator.api.site import Site
 from dflash_operator.api.spec import Spec
 from dflash_operator.api.status import Status
+from dflash_operator.controller.observe import drift
 from dflash_operator.controller.observe.fields import amounts, condition, created_at, time_of, warning_about
 from dflash_operator.controller.observe.jobs import job_of
 from dflash_operator.controller.observe.nodes import demand_of
@@ -19,19 +20,18 @@ from dflash_operator.controller.observe.pods import engine_pod, has_ended, repea
 from dflash_operator.controller.snapshot import Details, Snapshot, is_owned
 from dflash_operator.guard.watch import Reading
 from dflash_operator.kube import kinds
-from dflash_operator.manifests.metadata import COMMITS_ANNOTATION, NODE_ANNOTATION
+from dflash_operator.manifests.metadata import COMMITS_ANNOTATION, NODE_ANNOTATION, revision_id_of
 from dflash_operator.manifests.objects import service_spec
 from dflash_operator.models.source import COMMIT
 from dflash_operator.rollout.model.capacity import Node
 from dflash_operator.rollout.model.revision import FORMAT_VERSION, Record, Revision, State
 from dflash_operator.rollout.model.world import Claim, Observed, Obstacle, ReplicaSet, Resource, World
-from dflash_operator.rollout.stages.cutover import QUOTA_EXCEEDED
 
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
-class Unintelligible(Exception):
-    """Nothing is changed until it is put right."""
+class UnreadableObject(Exception):
+    """The spec or a record cannot be read. The operator changes nothing in the resource until that is fixed."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
@@ -48,20 +48,22 @@ def world_of(
     now: datetime,
 ) -> World:
     resource, sets = resource_of(body), snapshot.owned(kinds.REPLICA_SET)
-    pods = [pod for each in sets for pod in snapshot.owned(kinds.POD, by=each) if _counts(pod)]
+    pods = [(pod, each) for each in sets for pod in snapshot.owned(kinds.POD, by=each) if _counts(pod)]
     replica_sets = [_replica_set(each, snapshot.owned(kinds.POD, by=each), now) for each in sets]
     jobs = [job_of(job, snapshot.owned(kinds.POD, by=job), details) for job in snapshot.owned(kinds.JOB)]
-    claims = snapshot.users_claims | {n: c for n, c in snapshot.children[kinds.CLAIM].items() if _may_use(c, body)}
+    claims = snapshot.user_claims | {n: c for n, c in snapshot.children[kinds.CLAIM].items() if _may_use(c, body)}
     observed = Observed(
         revisions=[revision_of(each) for each in snapshot.owned(kinds.REVISION)],
         replica_sets={each.revision: each for each in replica_sets},
-        pods=[engine_pod(pod, details) for pod in pods],
+        pods=[engine_pod(pod, details, has_edited_template=drift.has_edited_template(pod, by)) for pod, by in pods],
         jobs={job.name: job for job in jobs},
         claims={name: _claim(claim, body, details) for name, claim in claims.items()},
         nodes=nodes,
-        service_in_order=any(_is_in_order(service, resource) for service in snapshot.owned(kinds.SERVICE)),
+        service_is_current=any(_is_current(service, resource) for service in snapshot.owned(kinds.SERVICE)),
         has_disruption_budget=bool(snapshot.owned(kinds.BUDGET)),
         readings=readings,
+        orphans=drift.orphans(snapshot),
+        mislabelled=drift.mislabelled(snapshot),
     )
     return World(resource, observed, site, now)
 
@@ -71,7 +73,7 @@ def resource_of(body: Json) -> Resource:
     try:
         spec = Spec.model_validate(body.get("spec"))
     except ValidationError as error:
-        raise Unintelligible("InvalidSpec", f"The spec is not valid: {_problems(error)}.") from error
+        raise UnreadableObject("InvalidSpec", f"The spec is not valid: {_problems(error)}.") from error
     return Resource(
         namespace=metadata["namespace"],
         name=metadata["name"],
@@ -95,9 +97,9 @@ def revision_of(body: Json) -> Revision:
     try:
         if (version := data["record"]["formatVersion"]) > FORMAT_VERSION:
             message = f"ControllerRevision {metadata['name']} has format {version}: upgrade the operator."
-            raise Unintelligible("NewerRecord", message)
+            raise UnreadableObject("NewerRecord", message)
         return Revision(
-            id=metadata["labels"][names.REVISION_LABEL],
+            id=revision_id_of(body),
             record=Record.model_validate(data["record"]),
             state=State.model_validate_json(metadata["annotations"][names.STATE_ANNOTATION]),
             pod_template=data["podTemplate"],
@@ -107,32 +109,33 @@ def revision_of(body: Json) -> Revision:
             version=metadata["resourceVersion"],
         )
     except (ValidationError, KeyError, TypeError) as error:
-        message = f"ControllerRevision {metadata['name']} is damaged: delete it, and its revision is checked anew."
-        raise Unintelligible("DamagedRecord", message) from error
+        message = f"ControllerRevision {metadata['name']} is damaged: delete it, and its revision is checked again."
+        raise UnreadableObject("DamagedRecord", message) from error
 
 
 def _replica_set(body: Json, pods: list[Json], now: datetime) -> ReplicaSet:
     metadata, obstacle = body["metadata"], repeated_eviction(pods, now)
     if failure := condition(body, "ReplicaFailure"):
-        reason = QUOTA_EXCEEDED if "exceeded quota" in failure["message"] else "PodRefused"
-        # The message starts with the name that this attempt drew, which is never the same twice.
+        reason = reasons.QUOTA_EXCEEDED if "exceeded quota" in failure["message"] else "PodRefused"
+        # Drop the pod's generated name from the start of the message, since it differs in each attempt.
         cause = failure["message"].partition('" is ')[2] or failure["message"]
         message = f"ReplicaSet {metadata['name']} cannot create a pod: {cause}"
         obstacle = Obstacle(reason, message, time_of(failure.get("lastTransitionTime")))
     commits = metadata.get("annotations", {}).get(COMMITS_ANNOTATION, "")
     return ReplicaSet(
-        revision=metadata["labels"][names.REVISION_LABEL],
+        revision=revision_id_of(body),
         replicas=body["spec"]["replicas"],
         serving=body["spec"]["template"]["metadata"]["labels"].get(names.SERVING_LABEL) == "true",
         node=metadata.get("annotations", {}).get(NODE_ANNOTATION),
         obstacle=obstacle,
+        was_edited=drift.was_edited(body),
         version=metadata["resourceVersion"],
         commits={unquote(name): commit for name, commit in re.findall(rf"(\S+)=({COMMIT})\b", commits)},
     )
 
 
 def _counts(pod: Json) -> bool:
-    """One whose revision label was removed is about to be let go by its ReplicaSet."""
+    """Skip ended pods, and those that lost their revision label: the ReplicaSet is about to release them."""
     return not has_ended(pod) and names.REVISION_LABEL in pod["metadata"]["labels"]
 
 
@@ -154,10 +157,10 @@ def _claim(body: Json, resource: Json, details: Details) -> Claim:
     )
 
 
-def _is_in_order(service: Json, resource: Resource) -> bool:
-    wanted, spec = service_spec(resource), service["spec"]
-    has_port = any(wanted["ports"][0].items() <= port.items() for port in spec.get("ports", ()))
-    return has_port and spec.get("selector") == wanted["selector"]
+def _is_current(service: Json, resource: Resource) -> bool:
+    desired, spec = service_spec(resource), service["spec"]
+    has_port = any(desired["ports"][0].items() <= port.items() for port in spec.get("ports", ()))
+    return has_port and spec.get("selector") == desired["selector"]
 
 
 def _problems(error: ValidationError) -> str:

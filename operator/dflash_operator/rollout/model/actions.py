@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dflash_operator.rollout.model.jobs import JobRequest
 from dflash_operator.rollout.model.revision import Record, Revision, State
-from dflash_operator.rollout.model.world import Pod, ReplicaSet
+from dflash_operator.rollout.model.world import ObjectRef, Pod, ReplicaSet
 
 
 @dataclass(frozen=True)
@@ -95,9 +95,31 @@ class SetDisruptionBudget:
     present: bool
 
 
-LedgerWrite = CreateRevision | UpdateRevision
+@dataclass(frozen=True)
+class ExpelPod:
+    """Take a pod out from behind the Service."""
+
+    pod: Pod
+
+
+@dataclass(frozen=True)
+class Adopt:
+    orphan: ObjectRef
+
+
+@dataclass(frozen=True)
+class Relabel:
+    child: ObjectRef
+
+
+@dataclass(frozen=True)
+class RestoreTemplate:
+    revision: Revision
+
+
+HistoryWrite = CreateRevision | UpdateRevision
 Action = (
-    LedgerWrite
+    HistoryWrite
     | DeleteRevision
     | CreateJob
     | DeleteJob
@@ -111,4 +133,8 @@ Action = (
     | DeletePod
     | ApplyService
     | SetDisruptionBudget
+    | ExpelPod
+    | Adopt
+    | Relabel
+    | RestoreTemplate
 )

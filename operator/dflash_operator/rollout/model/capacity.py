@@ -1,4 +1,4 @@
-"""Whether a pod could run on a node. The scheduler decides; this only predicts it, and says what is missing."""
+"""Predicts whether a pod could run on a node, and says what is missing. The scheduler makes the real decision."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -39,13 +39,13 @@ class Node:
     open: bool = True
     """Ready and not cordoned."""
     used: Amounts = field(default_factory=dict)
-    """By all its pods. Looked up only while a decision hangs on it."""
+    """Requested by all its pods. It is read only while a decision depends on it."""
     promised: Amounts = field(default_factory=dict)
-    """To other resources that are still fetching here."""
+    """Reserved for other resources that are still fetching their models to this node."""
     uid: str = ""
 
     def suits(self, demand: Demand) -> bool:
-        """It could run the pod if it were empty."""
+        """Whether the node could run the pod if it were empty."""
         return (
             demand.node_selector.items() <= self.labels.items()
             and (not demand.affinity_terms or any(map(self._matches, demand.affinity_terms)))

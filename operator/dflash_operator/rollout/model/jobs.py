@@ -1,11 +1,13 @@
-"""The Jobs that the planner asks for. A name hashes the Job's inputs, so changed inputs make a new Job."""
+"""The Jobs that the planner asks for. A Job's name hashes what it uses, so it runs again only when that changes."""
 
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import ClassVar
 
-from dflash_operator.api.model import Json
-from dflash_operator.api.spec import Drafter, KeyRef
+from pydantic_core import to_jsonable_python
+
+from dflash_operator.api.site import PodDefaults
+from dflash_operator.api.spec import Drafter
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.setup import Setup, digest
 from dflash_operator.rollout.model.world import World
@@ -24,7 +26,9 @@ class CheckJob:
     node: str | None
 
     def inputs(self, world: World) -> object:
-        return [self.setup.to_json(), self.commits, self.retry, self.node, _json(world.spec.hf_token_secret_ref)]
+        site = world.site
+        engine = site.engine_images[self.setup.engine_name], site.gpu_product, site.gpu_count
+        return [self.setup, self.commits, self.retry, self.node, engine, _hub_access(world)]
 
 
 @dataclass(frozen=True)
@@ -39,17 +43,12 @@ class FetchJob:
     """None to prune nothing."""
 
     def inputs(self, world: World) -> object:
-        refs = (world.spec.hf_token_secret_ref, world.spec.trial.prompts_config_map_ref)
-        state = self.revision.state
-        return [
-            self.revision.id,
-            state.verdicts,
-            state.retry,
-            self.volume,
-            self.node,
-            sorted(self.choices),
-            *map(_json, refs),
-        ]
+        revision, prompts = self.revision, world.spec.trial.prompts_config_map_ref
+        attempt = revision.id, revision.state.verdicts, revision.state.retry
+        where = self.volume, self.node, sorted(self.choices), world.site.engine_port
+        # The Job also pulls the engine's image.
+        image = revision.pod_template["spec"]["containers"][0]["image"]
+        return [attempt, where, image, prompts, _hub_access(world), _node_access(revision.record.defaults)]
 
 
 @dataclass(frozen=True)
@@ -63,12 +62,13 @@ class TrialJob:
     under_traffic: bool
 
     def inputs(self, world: World) -> object:
-        prompts = _json(world.spec.trial.prompts_config_map_ref)
-        return [self.revision.id, self.revision.state.verdicts, self.attempt, self.min_length, self.min_rate, prompts]
+        attempt = self.revision.id, self.revision.state.verdicts, self.attempt
+        prompts, defaults = world.spec.trial.prompts_config_map_ref, self.revision.record.defaults
+        return [attempt, self.min_length, self.min_rate, prompts, _node_access(defaults)]
 
 
 @dataclass(frozen=True)
-class LookJob:
+class PollJob:
     kind: ClassVar[str] = "look"
     drafter: Drafter
     turn: int
@@ -77,17 +77,23 @@ class LookJob:
     node: str | None
 
     def inputs(self, world: World) -> object:
-        """Nothing that a rollout changes, or each would bring the next look forward."""
-        return [self.drafter.to_json(), self.turn, world.resource.retry, _json(world.spec.hf_token_secret_ref)]
+        """Inputs that name the poll Job. Rollout state is left out, so that a rollout does not trigger a poll."""
+        return [self.drafter, self.turn, world.resource.retry, _hub_access(world)]
 
 
-JobRequest = CheckJob | FetchJob | TrialJob | LookJob
+JobRequest = CheckJob | FetchJob | TrialJob | PollJob
 
 
 def job_name(world: World, request: JobRequest) -> str:
-    inputs = digest([world.resource.uid, world.site.to_json(), request.inputs(world)])
-    return f"{world.resource.name[:_NAME_PREFIX_LENGTH].rstrip('-')}-{request.kind}-{inputs}"
+    site = world.site
+    inputs = [world.resource.uid, site.job_image, site.priority_class_name, _node_access(site), request.inputs(world)]
+    suffix = digest(to_jsonable_python(inputs, exclude_none=True))
+    return f"{world.resource.name[:_NAME_PREFIX_LENGTH].rstrip('-')}-{request.kind}-{suffix}"
 
 
-def _json(ref: KeyRef | None) -> Json | None:
-    return ref.to_json() if ref else None
+def _hub_access(world: World) -> object:
+    return world.spec.hf_token_secret_ref, world.site.hub_endpoint, world.site.proxy, world.site.ca_bundle
+
+
+def _node_access(defaults: PodDefaults) -> object:
+    return defaults.tolerations, defaults.image_pull_secrets

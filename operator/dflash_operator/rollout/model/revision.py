@@ -1,9 +1,15 @@
-"""The ledger: what a revision is, and what is known of it. Both are stored, so fields may only be added."""
+"""The revision history: each revision's fixed record and its changing state.
+
+Both are stored, so keys may only be added. An alias keeps the stored key of a field that has another name in code.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
+from pydantic import Field
+
+from dflash_operator.api import reasons
 from dflash_operator.api.model import Json, Model
 from dflash_operator.api.reports import Acceptance, Finding, PinnedModel, TrialReport
 from dflash_operator.api.site import PodDefaults
@@ -16,7 +22,7 @@ FORMAT_VERSION = 1
 
 
 class Record(Model):
-    """Frozen when the revision is made, together with the pod template that is rendered from it."""
+    """What a revision is made of. It never changes, and neither does the pod template that is rendered from it."""
 
     format_version: int = FORMAT_VERSION
     setup: Setup
@@ -70,8 +76,8 @@ class Stage(StrEnum):
     GUARD = "Guard"
 
 
-class Retreat(StrEnum):
-    """Where on the ladder the way down begins, after the guard has rejected a revision."""
+class ChainStart(StrEnum):
+    """Where the fallback chain starts, after the guard has rejected a revision."""
 
     PREVIOUS_REVISION = "PreviousRevision"
     PREVIOUS_DRAFTER = "PreviousDrafter"
@@ -85,14 +91,20 @@ class Rejection(Model):
     at: datetime
     acceptance: Acceptance | None = None
     thresholds: Json = {}
-    """It stands until one of these has another value in the spec."""
+    """The rejection stands until one of these has another value in the spec."""
+    evidence: str = ""
+    """The end of the message: figures, changes and likely causes."""
+
+    @property
+    def summary(self) -> str:
+        return self.message.removesuffix(self.evidence).rstrip()
 
 
 class Stored(Model):
     volume: str
     """The claim's UID, or the host path."""
     nodes: list[str] = []
-    """Nodes that are ready for the revision: the models are within reach and the image is pulled."""
+    """Nodes that can reach the models and have pulled the engine's image."""
     verified: bool = True
 
 
@@ -107,36 +119,36 @@ class Concern(Model):
     prompts_pass: bool = False
 
 
-class Parking(Model):
-    """A fault of the site kept the revision from coming in. That is no verdict."""
+class Hold(Model):
+    """An infrastructure fault kept the revision from starting. This is not a verdict on it."""
 
     reason: str
     message: str
     request: str
-    """It waits until the user asks for anything else."""
+    """The hold lasts while `World.request` has this value, that is, until an edit or a retry."""
 
 
 class Checkpoint(StrEnum):
-    """Where a revision stands that drafter.followInterval brought in, and that nobody asked for by name."""
+    """Marks a revision that drafter.followInterval brought in, and that the user has not asked for by name."""
 
     OFFERED = "Offered"
     JUDGED = "Judged"
     WITHDRAWN = "Withdrawn"
 
 
-class Shelving(Model):
-    """A checkpoint found no room beside the serving pods."""
+class RoomHold(Model):
+    """A followed checkpoint found no room beside the serving pods."""
 
     until: datetime
-    """It gets no pod before this, whatever room there seems to be."""
+    """It gets no pod before this time, even if there seems to be room."""
     message: str
 
 
-class Legacy(Model):
-    """Taken over from records that have expired."""
+class Tombstones(Model):
+    """What is remembered of revisions whose records were deleted."""
 
     rejections: list[str] = []
-    """Oldest first. Each hashes a setup, its models' content and the thresholds that it was rejected by."""
+    """Oldest first. Each is a hash of a setup, its models' content and the thresholds that rejected it."""
     best_lengths: dict[str, float] = {}
     """By a hash of the trial's conditions."""
 
@@ -150,7 +162,7 @@ class State(Model):
     stored: Stored | None = None
     trial: TrialReport | None = None
     best_length: float | None = None
-    """The best of all comparable trials up to this one, which outlives their records."""
+    """The best length of all comparable trials up to this one, kept here because their records expire."""
     promotion: int = 0
     """Rises each time that a revision enters service; 0 if this one never did."""
     promoted_at: datetime | None = None
@@ -159,21 +171,21 @@ class State(Model):
     fallback: bool = False
     concern: Concern | None = None
     rejection: Rejection | None = None
-    parking: Parking | None = None
-    retreat: Retreat | None = None
+    hold: Hold | None = Field(default=None, alias="parking")
+    chain_start: ChainStart | None = Field(default=None, alias="retreat")
     verdicts: int = 0
-    """Tells one trial's Job from the next one's."""
+    """Counts its verdicts, so that each new trial gets a Job with a new name."""
     jobs: dict[str, str] = {}
     """Finished Jobs to keep, by kind."""
     checkpoint: Checkpoint | None = None
-    shelving: Shelving | None = None
-    legacy: Legacy = Legacy()
+    room_hold: RoomHold | None = Field(default=None, alias="shelving")
+    tombstones: Tombstones = Field(default=Tombstones(), alias="legacy")
 
     def after_service(self) -> "State":
         return self.replace(checkpoint=self.checkpoint and Checkpoint.JUDGED)
 
     def after_trial(self) -> "State":
-        """A checkpoint that the user went back to is theirs from then on."""
+        """Clear the "followed" mark once the user has asked for this checkpoint by name."""
         return self.replace(checkpoint=Checkpoint.JUDGED if self.checkpoint is Checkpoint.OFFERED else None)
 
 
@@ -199,8 +211,10 @@ class Revision:
         return self.method != NO_SPECULATION
 
     def is_of(self, setup: Setup) -> bool:
-        """Whether the setup asks for it, at its own commits. An open method is the one that the drafter is for."""
-        if setup.speculation.method is None and any(each.code == "MethodMismatch" for each in self.state.findings):
+        """Whether the setup asks for this revision, commits aside. An unset method means the drafter's own method."""
+        if setup.speculation.method is None and any(
+            each.code == reasons.METHOD_MISMATCH for each in self.state.findings
+        ):
             return False
         return self.id == setup.with_method(self.method).revision_id(*self.record.commits)
 
@@ -209,8 +223,8 @@ class Revision:
         return self.state.checkpoint is Checkpoint.OFFERED
 
     @property
-    def shelving(self) -> Shelving | None:
-        return self.state.shelving if self.is_offered else None
+    def room_hold(self) -> RoomHold | None:
+        return self.state.room_hold if self.is_offered else None
 
     @property
     def refused(self) -> bool:

@@ -24,7 +24,7 @@ _USUAL_METHOD = "dflash"
 
 
 class Setup(Model):
-    """Its JSON is itself a valid spec."""
+    """The fields of a spec that identify a revision. Its JSON is itself a valid spec."""
 
     target: ModelSource
     drafter: Drafter | None = None
@@ -37,7 +37,7 @@ class Setup(Model):
 
     @classmethod
     def of(cls, spec: Spec) -> "Setup":
-        """With a drafter, a method that the user left open stays open until preflight has read the drafter."""
+        """Take the setup from a spec. With a drafter, an unset method stays unset until preflight has read it."""
         chosen = spec.speculation
         method = chosen.method or (None if spec.drafter else NO_SPECULATION)
         return cls(
@@ -82,7 +82,7 @@ class Setup(Model):
         )
 
     def with_method(self, found: str) -> "Setup":
-        """Fill in an open method."""
+        """Fill in the method if it is unset."""
         return self.replace(speculation=self.speculation.replace(method=self.speculation.method or found))
 
     def with_drafter_of(self, other: "Setup") -> "Setup":
@@ -90,7 +90,7 @@ class Setup(Model):
         return self.replace(drafter=other.drafter, speculation=speculation)
 
     def identity(self, target_commit: str, drafter_commit: str | None) -> Json:
-        """What the user set, with each source as a name and a commit: another spelling is the same revision."""
+        """Return what the id hashes. A source is a name and a commit, so another spelling gives the same id."""
         fields = self.with_method(self.method).to_json()
         if spare := self.speculation.fallback_drafter:
             fields["speculation"]["fallbacks"] = str(spare.location)
@@ -114,7 +114,7 @@ def digest(value: object) -> str:
 
 
 def _speculation(chosen: Speculation, fallback_drafter: ModelSource | None) -> Speculation:
-    """Of the fallbacks only a drafter belongs to a revision, since it is checked and fetched with it."""
+    """Drop the fallbacks, except for a fallback's drafter, which is checked and fetched with the revision."""
     if chosen.method == NO_SPECULATION:
         return Speculation(method=chosen.method)
     fallbacks = [Fallback(method="eagle3", drafter=fallback_drafter)] if fallback_drafter else None

@@ -1,11 +1,11 @@
-"""What each part of the planner returns, and how a part follows a Job."""
+"""What each stage returns to the planner, and how a stage runs a Job."""
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import reduce
 
 from dflash_operator.api.reports import FetchProgress, JobMessage
-from dflash_operator.api.status import ConditionType, Phase
-from dflash_operator.api.values import parse_duration
+from dflash_operator.api.status import Phase, StalledJob
 from dflash_operator.rollout.model.actions import Action, CreateJob, DeleteJob
 from dflash_operator.rollout.model.jobs import JobRequest, job_name
 from dflash_operator.rollout.model.world import Obstacle, World
@@ -15,7 +15,7 @@ _JOB_RETRY_PAUSE = timedelta(minutes=1)
 
 @dataclass(frozen=True)
 class Progress:
-    """What is being waited for."""
+    """What a rollout is waiting for."""
 
     phase: Phase
     reason: str
@@ -23,15 +23,17 @@ class Progress:
     stalled: bool = False
     fetch: FetchProgress | None = None
     idle: bool = False
-    """It may last for days, so it is not worth looking at every few seconds."""
+    """The wait may last for days, so the cluster is not polled for it."""
+    job: StalledJob | None = None
 
     def stall(self, reason: str, message: str) -> "Progress":
         return Progress(self.phase, reason, message, stalled=True)
 
-    def held_by(self, obstacle: Obstacle | None, world: World) -> "Progress":
+    def blocked_by(self, obstacle: Obstacle | None, world: World) -> "Progress":
+        """Stall on the obstacle, or only mention it while it may still pass by itself."""
         if obstacle is None:
             return self
-        if obstacle.since and world.now < obstacle.since + parse_duration(world.site.stall_after):
+        if world.may_pass(obstacle):
             return replace(self, message=f"{self.message} {obstacle.message}")
         return self.stall(obstacle.reason, obstacle.message)
 
@@ -45,6 +47,14 @@ class Step:
 
     def __or__(self, other: "Step") -> "Step":
         return Step(self.actions + other.actions, self.progress or other.progress, self.jobs + other.jobs)
+
+    @staticmethod
+    def of(*steps: "Step") -> "Step":
+        return reduce(Step.__or__, steps)
+
+    @property
+    def needs_polling(self) -> bool:
+        return bool(self.jobs or (self.progress and not self.progress.idle))
 
 
 def do(*actions: Action) -> Step:
@@ -61,22 +71,24 @@ def message_of(world: World, request: JobRequest) -> JobMessage:
 
 
 def run_job(world: World, request: JobRequest, progress: Progress) -> Step:
-    """Keep the Job going until it reports. It retries by itself with backoff; when it gives up, it is made anew."""
+    """Keep a Job running until it reports. It retries by itself with backoff, and is created again if it gives up."""
     name = job_name(world, request)
     job = world.observed.jobs.get(name)
-    note = f"(will be retried; kubectl logs -n {world.resource.namespace} job/{name})"
     if job and job.progress:
         return Step((), progress, (name,))
-    # A Job that was made anew has not yet shown that its predecessor's fault is over.
-    earlier = world.resource.status.condition(ConditionType.STALLED)
-    recurs = earlier is not None and note in earlier.message
+    # A Job that was created again has not yet shown that its fault is over, so the stall goes on.
+    stalled = world.resource.status.stalled_job
+    stalled = stalled if stalled and stalled.name == name else None
     if job and job.message and (fault := job.message.fault):
-        obstacle = Obstacle(fault.reason, f"{fault.message} {note}", None if recurs else job.created_at)
-        progress = progress.held_by(obstacle, world)
-    elif earlier and recurs:
-        progress = progress.stall(earlier.reason, earlier.message.partition(note)[0] + note)
+        message = f"{fault.message} (will be retried; kubectl logs -n {world.resource.namespace} job/{name})"
+        obstacle = Obstacle(fault.reason, message, job.created_at)
+        if stalled or not world.may_pass(obstacle):
+            stalled = StalledJob(name=name, reason=fault.reason, message=message)
+        progress = progress.blocked_by(obstacle, world)
+    if stalled:
+        progress = replace(progress.stall(stalled.reason, stalled.message), job=stalled)
     if job is None:
         return Step((CreateJob(name, request),), progress, (name,))
     if job.ended_at and world.now >= job.ended_at + _JOB_RETRY_PAUSE:
         return Step((DeleteJob(name),), progress, (name,))
-    return Step((), progress.held_by(job.obstacle, world), (name,))
+    return Step((), progress.blocked_by(job.obstacle, world), (name,))

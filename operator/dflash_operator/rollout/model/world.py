@@ -4,14 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
+from typing import NamedTuple
 
 from dflash_operator.api.reports import FetchProgress, JobMessage
 from dflash_operator.api.site import Site
 from dflash_operator.api.spec import Spec
 from dflash_operator.api.status import Status
+from dflash_operator.api.values import parse_duration
 from dflash_operator.guard.watch import Reading
 from dflash_operator.rollout.model.capacity import Amounts, Node
-from dflash_operator.rollout.model.revision import Parking, Revision
+from dflash_operator.rollout.model.revision import Hold, Revision
 from dflash_operator.rollout.model.setup import Setup, digest
 
 
@@ -32,12 +34,23 @@ class Resource:
 
 @dataclass(frozen=True)
 class Obstacle:
-    """Something about the site that keeps an object from working."""
+    """Something that keeps an object from working, usually an infrastructure fault."""
 
     reason: str
     message: str
     since: datetime | None = None
-    """Set for those that often pass by themselves."""
+    """Set if it often passes by itself. It then stalls a rollout only after the site's stallAfter."""
+    lacks_room: bool = False
+    """The scheduler found too little of a resource, such as GPUs."""
+
+
+class ObjectRef(NamedTuple):
+    kind: str
+    name: str
+    revision: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
 
 
 @dataclass(frozen=True)
@@ -68,6 +81,7 @@ class Pod:
     crash: Crash | None = None
     unschedulable: Obstacle | None = None
     obstacle: Obstacle | None = None
+    has_edited_template: bool = False
 
     @property
     def gets_traffic(self) -> bool:
@@ -85,6 +99,7 @@ class ReplicaSet:
     version: str = ""
     commits: Mapping[str, str] = field(default_factory=dict)
     """By the name of the source."""
+    was_edited: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,7 +107,7 @@ class Job:
     name: str
     created_at: datetime
     node: str | None = None
-    """Where it was sent, or else where the scheduler put it."""
+    """The node that it is pinned to, or else the one that the scheduler chose."""
     volume: str | None = None
     running: bool = False
     message: JobMessage | None = None
@@ -102,9 +117,9 @@ class Job:
     obstacle: Obstacle | None = None
     progress: FetchProgress | None = None
     keep: frozenset[str] | None = None
-    """For a fetch that prunes: the folders that it spares."""
+    """For a fetch that prunes: the folders that it keeps."""
     report_is_lost: bool = False
-    """It ran to its end, and its pods have since been collected."""
+    """It ended, and its pods have since been deleted."""
 
 
 @dataclass(frozen=True)
@@ -128,10 +143,14 @@ class Observed:
     jobs: Mapping[str, Job] = field(default_factory=dict)
     claims: Mapping[str, Claim] = field(default_factory=dict)
     nodes: Mapping[str, Node] = field(default_factory=dict)
-    service_in_order: bool = False
+    service_is_current: bool = False
     has_disruption_budget: bool = False
     readings: Mapping[str, Reading] = field(default_factory=dict)
     """By the key of the watch order."""
+    orphans: Sequence[ObjectRef] = ()
+    """Objects that the operator made and that have no owner, as after a restore from a backup."""
+    mislabelled: Sequence[ObjectRef] = ()
+    """Records and ReplicaSets whose revision label is wrong or missing."""
 
 
 @dataclass(frozen=True)
@@ -156,13 +175,17 @@ class World:
 
     @cached_property
     def promoted(self) -> list[Revision]:
-        """Those that ever served, the latest first."""
+        """The revisions that ever served, the latest first. The first one is the incumbent."""
         served = (revision for revision in self.revisions if revision.state.promotion)
         return sorted(served, key=lambda revision: revision.state.promotion, reverse=True)
 
+    @property
+    def next_promotion(self) -> int:
+        return self.promoted[0].state.promotion + 1 if self.promoted else 1
+
     @cached_property
     def pods(self) -> list[Pod]:
-        """Those that are not stopping."""
+        """The engine pods that are not stopping."""
         return sorted((pod for pod in self.observed.pods if not pod.terminating), key=lambda pod: pod.name)
 
     @property
@@ -172,35 +195,41 @@ class World:
 
     @cached_property
     def request(self) -> str:
-        """Changes with a retry and with any edit, except an autoscaler's."""
+        """A hash of what the user asks for. A retry or an edit changes it; scaling does not."""
         return digest([self.spec.replace(replicas=0).to_json(), self.resource.retry])
 
     @property
     def failed_revision_serves(self) -> bool:
-        """Also one whose rejection was lifted while it was leaving: it has yet to pass again."""
+        """Whether a revision gets traffic although it is rejected, or was reopened and has not passed again."""
         serving = (self.revision(pod.revision) for pod in self.pods if pod.gets_traffic)
         return any(revision and not revision.state.good for revision in serving)
 
     @property
     def needs_usage(self) -> bool:
-        """Whether a decision hangs on what is free on the nodes."""
-        return any(pod.unschedulable for pod in self.pods) or any(revision.shelving for revision in self.revisions)
+        """Whether a decision depends on what is free on the nodes."""
+        return any(pod.unschedulable for pod in self.pods) or any(revision.room_hold for revision in self.revisions)
 
     @cached_property
     def unrecorded(self) -> list[ReplicaSet]:
-        """Those in use whose record somebody has deleted, the serving ones first."""
+        """The ReplicaSets in use whose record somebody has deleted, the serving ones first."""
         known, running = {revision.id for revision in self.revisions}, {pod.revision for pod in self.observed.pods}
         in_use = (each for each in self.observed.replica_sets.values() if each.replicas or each.revision in running)
         return sorted((each for each in in_use if each.revision not in known), key=lambda each: not each.serving)
 
-    def parking_of(self, revision: Revision) -> Parking | None:
-        parking = revision.state.parking
-        return parking if parking and parking.request == self.request else None
+    def hold_of(self, revision: Revision) -> Hold | None:
+        hold = revision.state.hold
+        return hold if hold and hold.request == self.request else None
 
     def keeps_models_of(self, revision: Revision) -> bool:
-        """A rollback never downloads, so all that it could start from stays. So does what a pod still has open."""
+        """Whether its models stay in the store: a pod uses them, or a rollback, which never downloads, could."""
         is_running = any(pod.revision == revision.id for pod in self.observed.pods)
         return revision.state.rejection is None or is_running or revision in self.promoted[:1]
+
+    def serves_in_full(self, revision: Revision) -> bool:
+        return sum(pod.gets_traffic for pod in self.pods_of(revision.id)) >= self.spec.replicas
+
+    def may_pass(self, obstacle: Obstacle) -> bool:
+        return obstacle.since is not None and self.now < obstacle.since + parse_duration(self.site.stall_after)
 
     def is_open(self, node: str | None) -> bool:
         return node is not None and node in self.observed.nodes and self.observed.nodes[node].open

@@ -1,10 +1,10 @@
-"""Revisions that differ only in their commits all answer to one spec. This says which of them it stands for."""
+"""Finds the desired revision. Several revisions match one spec when they differ only in their commits."""
 
 from collections.abc import Iterator
 from datetime import timedelta
 
 from dflash_operator.api.values import parse_duration
-from dflash_operator.rollout.model.revision import Checkpoint, Retreat, Revision, Stage
+from dflash_operator.rollout.model.revision import ChainStart, Checkpoint, Revision, Stage
 from dflash_operator.rollout.model.world import World
 
 
@@ -13,20 +13,20 @@ def follow_interval(world: World) -> timedelta | None:
     return parse_duration(drafter.follow_interval) if drafter and drafter.follow_interval else None
 
 
-def find_wanted(world: World, safe: Revision | None) -> tuple[Revision | None, Revision | None]:
-    """What the spec asks for, and what it asks for if no newer checkpoint passes."""
-    standing = (revision for revision in _lineage(world) if revision is safe or not _is_passed_over(revision))
-    wanted = base = next(standing, None)
-    while base and base.is_offered and base is not safe:
-        base = next(standing, None)
-    if wanted is None or wanted.state.rejection:
-        # Nothing has passed, so the latest verdict is the one to tell.
-        wanted = next((revision for revision in _lineage(world) if revision.state.rejection), None)
-    return wanted, base
+def find_desired(world: World, stable: Revision | None) -> tuple[Revision | None, Revision | None]:
+    """Return the desired revision, and the one that is desired if no newer checkpoint passes."""
+    eligible = (revision for revision in _lineage(world) if revision is stable or not _is_passed_over(revision))
+    desired = base = next(eligible, None)
+    while base and base.is_offered and base is not stable:
+        base = next(eligible, None)
+    if desired is None or desired.state.rejection:
+        # Nothing has passed, so the status reports the latest rejection.
+        desired = next((revision for revision in _lineage(world) if revision.state.rejection), None)
+    return desired, base
 
 
 def with_same_content(world: World, target: str, commit: str, content: str | None) -> Revision | None:
-    """The revision that the spec would make of this checkpoint, but for files that no engine loads."""
+    """Find the spec's revision for this checkpoint. Files that no engine loads, such as a model card, may differ."""
 
     def matches(revision: Revision) -> bool:
         drafter = revision.record.drafter
@@ -43,12 +43,8 @@ def with_same_content(world: World, target: str, commit: str, content: str | Non
     return max(filter(matches, world.revisions), key=rank, default=None)
 
 
-def serves_in_full(world: World, revision: Revision) -> bool:
-    return sum(pod.gets_traffic for pod in world.pods_of(revision.id)) >= world.spec.replicas
-
-
 def _lineage(world: World) -> Iterator[Revision]:
-    """Newest first."""
+    """Yield the revisions that match the spec, newest first."""
     setup, names = world.setup, world.setup.source_names
     for revision in world.revisions:
         if names <= set(revision.state.sources) and revision.is_of(setup):
@@ -56,8 +52,8 @@ def _lineage(world: World) -> Iterator[Revision]:
 
 
 def _is_passed_over(revision: Revision) -> bool:
-    """After a change in the traffic, an older checkpoint would do no better."""
+    """Skip a withdrawn or rejected checkpoint, unless the traffic changed: then an older one would do no better."""
     state = revision.state
     if state.checkpoint is Checkpoint.JUDGED and state.rejection:
-        return not (state.rejection.stage is Stage.GUARD and state.retreat is Retreat.FALLBACKS)
+        return not (state.rejection.stage is Stage.GUARD and state.chain_start is ChainStart.FALLBACKS)
     return state.checkpoint is Checkpoint.WITHDRAWN

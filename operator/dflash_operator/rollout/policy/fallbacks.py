@@ -1,19 +1,21 @@
-"""Which revision should serve, and which is on its way in: the rollback table, as a ladder that only goes down."""
+"""Chooses the desired and the stable revision. After a rejection, the stable one comes from the fallback chain."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from dflash_operator.api.spec import Fallback
-from dflash_operator.rollout.model.revision import Parking, Record, Retreat, Revision, Stage
+from dflash_operator.rollout.model.revision import ChainStart, Hold, Record, Revision, Stage
 from dflash_operator.rollout.model.setup import NO_SPECULATION, Setup
 from dflash_operator.rollout.model.world import World
-from dflash_operator.rollout.policy.checkpoints import find_wanted
+from dflash_operator.rollout.policy.checkpoints import find_desired
 
 _DEFAULT_FALLBACKS = (Fallback(method="mtp"), Fallback(method="none"))
 
 
 @dataclass(frozen=True)
-class Rung:
+class ChainEntry:
+    """One setup in the fallback chain."""
+
     record: Record
     origins: tuple[Revision, ...]
     """The revisions whose models it uses."""
@@ -24,78 +26,81 @@ class Rung:
 
 
 @dataclass(frozen=True)
-class Course:
-    wanted: Revision | None
+class Targets:
+    desired: Revision | None
     """What the spec asks for; None until preflight has reported."""
-    rungs: tuple[Rung, ...]
-    """What can serve in its place, best first."""
-    parking: Parking | None = None
-    """Why what the spec asks for was set aside."""
+    chain: tuple[ChainEntry, ...]
+    """What can serve in place of the desired revision, best first."""
+    hold: Hold | None = None
+    """Why the desired revision is on hold."""
     base: Revision | None = None
-    """What the spec asks for if no newer checkpoint passes."""
+    """The desired revision if no newer checkpoint passes."""
 
     @property
-    def safe_rung(self) -> Rung | None:
-        return next((rung for rung in self.rungs if rung.usable), None)
+    def stable_entry(self) -> ChainEntry | None:
+        return next((entry for entry in self.chain if entry.usable), None)
 
     @property
-    def safe(self) -> Revision | None:
-        """What serves unless a candidate passes."""
-        return self.safe_rung.revision if self.safe_rung else None
+    def stable(self) -> Revision | None:
+        """The revision that serves until a candidate passes."""
+        return self.stable_entry.revision if self.stable_entry else None
 
     @property
     def candidate(self) -> Revision | None:
-        wanted = self.wanted
-        return wanted if wanted and wanted is not self.safe and not (wanted.state.rejection or self.parking) else None
+        """The desired revision, while it is on its way into service."""
+        desired = self.desired
+        return (
+            desired if desired and desired is not self.stable and not (desired.state.rejection or self.hold) else None
+        )
 
     def is_trusted(self, revision: Revision) -> bool:
-        """A rollback needs no new trial, but a revision that the user goes back to gets one."""
-        return revision is self.safe and revision.state.good
+        """Whether it may serve without a new trial. A rollback may; a revision that the user goes back to may not."""
+        return revision is self.stable and revision.state.good
 
-    def is_last_rung(self, revision: Revision) -> bool:
-        """Nothing could take its place, so it is never rejected."""
-        if revision is self.safe:
-            return sum(rung.usable for rung in self.rungs) == 1
-        return self.safe_rung is None and not revision.speculates
-
-
-def choose_course(world: World) -> Course:
-    rungs = _rungs_from_the_incumbent(world) if world.promoted else ()
-    wanted, base = find_wanted(world, Course(None, rungs).safe)
-    if wanted and wanted.state.rejection and not world.promoted:
-        rungs = tuple(_fallbacks(world, wanted))
-    return Course(wanted, rungs, world.parking_of(wanted) if wanted else None, base)
+    def is_last_fallback(self, revision: Revision) -> bool:
+        """The last fallback keeps running even if it fails, because nothing could replace it."""
+        if revision is self.stable:
+            return sum(entry.usable for entry in self.chain) == 1
+        return self.stable_entry is None and not revision.speculates
 
 
-def _rungs_from_the_incumbent(world: World) -> tuple[Rung, ...]:
+def choose_targets(world: World) -> Targets:
+    chain = _chain_from_incumbent(world) if world.promoted else ()
+    desired, base = find_desired(world, Targets(None, chain).stable)
+    if desired and desired.state.rejection and not world.promoted:
+        chain = tuple(_fallbacks(world, desired))
+    return Targets(desired, chain, world.hold_of(desired) if desired else None, base)
+
+
+def _chain_from_incumbent(world: World) -> tuple[ChainEntry, ...]:
     incumbent = world.promoted[0]
     if incumbent.state.good:
-        return (Rung(incumbent.record, (incumbent,), incumbent, usable=True),)
-    return rungs_below(world, incumbent, incumbent.state.retreat or Retreat.PREVIOUS_REVISION)
+        return (ChainEntry(incumbent.record, (incumbent,), incumbent, usable=True),)
+    return fallback_chain(world, incumbent, incumbent.state.chain_start or ChainStart.PREVIOUS_REVISION)
 
 
-def rungs_below(world: World, failed: Revision, retreat: Retreat) -> tuple[Rung, ...]:
-    """The target never changes on the way down, since clients depend on its answers."""
-    rungs: list[Rung] = []
-    if retreat is not Retreat.FALLBACKS and not failed.state.fallback:
+def fallback_chain(world: World, failed: Revision, chain_start: ChainStart) -> tuple[ChainEntry, ...]:
+    """List what could replace a failed revision, best first. All keep its target, since clients depend on that."""
+    chain: list[ChainEntry] = []
+    if chain_start is not ChainStart.FALLBACKS and not failed.state.fallback:
         good = [
             revision
             for revision in world.promoted
             if revision.state.good and revision is not failed and revision.record.target == failed.record.target
         ]
-        if retreat is Retreat.PREVIOUS_REVISION:
-            rungs += (_rung(world, previous.record, previous) for previous in good[:1])
+        if chain_start is ChainStart.PREVIOUS_REVISION:
+            chain += (_entry(world, previous.record, previous) for previous in good[:1])
         blamed = {r.record.drafter_folder for r in world.revisions if r is failed or _rejected_by_guard(r)}
         donors = [revision for revision in good if revision.record.drafter_folder not in {None, *blamed}]
-        rungs += (_with_drafter_of(world, failed, donor) for donor in donors[:1])
-    rungs += _fallbacks(world, failed)
-    distinct: dict[str, Rung] = {}
-    for rung in rungs:
-        distinct.setdefault(rung.record.id, rung)
-    return tuple(rung for revision_id, rung in distinct.items() if revision_id != failed.id)
+        chain += (_with_drafter_of(world, failed, donor) for donor in donors[:1])
+    chain += _fallbacks(world, failed)
+    distinct: dict[str, ChainEntry] = {}
+    for entry in chain:
+        distinct.setdefault(entry.record.id, entry)
+    return tuple(entry for revision_id, entry in distinct.items() if revision_id != failed.id)
 
 
-def _fallbacks(world: World, failed: Revision) -> Iterator[Rung]:
+def _fallbacks(world: World, failed: Revision) -> Iterator[ChainEntry]:
     if failed.method == NO_SPECULATION:
         return
     chosen = world.spec.speculation.fallbacks
@@ -113,29 +118,31 @@ def _fallbacks(world: World, failed: Revision) -> Iterator[Rung]:
                 ),
                 fallback_drafter=failed.record.fallback_drafter if setup.speculation.fallback_drafter else None,
             )
-            yield replace(_rung(world, record, failed), is_fallback=True)
+            yield replace(_entry(world, record, failed), is_fallback=True)
 
 
 def _was_checked(fallback: Setup, record: Record) -> bool:
-    """The spec may since have named another drafter to fall back to."""
+    """Whether preflight passed this fallback. The spec may have named another fallback drafter since."""
     checked = record.setup.speculation.fallback_drafter
     same_drafter = fallback.drafter is None or (checked is not None and checked.location == fallback.drafter.location)
     return fallback.method in record.usable_fallbacks and same_drafter
 
 
-def _with_drafter_of(world: World, failed: Revision, donor: Revision) -> Rung:
+def _with_drafter_of(world: World, failed: Revision, donor: Revision) -> ChainEntry:
     record = failed.record.replace(
         setup=failed.record.setup.with_drafter_of(donor.record.setup),
         drafter=donor.record.drafter,
         drafter_config=donor.record.drafter_config,
         num_speculative_tokens=donor.record.num_speculative_tokens,
     )
-    return _rung(world, record, failed, donor)
+    return _entry(world, record, failed, donor)
 
 
-def _rung(world: World, record: Record, *origins: Revision) -> Rung:
+def _entry(world: World, record: Record, *origins: Revision) -> ChainEntry:
     known = world.revision(record.id)
-    return Rung(record, origins, known, usable=known is None or not (known.state.rejection or world.parking_of(known)))
+    return ChainEntry(
+        record, origins, known, usable=known is None or not (known.state.rejection or world.hold_of(known))
+    )
 
 
 def _rejected_by_guard(revision: Revision) -> bool:

@@ -1,8 +1,9 @@
-"""What a trial must show besides the floors. A drafter can clear them and still slow the server."""
+"""What a trial must show besides minimum acceptance, which a drafter can reach and still slow the server."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from dflash_operator.api import reasons
 from dflash_operator.api.reports import TrialReport
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.setup import digest
@@ -21,16 +22,16 @@ def first_miss(world: World, revision: Revision, report: TrialReport) -> Miss | 
 
 
 def best_length(world: World, revision: Revision, report: TrialReport) -> float | None:
-    """The best of earlier trials with the same target, prompts and way of drafting."""
+    """Return the best length of earlier trials with the same target, prompts and way of drafting."""
     return best_lengths(world.revisions).get(digest(_conditions(revision, report)))
 
 
 def best_lengths(revisions: Iterable[Revision]) -> dict[str, float]:
-    """By a hash of the conditions."""
+    """Return the best length for each hash of a trial's conditions."""
     lengths: list[tuple[str, float]] = []
     for revision in revisions:
         state = revision.state
-        lengths += state.legacy.best_lengths.items()
+        lengths += state.tombstones.best_lengths.items()
         if state.best_length and state.trial:
             lengths.append((digest(_conditions(revision, state.trial)), state.best_length))
     return dict(sorted(lengths))
@@ -38,7 +39,7 @@ def best_lengths(revisions: Iterable[Revision]) -> dict[str, float]:
 
 def _conditions(revision: Revision, report: TrialReport) -> object:
     record, setup = revision.record, revision.record.setup
-    # A drafter drafts alike on every engine, but each has its own way to look up ngrams, and to count a miss.
+    # A drafter's length is the same on every engine, but engines match and count ngrams differently.
     engine = setup.engine_name if revision.method == "ngram" else None
     drafting = revision.method, record.num_speculative_tokens, setup.speculation.extra_options, engine
     return record.target.commit, report.prompts_digest, drafting
@@ -60,7 +61,7 @@ def _too_slow(world: World, revision: Revision, report: TrialReport) -> Miss | N
     least, speed = world.spec.trial.min_tokens_per_second, report.tokens_per_second
     if least is None or speed is None or speed >= least:
         return None
-    return Miss("TooSlow", f"{speed:g} tokens/s is under trial.minTokensPerSecond, {least:g}")
+    return Miss(reasons.TOO_SLOW, f"{speed:g} tokens/s is under trial.minTokensPerSecond, {least:g}")
 
 
 def _no_speedup(world: World, revision: Revision, report: TrialReport) -> Miss | None:
@@ -70,7 +71,7 @@ def _no_speedup(world: World, revision: Revision, report: TrialReport) -> Miss |
     if not (serving and least and baseline) or speed is None or speed >= least * baseline:
         return None
     return Miss(
-        "NoSpeedup",
+        reasons.NO_SPEEDUP,
         f"{speed:g} tokens/s is {speed / baseline:.2f} times the {baseline:g} of revision {serving.id}, and"
         f" trial.minSpeedup asks for {least:g}",
     )

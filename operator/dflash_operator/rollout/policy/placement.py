@@ -8,7 +8,7 @@ from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.setup import Setup
 from dflash_operator.rollout.model.world import Claim, Obstacle, World
 
-_MOST_CHOICES = 50
+MOST_CHOICES = 50
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def find_place(world: World, revision: Revision) -> Place | Obstacle:
         name = claim_name_of(world, revision.record.setup)
         return Obstacle("ClaimNotFound", f"There is no claim {name}: create it, or remove storage.claimName.")
     pinned = claim is not None and not claim.shared
-    # Every pass comes here, so one with nothing to choose must not go through the cluster's nodes.
+    # This runs in every pass, so avoid going through all nodes when there is nothing to choose.
     if not pinned and is_stored(revision, volume):
         return Place(volume, _last_node(revision, volume), pinned)
     established = _established_node(world, revision, volume, pinned)
@@ -50,16 +50,24 @@ def find_place(world: World, revision: Revision) -> Place | Obstacle:
         return Place(volume, established.name, pinned)
     ranked = _ranked_nodes(world, revision)
     if claim and claim.bound and pinned and ranked and not established:
-        return Place(volume, None, pinned, tuple(node.name for node in ranked[:_MOST_CHOICES]))
+        return Place(volume, None, pinned, tuple(node.name for node in ranked[:MOST_CHOICES]))
     node = established or next(iter(ranked), None)
     if node is None:
         if not (host_path or pinned) or is_stored(revision, volume):
-            # The scheduler will say so, and its pending pod can summon a node.
+            # Go on: the scheduler reports the missing node, and the pending pod lets an autoscaler add one.
             return Place(volume, _last_node(revision, volume), pinned)
         return no_matching_node(world, revision)
     if pinned and not node.suits(revision.demand):
         return needs_shared_storage(node.name, revision) if ranked else no_matching_node(world, revision)
     return Place(volume, node.name, pinned)
+
+
+def ready_place(world: World, revision: Revision) -> Place | None:
+    """Return where the revision can start, if its models are there."""
+    place = find_place(world, revision)
+    if isinstance(place, Obstacle) or place.choices:
+        return None
+    return place if is_stored(revision, place.volume, place.pin) else None
 
 
 def is_stored(revision: Revision, volume: str, node: str | None = None) -> bool:
@@ -86,7 +94,7 @@ def needs_shared_storage(node: str, revision: Revision) -> Obstacle:
 
 
 def _established_node(world: World, revision: Revision, volume: str, pinned: bool) -> Node | None:
-    """Stay where the volume is in use. A drained or lost node is left, as a network disk can follow."""
+    """Find the node that already uses the volume. A drained or lost one is skipped, since a network disk can move."""
     nodes = world.observed.nodes
     fetching = [job.node for job in world.observed.jobs.values() if job.volume == volume]
     if not pinned:

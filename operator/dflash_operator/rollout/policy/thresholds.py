@@ -1,42 +1,42 @@
-"""The limits that bind a revision. A rejection stands until one that it was judged by changes."""
+"""The thresholds that apply to a revision. A rejection stands until one that it was judged by changes."""
 
 from dflash_operator.api.model import Json
 from dflash_operator.api.spec import Spec
 from dflash_operator.rollout.model.revision import Revision, Stage
 from dflash_operator.rollout.model.world import World
-from dflash_operator.rollout.policy.fallbacks import Course
+from dflash_operator.rollout.policy.fallbacks import Targets
 
-# The user's floors are for their drafter. A fallback only has to be better than nothing.
+# The user's thresholds are for their drafter. A fallback only has to be better than nothing.
 FALLBACK_MIN_LENGTH = 1.2
 
-_FLOORS = ("guard.minAcceptanceLength", "guard.minAcceptanceRate")
+_MINIMUMS = ("guard.minAcceptanceLength", "guard.minAcceptanceRate")
 _JUDGED_BY = {
     Stage.PREFLIGHT: (),
     Stage.START: ("rollout.startTimeout",),
     Stage.TRIAL: (
-        *_FLOORS,
+        *_MINIMUMS,
         "trial.promptsConfigMapRef",
         "trial.maxRelativeDrop",
         "trial.minTokensPerSecond",
         "trial.minSpeedup",
     ),
-    Stage.GUARD: _FLOORS,
+    Stage.GUARD: _MINIMUMS,
 }
 
 
-def is_fallback(course: Course, revision: Revision) -> bool:
-    if revision is course.wanted:
+def is_fallback(targets: Targets, revision: Revision) -> bool:
+    if revision is targets.desired:
         return False
     if revision.state.good:
         return revision.state.fallback
     return revision.record.drafter is None or any(
-        rung.is_fallback for rung in course.rungs if rung.revision is revision
+        entry.is_fallback for entry in targets.chain if entry.revision is revision
     )
 
 
-def limits_for(world: World, course: Course, revision: Revision) -> tuple[float, float | None]:
-    """The least length and rate."""
-    if is_fallback(course, revision):
+def limits_for(world: World, targets: Targets, revision: Revision) -> tuple[float, float | None]:
+    """Return the minimum acceptance length and rate."""
+    if is_fallback(targets, revision):
         return FALLBACK_MIN_LENGTH, None
     return world.spec.guard.min_acceptance_length, world.spec.guard.min_acceptance_rate
 

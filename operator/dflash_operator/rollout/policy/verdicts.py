@@ -1,4 +1,4 @@
-"""Writes verdicts into the ledger, each with its explanation."""
+"""Builds a revision's state after a verdict, with the explanation that the status shows."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,8 @@ from dflash_operator.api.uri import HubRepo
 from dflash_operator.guard.counters import rounded
 from dflash_operator.guard.diagnosis import Difference, Symptoms, describe_changes, differences, explain
 from dflash_operator.models.documents import compact
-from dflash_operator.rollout.model.revision import Record, Rejection, Retreat, Revision, Stage, State
+from dflash_operator.rollout.model.jobs import FetchJob
+from dflash_operator.rollout.model.revision import ChainStart, Record, Rejection, Revision, Stage, State
 from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.thresholds import thresholds_at
 
@@ -27,11 +28,12 @@ _HIDDEN_VALUES = ("engine.env", "engine.extraArgs", "podTemplate")
 
 def refusal(world: World, record: Record, findings: list[Finding]) -> Rejection:
     errors = [finding for finding in findings if finding.severity == "error"]
-    told = [f"{_sentence(error.message)} {_sentence(error.fix)}" for error in errors[:_MOST_FINDINGS]]
+    sentences = [f"{_sentence(error.message)} {_sentence(error.fix)}" for error in errors[:_MOST_FINDINGS]]
     if len(errors) > _MOST_FINDINGS:
-        told.append("There is more in status.findings.")
-    message = f"Revision {record.id} {_WHAT_HAPPENED[Stage.PREFLIGHT]}: {' '.join(told)}"
-    return Rejection(stage=Stage.PREFLIGHT, reason="PreflightFailed", message=message, at=world.now)
+        sentences.append("There is more in status.findings.")
+    message = f"Revision {record.id} {_WHAT_HAPPENED[Stage.PREFLIGHT]}: {' '.join(sentences)}"
+    rest = " ".join(sentences[1:])
+    return Rejection(stage=Stage.PREFLIGHT, reason="PreflightFailed", message=message, at=world.now, evidence=rest)
 
 
 def rejected(
@@ -42,7 +44,7 @@ def rejected(
     summary: str,
     *,
     acceptance: Acceptance | None = None,
-    retreat: Retreat | None = None,
+    chain_start: ChainStart | None = None,
 ) -> State:
     good = next((other for other in world.promoted if other.state.good and other is not revision), None)
     config, spec = _changes(good.record, revision.record) if good else ([], [])
@@ -51,7 +53,7 @@ def rejected(
         symptoms = Symptoms(
             acceptance,
             reason,
-            passes_trial_prompts=stage is Stage.GUARD and retreat is not Retreat.PREVIOUS_DRAFTER,
+            passes_trial_prompts=stage is Stage.GUARD and chain_start is not ChainStart.PREVIOUS_DRAFTER,
             once_passed=stage is Stage.GUARD,
             has_drafter=revision.record.drafter is not None,
             last_good=last_good,
@@ -59,36 +61,37 @@ def rejected(
             spec_changes=spec,
             recover_command=_recover_command(revision.record),
         )
-        explanation = explain(symptoms)
+        evidence = explain(symptoms)
     else:
-        explanation = describe_changes(last_good, config, spec)
+        evidence = describe_changes(last_good, config, spec)
     rejection = Rejection(
         stage=stage,
         reason=reason,
-        message=f"Revision {revision.id} {_WHAT_HAPPENED[stage]}: {_sentence(summary)} {explanation}".rstrip(),
+        message=f"Revision {revision.id} {_WHAT_HAPPENED[stage]}: {_sentence(summary)} {evidence}".rstrip(),
         at=world.now,
         acceptance=rounded(acceptance) if acceptance else None,
         thresholds=thresholds_at(stage, world.spec),
+        evidence=evidence,
     )
     state = revision.state.after_service() if stage is Stage.GUARD else revision.state.after_trial()
     return state.replace(
         rejection=rejection,
         good=False,
         concern=None,
-        retreat=retreat or state.retreat,
+        chain_start=chain_start or state.chain_start,
         verdicts=state.verdicts + 1,
         jobs=without_fetch(state.jobs),
     )
 
 
 def reopened(state: State) -> State:
-    """Its models may have been pruned while it was rejected."""
+    """Lift a rejection. The models are fetched again, because they may have been pruned meanwhile."""
     return state.replace(rejection=None, stored=None, checkpoint=None)
 
 
 def without_fetch(jobs: dict[str, str]) -> dict[str, str]:
-    """The fetch Job stands for the promise of its node, which ends with the verdict."""
-    return {kind: name for kind, name in jobs.items() if kind != "fetch"}
+    """Stop keeping the fetch Job. It reserves room on its node, which is not needed after the verdict."""
+    return {kind: name for kind, name in jobs.items() if kind != FetchJob.kind}
 
 
 def _recover_command(record: Record) -> str | None:

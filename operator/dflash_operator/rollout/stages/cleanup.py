@@ -1,36 +1,31 @@
-"""The Service and the disruption budget, and removing what is no longer needed."""
+"""Maintains the Service and the disruption budget, and deletes the Jobs, ReplicaSets and records that have expired."""
 
 from collections.abc import Collection
 
-from dflash_operator.rollout.model.actions import (
-    ApplyService,
-    DeleteJob,
-    DeleteReplicaSet,
-    SetDisruptionBudget,
-)
+from dflash_operator.rollout.model.actions import ApplyService, DeleteJob, DeleteReplicaSet, SetDisruptionBudget
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.step import Step, do
 from dflash_operator.rollout.model.world import World
-from dflash_operator.rollout.policy.fallbacks import Course
+from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.policy.tombstones import retire
 
-# A revision that the user goes back to is refused only while its record lasts, and one without models costs little.
+# A rejected spec that is applied again stays rejected only while its record exists. Such records are cheap to keep.
 _REJECTIONS_KEPT = 32
 
 
-def keep_house(world: World, course: Course, goal: Revision | None, needed_jobs: Collection[str]) -> Step:
+def clean_up(world: World, targets: Targets, goal: Revision | None, needed_jobs: Collection[str]) -> Step:
     observed, in_use = world.observed, {pod.revision for pod in world.observed.pods}
     # Only the newest revisions keep their Jobs, whose logs are the full reports.
-    recent = [*world.revisions[: world.spec.rollout.revision_history_limit], *filter(None, [course.wanted, goal])]
+    recent = [*world.revisions[: world.spec.rollout.revision_history_limit], *filter(None, [targets.desired, goal])]
     kept_jobs = {*needed_jobs, *(name for revision in recent for name in revision.state.jobs.values())}
     empty = [each for each in observed.replica_sets.values() if not each.replicas and each.revision not in in_use]
     budget = _wants_disruption_budget(world)
     return do(
-        *([] if observed.service_in_order else [ApplyService()]),
+        *([] if observed.service_is_current else [ApplyService()]),
         *([] if observed.has_disruption_budget == budget else [SetDisruptionBudget(budget)]),
         *(DeleteJob(name) for name in observed.jobs if name not in kept_jobs),
         *(DeleteReplicaSet(each) for each in empty if goal is None or each.revision != goal.id),
-    ) | retire(world, _expired(world, course))
+    ) | retire(world, _expired(world, targets))
 
 
 def _wants_disruption_budget(world: World) -> bool:
@@ -39,11 +34,11 @@ def _wants_disruption_budget(world: World) -> bool:
     return world.spec.replicas > 1 and not any(pin in nodes and not world.is_open(pin) for pin in pins)
 
 
-def _expired(world: World, course: Course) -> list[Revision]:
+def _expired(world: World, targets: Targets) -> list[Revision]:
     good = [revision for revision in world.promoted if revision.state.good]
-    on_the_ladder = [revision for rung in course.rungs for revision in (rung.revision, *rung.origins)]
+    in_chain = [revision for entry in targets.chain for revision in (entry.revision, *entry.origins)]
     # The newest record also remembers the last retry request.
-    needed = [course.wanted, course.base, *world.revisions[:1], *world.promoted[:1], *good[:2], *on_the_ladder]
+    needed = [targets.desired, targets.base, *world.revisions[:1], *world.promoted[:1], *good[:2], *in_chain]
     needed_ids = {revision.id for revision in needed if revision} | set(world.observed.replica_sets)
     spare = [revision for revision in world.revisions if revision.id not in needed_ids]
     rejected = [revision for revision in spare if revision.state.rejection]

@@ -3,36 +3,50 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from dflash_operator.api import reasons
 from dflash_operator.api.status import Phase
 from dflash_operator.api.values import parse_duration
-from dflash_operator.rollout.model.actions import (
-    AdmitPod,
-    CreateReplicaSet,
-    DeleteReplicaSet,
-    MarkFirstToStop,
-    ScaleReplicaSet,
-)
+from dflash_operator.rollout.model import actions
+from dflash_operator.rollout.model.actions import ScaleReplicaSet
 from dflash_operator.rollout.model.capacity import Node
 from dflash_operator.rollout.model.revision import Checkpoint, Revision
 from dflash_operator.rollout.model.step import Progress, Step, do, waiting
 from dflash_operator.rollout.model.world import Obstacle, Pod, ReplicaSet, World
 from dflash_operator.rollout.policy.placement import Place, is_stored, suitable_nodes
-from dflash_operator.rollout.stages.fetch import fetch
-from dflash_operator.rollout.stages.following.room import shelve_when_overdue
-from dflash_operator.rollout.stages.start import replacing
+from dflash_operator.rollout.stages.fetch import fetch_to_node, prune_host_paths
+from dflash_operator.rollout.stages.following.room import hold_when_overdue
+from dflash_operator.rollout.stages.start import pod_progress, replacing
 
-QUOTA_EXCEEDED = "QuotaExceeded"
+
+def run_for_trial(world: World, goal: Revision, place: Place) -> Step:
+    """Give the goal one pod, outside the Service."""
+    return _Cutover(world, goal, place, trusted=False).step()
+
+
+def run_in_service(world: World, goal: Revision, place: Place) -> Step:
+    """Give the goal all replicas, behind the Service."""
+    return _Cutover(world, goal, place, trusted=True).step()
+
+
+def keep_serving_pods(world: World) -> Step:
+    """With no goal, keep the serving pods, up to spec.replicas, and stop all others."""
+    running = [each for each in world.observed.replica_sets.values() if each.replicas]
+    serving = [each for each in running if each.serving]
+    excess = max(0, sum(each.replicas for each in serving) - world.spec.replicas)
+    return do(*(ScaleReplicaSet(each, 0, False) for each in running if not each.serving)) | _shrink(serving, excess)
 
 
 @dataclass(frozen=True)
-class Handover:
+class _Cutover:
     world: World
     goal: Revision
     place: Place
     trusted: bool
 
     def step(self) -> Step:
-        return self._bring_in() | self._release_untried() | self._retire_serving()
+        moves = self._bring_in() | self._release_untried() | self._retire_serving()
+        progress = pod_progress(self.world, self.goal, self.place, trusted=self.trusted)
+        return moves | prune_host_paths(self.world, self.goal, self.place) | Step(progress=progress)
 
     @cached_property
     def _current(self) -> ReplicaSet | None:
@@ -45,7 +59,7 @@ class Handover:
     @cached_property
     def _others(self) -> list[ReplicaSet]:
         sets = self.world.observed.replica_sets.values()
-        return sorted((each for each in sets if each is not self._current and each.replicas), key=self._merit)
+        return sorted((each for each in sets if each is not self._current and each.replicas), key=self._rank)
 
     @cached_property
     def _nodes(self) -> list[Node]:
@@ -53,12 +67,12 @@ class Handover:
 
     @property
     def _still_serving(self) -> int:
-        """Pods left from the goal's earlier time in service, which stay through its new trial."""
+        """The goal's pods that are left from its earlier time in service. They keep serving during its new trial."""
         return self._current.replicas if self._current and self._current.serving else 0
 
     @property
     def _is_checkpoint(self) -> bool:
-        """Nobody chose this moment for it, so it may cost no downtime."""
+        """Whether following started this rollout. No person chose the moment, so it must cause no downtime."""
         return self.goal.state.checkpoint is (Checkpoint.JUDGED if self.trusted else Checkpoint.OFFERED)
 
     @property
@@ -67,17 +81,17 @@ class Handover:
         return replicas if self.trusted else min(replicas, max(1, self._still_serving))
 
     def _bring_in(self) -> Step:
-        current, serving = self._current, self.trusted or self._still_serving > 0
+        current, size, serving = self._current, self._size, self.trusted or self._still_serving > 0
         if current is None:
-            return do(CreateReplicaSet(self.goal, self._size, serving, self.place.pin)) if self._size else Step()
+            return do(actions.CreateReplicaSet(self.goal, size, serving, self.place.pin)) if size else Step()
         if current.node != self.place.pin and not any(pod.node for pod in self._incoming):
-            return do(DeleteReplicaSet(current))
-        if (current.replicas, current.serving) != (self._size, serving):
-            return do(ScaleReplicaSet(current, self._size, serving))
-        return do(*(AdmitPod(pod) for pod in self._incoming if self.trusted and not pod.serving))
+            return do(actions.DeleteReplicaSet(current))
+        if (current.replicas, current.serving) != (size, serving):
+            return do(ScaleReplicaSet(current, size, serving))
+        return do(*(actions.AdmitPod(pod) for pod in self._incoming if self.trusted and not pod.serving))
 
     def _release_untried(self) -> Step:
-        """The incoming pod is queued before the outgoing one stops, or a waiting stranger would take the GPUs."""
+        """Stop other revisions' trial pods once the goal's pod is queued, so that no other workload takes the GPUs."""
         queued = len(self._incoming) >= self._size or (self._current is not None and self._current.obstacle)
         return do(*(ScaleReplicaSet(each, 0, False) for each in self._others if queued and not each.serving))
 
@@ -99,7 +113,7 @@ class Handover:
     @property
     def _blocked(self) -> Obstacle | None:
         """Why an incoming pod cannot start, if an outgoing one may be in its way."""
-        if self._current and self._current.obstacle and self._current.obstacle.reason == QUOTA_EXCEEDED:
+        if self._current and self._current.obstacle and self._current.obstacle.reason == reasons.QUOTA_EXCEEDED:
             return self._current.obstacle
         return next((pod.unschedulable for pod in self._incoming if pod.unschedulable and self._nodes), None)
 
@@ -110,34 +124,34 @@ class Handover:
         if self._room_is_coming():
             return Step()
         if not urgent and self._is_checkpoint and rollout.strategy != "Replace":
-            return Step() if self.trusted else shelve_when_overdue(self.world, self.goal, self.place, blocked)
+            return Step() if self.trusted else hold_when_overdue(self.world, self.goal, self.place, blocked)
         if not urgent and rollout.strategy == "Surge":
             return Step()
-        if blocked.reason == QUOTA_EXCEEDED:
-            # Nothing shows whether one pod less would satisfy the quota, so Auto does not gamble on it.
+        if blocked.reason == reasons.QUOTA_EXCEEDED:
+            # Nothing shows whether one pod less would satisfy the quota, so Auto stops no good pod for it.
             may_stop = is_first and (urgent or rollout.strategy == "Replace")
             return _shrink(outgoing, 1) | waiting(replacing(self.goal)) if may_stop else Step()
-        # Only a lack of resources is known to end when an old pod stops, so for less a good one is not stopped.
-        short_of_room = "Insufficient" in blocked.message and not any(n.has_room(self.goal.demand) for n in self._nodes)
+        # Stopping an old pod is only sure to help when resources are short, so a good pod stops for nothing else.
+        short_of_room = blocked.lacks_room and not any(n.has_room(self.goal.demand) for n in self._nodes)
         may_stop = short_of_room or (urgent and is_first)
         pod = self._pod_in_the_way(outgoing, whole_node=urgent or rollout.strategy == "Replace") if may_stop else None
         if pod is None:
             return Step()
         if not is_stored(self.goal, self.place.volume, pod.node):
-            return fetch(self.world, self.goal, self.place, pod.node)
+            return fetch_to_node(self.world, self.goal, self.place, pod.node)
         timeout = parse_duration(rollout.surge_timeout)
-        # A new node is no help to a pinned pod, and the wait would be spent on a failed revision.
+        # Do not wait for a new node while a failed revision serves, if the pod is pinned and could not use it.
         at_once = rollout.strategy == "Replace" or (urgent and self.place.pin)
         if not at_once and blocked.since and self.world.now < blocked.since + timeout:
             message = (
-                f"There is no room for revision {self.goal.id} beside revision {pod.revision}. Unless some comes"
+                f"There is no room for revision {self.goal.id} beside revision {pod.revision}. If none is free"
                 f" within rollout.surgeTimeout, {rollout.surge_timeout}, an old pod will be stopped first."
             )
             return waiting(Progress(Phase.STARTING, "WaitingForRoom", message))
         return self._stop(pod, outgoing) | waiting(replacing(self.goal))
 
     def _room_is_coming(self) -> bool:
-        """One pod at a time: the last one must have left, and its successor must serve."""
+        """Whether a pod is still stopping or starting. Pods are replaced one at a time."""
         usable = {node.name for node in self._nodes}
         return (
             any(pod.node and not pod.gets_traffic for pod in self._incoming)
@@ -161,17 +175,17 @@ class Handover:
         )
 
     def _stop(self, pod: Pod, outgoing: list[ReplicaSet]) -> Step:
-        """Outgoing pods that are still pending go too, since they would compete for the room."""
+        """Stop the pod, and also any outgoing pod that is still pending, since it would compete for the room."""
         scheduled = {each.revision: [p for p in self.world.pods_of(each.revision) if p.node] for each in outgoing}
         if not pod.first_to_stop and any(other.node != pod.node for other in scheduled[pod.revision]):
-            return do(MarkFirstToStop(pod))
+            return do(actions.MarkFirstToStop(pod))
         sizes = [(each, len(scheduled[each.revision]) - (each.revision == pod.revision)) for each in outgoing]
         return do(*(ScaleReplicaSet(each, size, True) for each, size in sizes if size < each.replicas))
 
     def _is_good(self, replica_set: ReplicaSet) -> bool:
-        return self._merit(replica_set)[0]
+        return self._rank(replica_set)[0]
 
-    def _merit(self, replica_set: ReplicaSet) -> tuple[bool, int]:
+    def _rank(self, replica_set: ReplicaSet) -> tuple[bool, int]:
         revision = self.world.revision(replica_set.revision)
         return (revision.state.good, revision.state.promotion) if revision else (True, 0)
 
@@ -183,11 +197,3 @@ def _shrink(worst_first: list[ReplicaSet], excess: int) -> Step:
             step |= do(ScaleReplicaSet(each, each.replicas - cut, True))
             excess -= cut
     return step
-
-
-def hold_still(world: World) -> Step:
-    """Nothing is ready to come in: what serves stays, within the replicas asked for, and the rest stops."""
-    running = [each for each in world.observed.replica_sets.values() if each.replicas]
-    serving = [each for each in running if each.serving]
-    excess = max(0, sum(each.replicas for each in serving) - world.spec.replicas)
-    return do(*(ScaleReplicaSet(each, 0, False) for each in running if not each.serving)) | _shrink(serving, excess)

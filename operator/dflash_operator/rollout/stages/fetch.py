@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection
 from dataclasses import replace
 
+from dflash_operator.api import reasons
 from dflash_operator.api.status import Phase
 from dflash_operator.api.values import parse_size
 from dflash_operator.models.limits import GIB, in_units
@@ -14,27 +15,24 @@ from dflash_operator.rollout.model.step import Progress, Step, do, message_of, r
 from dflash_operator.rollout.model.world import Obstacle, World
 from dflash_operator.rollout.policy.checkpoints import follow_interval
 from dflash_operator.rollout.policy.placement import Place, claim_of, find_place, is_stored
-from dflash_operator.rollout.stages.preflight import forget
+from dflash_operator.rollout.stages.preflight import check_again
 
 _HEADROOM = 1.1
 _MOST_NODES = 100
 _MOST_CHECKPOINTS_FORESEEN = 10
 
 
-def prepare(world: World, revision: Revision) -> Place | Step:
-    """The place where the revision is ready to start, or else the next step towards that."""
+def fetch_models(world: World, revision: Revision) -> Step:
     progress = _fetching(revision)
     if _uses_own_claim(revision) and claim_of(world, revision) is None:
         return Step((CreateClaim(_initial_size(world, revision)),), progress)
     place = find_place(world, revision)
     if isinstance(place, Obstacle):
-        return waiting(progress.held_by(place, world))
-    if is_stored(revision, place.volume, place.pin) and not place.choices:
-        return place
-    return fetch(world, revision, place, place.node)
+        return waiting(progress.blocked_by(place, world))
+    return fetch_to_node(world, revision, place, place.node)
 
 
-def fetch(world: World, revision: Revision, place: Place, node: str | None) -> Step:
+def fetch_to_node(world: World, revision: Revision, place: Place, node: str | None) -> Step:
     request = FetchJob(revision, place.volume, node, place.choices, _folders_to_keep(world))
     name, message, state = job_name(world, request), message_of(world, request), revision.state
     if message.fetch:
@@ -43,22 +41,22 @@ def fetch(world: World, revision: Revision, place: Place, node: str | None) -> S
         stored = Stored(volume=place.volume, nodes=nodes, verified=message.fetch.verified)
         jobs = state.jobs if state.good else state.jobs | {FetchJob.kind: name}
         return do(UpdateRevision(revision, state.replace(stored=stored, jobs=jobs)))
-    is_wanted = revision.is_of(world.setup)
-    if message.fault and message.fault.reason == "SourceChanged" and is_wanted and not state.promotion:
-        return forget(world, revision) | Step(jobs=(name,))
+    is_desired = revision.is_of(world.setup)
+    if message.fault and message.fault.reason == reasons.SOURCE_CHANGED and is_desired and not state.promotion:
+        return check_again(world, revision) | Step(jobs=(name,))
     job, claim = world.observed.jobs.get(name), claim_of(world, revision)
     progress = replace(_fetching(revision), fetch=job.progress if job else None)
     if job is None and (outdated := _would_prune(world, request.keep or revision.record.folders)):
         return Step(tuple(map(DeleteJob, outdated)), progress)
-    return run_job(world, request, progress.held_by(claim.obstacle if claim else None, world))
+    return run_job(world, request, progress.blocked_by(claim.obstacle if claim else None, world))
 
 
 def prune_host_paths(world: World, revision: Revision, place: Place) -> Step:
-    """A pod fills its node's folder by itself, but only a Job knows what may go, so one follows it there."""
+    """Run a fetch Job on each node that has a pod. The pod fills the node's hostPath, but only the Job prunes it."""
     done = revision.state.stored.nodes if revision.state.stored else []
     nodes = (pod.node for pod in world.pods_of(revision.id) if world.is_open(pod.node) and pod.node not in done)
     if revision.record.setup.storage.host_path and len(done) < _MOST_NODES and (node := next(nodes, None)):
-        return replace(fetch(world, revision, place, node), progress=None)
+        return replace(fetch_to_node(world, revision, place, node), progress=None)
     return Step()
 
 
@@ -74,8 +72,8 @@ def maintain_claim(world: World, incoming: Revision | None) -> Step:
         kept = (each for each in world.revisions if world.keeps_models_of(each) and _uses_own_claim(each))
         sizes = {commit: size for each in kept for commit, size in each.record.sizes.items()}
         needed = _with_headroom(sum(sizes.values()))
-    wanted = UpdateClaim(max(claim.size, needed) if claim.bound else claim.size, storage.retain_policy == "Delete")
-    return Step() if wanted == UpdateClaim(claim.size, claim.deleted_with_resource) else do(wanted)
+    desired = UpdateClaim(max(claim.size, needed) if claim.bound else claim.size, storage.retain_policy == "Delete")
+    return Step() if desired == UpdateClaim(claim.size, claim.deleted_with_resource) else do(desired)
 
 
 def _fetching(revision: Revision) -> Progress:
@@ -90,9 +88,9 @@ def _uses_own_claim(revision: Revision) -> bool:
 
 
 def _initial_size(world: World, revision: Revision) -> int:
-    """Room for two versions, since the old one serves while the new one is fetched."""
+    """Size the claim for two versions, since the old one serves while the new one is fetched."""
     size, drafter = world.spec.storage.size, revision.record.drafter
-    # Not every class of storage can grow, and following soon fills the history.
+    # Not every StorageClass can grow a claim, and followed checkpoints soon fill the history.
     kept = min(world.spec.rollout.revision_history_limit, _MOST_CHECKPOINTS_FORESEEN) + 1
     checkpoints = kept * drafter.size if drafter and follow_interval(world) else 0
     return parse_size(size) if size else _with_headroom(2 * sum(revision.record.sizes.values()) + checkpoints)
@@ -103,13 +101,13 @@ def _with_headroom(size: int) -> int:
 
 
 def _would_prune(world: World, folders: Collection[str]) -> list[str]:
-    """A Job spares only what was needed when it was made, and a stalled one may run at any time."""
+    """List unfinished Jobs that would delete these folders. A Job keeps only what was needed when it was created."""
     unfinished = (job for job in world.observed.jobs.values() if not (job.message and job.message.fetch))
     return [job.name for job in unfinished if job.keep is not None and not job.keep.issuperset(folders)]
 
 
 def _folders_to_keep(world: World) -> list[str] | None:
-    """Whatever their storage, since one volume can go by two names. Unknown while a pod has no record."""
+    """List the model folders in use on any storage, since a volume can have two names. None if a pod has no record."""
     if world.unrecorded:
         return None
     records = [revision.record for revision in world.revisions if world.keeps_models_of(revision)]

@@ -1,6 +1,5 @@
-"""Acts on what the guard reads from live traffic."""
+"""Acts on live acceptance: rejects a revision on probation, investigates a later breach, and replaces a bad pod."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -9,57 +8,46 @@ from dflash_operator.api.values import parse_duration
 from dflash_operator.guard.counters import rounded
 from dflash_operator.guard.diagnosis import describe_positions
 from dflash_operator.guard.evidence import Breach
-from dflash_operator.guard.floors import Floor, floors_of
+from dflash_operator.guard.floors import floors_of
 from dflash_operator.guard.watch import Reading
 from dflash_operator.rollout.model.actions import DeletePod, UpdateRevision
 from dflash_operator.rollout.model.jobs import TrialJob, job_name
-from dflash_operator.rollout.model.revision import Concern, Retreat, Revision, Stage
+from dflash_operator.rollout.model.plan import WatchOrder
+from dflash_operator.rollout.model.revision import ChainStart, Concern, Revision, Stage
 from dflash_operator.rollout.model.step import Progress, Step, do, message_of, run_job
 from dflash_operator.rollout.model.world import Obstacle, Pod, World
-from dflash_operator.rollout.policy.fallbacks import Course, rungs_below
+from dflash_operator.rollout.policy.fallbacks import Targets, fallback_chain
 from dflash_operator.rollout.policy.thresholds import have_changed, limits_for, thresholds_at
 from dflash_operator.rollout.policy.verdicts import rejected
 
-# A second trial that cannot be held must not keep a bad revision in service.
+# A second trial that cannot run must not keep a bad revision in service.
 _RETRIAL_DEADLINE = timedelta(minutes=10)
 _WORKLOAD_SHIFT = "WorkloadShift"
 
 
 @dataclass(frozen=True)
-class WatchOrder:
-    """Which pods to scrape. Evidence is kept for as long as the key stays the same."""
-
-    key: str
-    revision: str
-    engine: str
-    floors: tuple[Floor, ...]
-    urls: Mapping[str, str]
-    """By pod name."""
-
-
-@dataclass(frozen=True)
-class Guarding:
+class GuardResult:
     order: WatchOrder
     reading: Reading
     step: Step = field(default_factory=Step)
     alarm: Obstacle | None = None
 
 
-def guard(world: World, course: Course) -> list[Guarding]:
+def guard(world: World, targets: Targets) -> list[GuardResult]:
     watched = (r for r in world.promoted if r.state.good and r.speculates and world.pods_of(r.id))
-    return [_Guard(world, course, revision).decide() for revision in watched]
+    return [_Guard(world, targets, revision).decide() for revision in watched]
 
 
 class _Guard:
-    def __init__(self, world: World, course: Course, revision: Revision) -> None:
+    def __init__(self, world: World, targets: Targets, revision: Revision) -> None:
         self.world, self.revision = world, revision
-        self.limits = limits_for(world, course, revision)
+        self.limits = limits_for(world, targets, revision)
         self.key = f"{revision.id}/{revision.state.promotion}/{self.limits}"
         self.reading = world.observed.readings.get(self.key, Reading())
         self.pods = [pod for pod in world.pods_of(revision.id) if pod.gets_traffic]
         self.retrial = self._retrial()
 
-    def decide(self) -> Guarding:
+    def decide(self) -> GuardResult:
         step, alarm = self._judge()
         if not self._enforcing:
             step = Step()
@@ -73,7 +61,7 @@ class _Guard:
             floors_of(*self.limits),
             {pod.name: pod.url for pod in self.pods if pod.url and pod.url != on_trial},
         )
-        return Guarding(order, self.reading, step, alarm)
+        return GuardResult(order, self.reading, step, alarm)
 
     @property
     def _enforcing(self) -> bool:
@@ -82,14 +70,14 @@ class _Guard:
     def _judge(self) -> tuple[Step, Obstacle | None]:
         breach, concern = self.reading.breach, self.revision.state.concern
         if concern and (self.reading.recovered or have_changed(concern.thresholds, self.world.spec)):
-            return self._note(None), None
+            return self._set_concern(None), None
         if breach and not self._enforcing:
             why = "the resource is suspended" if self.world.spec.suspend else "guard.mode is Observe"
             return Step(), self._alarm(breach, f"Nothing is done, since {why}.")
         if concern:
-            return self._follow(concern, breach)
+            return self._investigate(concern, breach)
         if breach and self._in_probation(breach):
-            return self._reject(breach, breach.reason, _summary(breach), Retreat.PREVIOUS_REVISION)
+            return self._reject(breach, breach.reason, _summary(breach), ChainStart.PREVIOUS_REVISION)
         if breach:
             thresholds = thresholds_at(Stage.GUARD, self.world.spec)
             concern = Concern(
@@ -98,25 +86,25 @@ class _Guard:
                 summary=_summary(breach),
                 acceptance=rounded(breach.acceptance),
                 thresholds=thresholds,
-                # It drafts from the prompt alone, so only the traffic can be to blame.
+                # ngram drafts from the prompt alone, so only the traffic can be at fault.
                 prompts_pass=self.revision.method == "ngram",
             )
-            return self._note(concern), None
+            return self._set_concern(concern), None
         bad = next((pod for pod in self.pods if pod.name in self.reading.bad_pods), None)
         return self._replace(bad) if bad else (Step(), None)
 
-    def _follow(self, concern: Concern, breach: Breach | None) -> tuple[Step, Obstacle | None]:
+    def _investigate(self, concern: Concern, breach: Breach | None) -> tuple[Step, Obstacle | None]:
         patience = self.world.spec.guard.patience
         settled = concern.prompts_pass or self.world.now >= concern.since + _RETRIAL_DEADLINE
         # Only new evidence shows that the breach has lasted: an idle server waits for more.
         if settled and breach and _time_of(breach) >= concern.since + parse_duration(patience):
             summary = f"{_summary(breach)}, and has been for longer than guard.patience, {patience}"
             reason = _WORKLOAD_SHIFT if concern.prompts_pass else breach.reason
-            return self._reject(breach, reason, summary, Retreat.FALLBACKS)
+            return self._reject(breach, reason, summary, ChainStart.FALLBACKS)
         if concern.prompts_pass:
             advice = (
                 f"The trial prompts still pass, so it is the traffic that changed. If this lasts for guard.patience,"
-                f" {patience}, a fallback takes over; lower the floor to keep this revision."
+                f" {patience}, a fallback takes over; lower the threshold to keep this revision."
             )
             return Step(), self._alarm(concern, advice, _WORKLOAD_SHIFT)
         alarm = self._alarm(concern, "The trial prompts are being sent again, to see whether the traffic is to blame.")
@@ -127,9 +115,9 @@ class _Guard:
             step = run_job(self.world, self.retrial, Progress(Phase.TRYING, alarm.reason, alarm.message))
             return Step(step.actions, jobs=step.jobs), alarm
         if report.passed:
-            return self._note(concern.replace(prompts_pass=True)), alarm
+            return self._set_concern(concern.replace(prompts_pass=True)), alarm
         summary = f"{concern.summary}, and the trial prompts now fail too: {report.message}"
-        step, still_serving = self._reject(concern, concern.reason, summary, Retreat.PREVIOUS_DRAFTER)
+        step, still_serving = self._reject(concern, concern.reason, summary, ChainStart.PREVIOUS_DRAFTER)
         return step | Step(jobs=(job_name(self.world, self.retrial),)), still_serving
 
     def _retrial(self) -> TrialJob | None:
@@ -142,14 +130,20 @@ class _Guard:
         )
 
     def _reject(
-        self, evidence: Breach | Concern, reason: str, summary: str, retreat: Retreat
+        self, evidence: Breach | Concern, reason: str, summary: str, chain_start: ChainStart
     ) -> tuple[Step, Obstacle | None]:
         is_incumbent = self.revision is self.world.promoted[0]
-        if is_incumbent and not any(rung.usable for rung in rungs_below(self.world, self.revision, retreat)):
+        if is_incumbent and not any(entry.usable for entry in fallback_chain(self.world, self.revision, chain_start)):
             advice = "It stays, since nothing is left to fall back to: add {method: none} to speculation.fallbacks."
             return Step(), self._alarm(evidence, advice, reason)
         state = rejected(
-            self.world, self.revision, Stage.GUARD, reason, summary, acceptance=evidence.acceptance, retreat=retreat
+            self.world,
+            self.revision,
+            Stage.GUARD,
+            reason,
+            summary,
+            acceptance=evidence.acceptance,
+            chain_start=chain_start,
         )
         return do(UpdateRevision(self.revision, state)), None
 
@@ -169,7 +163,7 @@ class _Guard:
         promoted_at = self.revision.state.promoted_at
         return promoted_at is None or _time_of(breach) < promoted_at + parse_duration(self.world.spec.guard.probation)
 
-    def _note(self, concern: Concern | None) -> Step:
+    def _set_concern(self, concern: Concern | None) -> Step:
         return do(UpdateRevision(self.revision, self.revision.state.replace(concern=concern)))
 
     def _alarm(self, evidence: Breach | Concern, advice: str, reason: str | None = None) -> Obstacle:

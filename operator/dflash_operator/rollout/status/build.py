@@ -1,19 +1,19 @@
-"""Sums the world and the plan up as a status."""
+"""Builds the status from the observed world and from what the stages are waiting for."""
 
 from collections.abc import Sequence
 
 from dflash_operator.api import names
 from dflash_operator.api.reports import Finding
-from dflash_operator.api.status import HistoryEntry, MeasuredAcceptance, Phase, Status
+from dflash_operator.api.status import HistoryEntry, MeasuredAcceptance, Status, Verdict
 from dflash_operator.guard.counters import rounded
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.step import Progress
 from dflash_operator.rollout.model.world import World
-from dflash_operator.rollout.policy.fallbacks import Course
+from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.stages.following.offers import Following
-from dflash_operator.rollout.stages.guard import Guarding
+from dflash_operator.rollout.stages.guard import GuardResult
 from dflash_operator.rollout.status.conditions import conditions_of
-from dflash_operator.rollout.status.summary import outlook_of
+from dflash_operator.rollout.status.summary import summarise
 
 _SHORTEST_HISTORY = 10
 _NO_HASHES = Finding(
@@ -26,22 +26,22 @@ _NO_HASHES = Finding(
 
 def build_status(
     world: World,
-    course: Course,
-    guarding: Sequence[Guarding],
-    forward: Progress | None,
-    back: Progress | None,
+    targets: Targets,
+    guards: Sequence[GuardResult],
+    ahead: Progress | None,
+    behind: Progress | None,
     following: Following | None,
 ) -> Status:
-    """`forward` is the progress towards what the spec asks for, and `back` that towards the safe revision."""
+    """`ahead` is what the desired revision is waiting for, and `behind` what the stable one is."""
     resource, serving = world.resource, _serving(world)
-    outlook = outlook_of(world, course, forward, back)
+    summary = summarise(world, targets, ahead, behind)
     trial = serving.state.trial if serving else None
-    watched = next((each for each in guarding if serving and each.order.revision == serving.id), None)
-    incoming = course.candidate or (course.safe if course.safe is not serving else None)
+    watched = next((each for each in guards if serving and each.order.revision == serving.id), None)
+    incoming = targets.candidate or (targets.stable if targets.stable is not serving else None)
     return Status(
         observed_generation=resource.generation,
-        phase=Phase.SUSPENDED if world.spec.suspend else outlook.phase,
-        conditions=conditions_of(world, course, outlook, serving, guarding, following),
+        phase=summary.phase,
+        conditions=conditions_of(world, targets, summary, serving, guards, following),
         url=f"http://{resource.name}.{resource.namespace}.svc:{names.SERVICE_PORT}",
         replicas=sum(pod.serving for pod in world.pods),
         ready_replicas=sum(pod.gets_traffic for pod in world.pods),
@@ -52,22 +52,25 @@ def build_status(
         target_commit=serving.record.commits[0] if serving else None,
         drafter_commit=serving.record.commits[1] if serving else None,
         acceptance=_acceptance(resource.status, serving, watched) if serving else None,
-        last_look=following.last_look if following else None,
+        rejection=summary.rejection,
+        stalled_job=summary.job,
+        rejected_checkpoint=following.rejected_checkpoint if following else None,
+        last_look=following.last_poll if following else None,
         tokens_per_second=trial.tokens_per_second if trial else None,
-        fetch=next((progress.fetch for progress in (forward, back) if progress), None),
-        findings=_findings(course.wanted) if course.wanted else [],
+        fetch=next((progress.fetch for progress in (ahead, behind) if progress), None),
+        findings=_findings(targets.desired) if targets.desired else [],
         history=[_entry(revision, serving) for revision in _worth_listing(world)],
         last_handled_retry=resource.status.last_handled_retry if world.retry_is_pending else resource.retry,
     )
 
 
 def _serving(world: World) -> Revision | None:
-    """While two share the traffic, the one that is taking over."""
+    """Find the revision that gets traffic. While two share it, return the one that is taking over."""
     with_traffic = [r for r in world.promoted if any(pod.gets_traffic for pod in world.pods_of(r.id))]
     return max(with_traffic, key=lambda revision: revision.state.good, default=None)
 
 
-def _acceptance(previous: Status, revision: Revision, watched: Guarding | None) -> MeasuredAcceptance | None:
+def _acceptance(previous: Status, revision: Revision, watched: GuardResult | None) -> MeasuredAcceptance | None:
     state, live = revision.state, watched.reading.acceptance if watched else None
     live = live or (state.rejection.acceptance if state.rejection else None)
     if live:
@@ -86,9 +89,15 @@ def _findings(revision: Revision) -> list[Finding]:
 
 
 def _worth_listing(world: World) -> list[Revision]:
-    """A run of rejected checkpoints must not push out the revision in service."""
+    """List the newest revisions, and always the one in service, however many checkpoints were rejected since."""
     most = max(_SHORTEST_HISTORY, world.spec.rollout.revision_history_limit)
     return [each for index, each in enumerate(world.revisions) if index < most or each in world.promoted[:1]]
+
+
+def _outcome(revision: Revision, serving: Revision | None) -> Verdict:
+    if not revision.state.good:
+        return "Rejected" if revision.state.rejection else "Untried"
+    return "Serving" if revision is serving else "Good"
 
 
 def _entry(revision: Revision, serving: Revision | None) -> HistoryEntry:
@@ -96,13 +105,7 @@ def _entry(revision: Revision, serving: Revision | None) -> HistoryEntry:
     rejection, trial = state.rejection, state.trial
     return HistoryEntry(
         revision=revision.id,
-        outcome="Rejected"
-        if rejection
-        else "Untried"
-        if not state.good
-        else "Serving"
-        if revision is serving
-        else "Good",
+        outcome=_outcome(revision, serving),
         method=revision.method,
         created_at=revision.created_at,
         promoted_at=state.promoted_at,

@@ -1,4 +1,4 @@
-"""The conditions, as kstatus reads them: at most one of Ready, Reconciling and Stalled is true."""
+"""Builds the conditions as kstatus reads them: at most one of Ready, Reconciling and Stalled is true."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -7,10 +7,13 @@ from typing import Literal, NamedTuple
 from dflash_operator.api.status import Condition, ConditionType, Status
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.world import World
-from dflash_operator.rollout.policy.fallbacks import Course
+from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.stages.following.offers import Following
-from dflash_operator.rollout.stages.guard import Guarding
-from dflash_operator.rollout.status.summary import Outlook, Standing
+from dflash_operator.rollout.stages.guard import GuardResult
+from dflash_operator.rollout.status.summary import Readiness, Summary
+
+_SCRAPE_FAILED = "ScrapeFailed"
+_VALUES: dict[bool | None, Literal["True", "False", "Unknown"]] = {True: "True", False: "False", None: "Unknown"}
 
 
 class _Answer(NamedTuple):
@@ -19,23 +22,22 @@ class _Answer(NamedTuple):
     message: str = ""
 
 
+_Answers = dict[ConditionType, _Answer]
+
+
 def conditions_of(
     world: World,
-    course: Course,
-    outlook: Outlook,
+    targets: Targets,
+    summary: Summary,
     serving: Revision | None,
-    guarding: Sequence[Guarding],
+    guards: Sequence[GuardResult],
     following: Following | None,
 ) -> list[Condition]:
-    if world.spec.suspend and outlook.standing is Standing.RECONCILING:
-        standing = _standing(None, "Suspended", "Nothing is changed until spec.suspend is false again.")
-    else:
-        standing = _standing(outlook.standing, outlook.reason, outlook.message)
-    answers = standing | {
+    answers = _readiness(summary.readiness, summary.reason, summary.message, summary.details) | {
         ConditionType.AVAILABLE: _available(world, serving),
-        ConditionType.VALIDATED: _validated(course.wanted),
-        ConditionType.GUARDED: _guarded(world, serving, guarding),
-        ConditionType.DEGRADED: _degraded(guarding),
+        ConditionType.VALIDATED: _validated(targets.desired),
+        ConditionType.GUARDED: _guarded(world, serving, guards),
+        ConditionType.DEGRADED: _degraded(guards),
     }
     if following:
         answers[ConditionType.FOLLOWING] = _Answer(following.holds, following.reason, following.message)
@@ -47,25 +49,25 @@ def conditions_of(
 def stalled_by(
     status: Status, previous: Status, reason: str, message: str, now: datetime, *, unguarded: bool = False
 ) -> Status:
-    """For faults that the planner cannot see, such as a write that the API server refuses."""
-    standing = _standing(Standing.STALLED, reason, message)
+    """Mark the status as stalled by a fault that the planner cannot see, such as a refused write."""
+    readiness = _readiness(Readiness.STALLED, reason, message)
     if unguarded:
-        standing[ConditionType.GUARDED] = _Answer(False, reason, f"Nothing can be rolled back. {message}")
+        readiness[ConditionType.GUARDED] = _Answer(False, reason, f"Nothing can be rolled back. {message}")
     conditions = [
-        _condition(kind, standing[kind], previous, status.observed_generation, now)
-        if kind in standing
+        _condition(kind, readiness[kind], previous, status.observed_generation, now)
+        if kind in readiness
         else status.condition(kind)
         for kind in ConditionType
     ]
-    return status.replace(conditions=list(filter(None, conditions)))
+    return status.replace(conditions=list(filter(None, conditions)), rejection=None, stalled_job=None)
 
 
-def _standing(standing: Standing | None, reason: str, message: str) -> dict[ConditionType, _Answer]:
-    reconciling, stalled = standing is Standing.RECONCILING, standing is Standing.STALLED
+def _readiness(readiness: Readiness | None, reason: str, message: str, details: str | None = None) -> _Answers:
+    in_full = _Answer(True, reason, details or message)
     return {
-        ConditionType.READY: _Answer(standing is Standing.READY, reason, message),
-        ConditionType.RECONCILING: _Answer(True, reason, message) if reconciling else _Answer(False, "Idle"),
-        ConditionType.STALLED: _Answer(True, reason, message) if stalled else _Answer(False, "NotStalled"),
+        ConditionType.READY: _Answer(readiness is Readiness.READY, reason, message),
+        ConditionType.RECONCILING: in_full if readiness is Readiness.RECONCILING else _Answer(False, "Idle"),
+        ConditionType.STALLED: in_full if readiness is Readiness.STALLED else _Answer(False, "NotStalled"),
     }
 
 
@@ -75,46 +77,43 @@ def _available(world: World, serving: Revision | None) -> _Answer:
     return _Answer(False, "NoReadyPod" if world.spec.replicas else "ScaledToZero", "No pod answers requests.")
 
 
-def _validated(wanted: Revision | None) -> _Answer:
-    if wanted is None:
+def _validated(desired: Revision | None) -> _Answer:
+    if desired is None:
         return _Answer(None, "Checking", "Preflight has not reported on this spec yet.")
-    if wanted.refused and wanted.state.rejection:
-        return _Answer(False, wanted.state.rejection.reason, wanted.state.rejection.message)
-    warnings = sum(finding.severity == "warning" for finding in wanted.state.findings)
+    if desired.refused and desired.state.rejection:
+        return _Answer(False, desired.state.rejection.reason, desired.state.rejection.message)
+    warnings = sum(finding.severity == "warning" for finding in desired.state.findings)
     return _Answer(True, "PreflightPassed", f"See status.findings for warnings: {warnings}." if warnings else "")
 
 
-def _guarded(world: World, serving: Revision | None, guarding: Sequence[Guarding]) -> _Answer:
+def _guarded(world: World, serving: Revision | None, guards: Sequence[GuardResult]) -> _Answer:
     if serving and not serving.speculates:
         return _Answer(True, "NoSpeculation", "There is no acceptance to guard.")
-    if blind := next((each.reading.blind for each in guarding if each.reading.blind), None):
-        return _Answer(False, "ScrapeFailed", f"The guard cannot read pod {blind}. Let the operator reach its port.")
-    if serving and any(each.reading.has_baseline for each in guarding):
+    if blind := next((each.reading.blind for each in guards if each.reading.blind), None):
+        return _Answer(False, _SCRAPE_FAILED, f"The guard cannot read pod {blind}. Let the operator reach its port.")
+    if serving and any(each.reading.has_baseline for each in guards):
         return _Answer(True, "Scraping", "The guard reads acceptance from every serving pod.")
-    # A restart of the operator does not end the trouble.
+    # Keep the failure until a scrape succeeds, also across a restart of the operator.
     before = world.resource.status.condition(ConditionType.GUARDED)
-    if guarding and before and before.reason == "ScrapeFailed":
+    if guards and before and before.reason == _SCRAPE_FAILED:
         return _Answer(False, before.reason, before.message)
-    return _Answer(None, "NoReadingYet" if guarding else "NothingToGuard")
+    return _Answer(None, "NoReadingYet" if guards else "NothingToGuard")
 
 
-def _degraded(guarding: Sequence[Guarding]) -> _Answer:
-    alarm = next((each.alarm for each in guarding if each.alarm), None)
+def _degraded(guards: Sequence[GuardResult]) -> _Answer:
+    alarm = next((each.alarm for each in guards if each.alarm), None)
     return _Answer(True, alarm.reason, alarm.message) if alarm else _Answer(False, "NoBreach")
 
 
 def _condition(kind: ConditionType, answer: _Answer, previous: Status, generation: int, now: datetime) -> Condition:
-    value: Literal["True", "False", "Unknown"] = (
-        "Unknown" if answer.holds is None else "True" if answer.holds else "False"
-    )
+    value = _VALUES[answer.holds]
     before = previous.condition(kind)
+    since = before.last_transition_time if before and before.status == value else now.replace(microsecond=0)
     return Condition(
         type=kind,
         status=value,
         reason=answer.reason,
         message=answer.message,
-        last_transition_time=before.last_transition_time
-        if before and before.status == value
-        else now.replace(microsecond=0),
+        last_transition_time=since,
         observed_generation=generation,
     )

@@ -1,149 +1,154 @@
-"""Where the resource stands, in one phase, reason and message."""
+"""Sums up where the resource stands, in one phase, reason and message."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from dflash_operator.api.names import RETRY_ANNOTATION, SHORT_NAME
-from dflash_operator.api.status import ConditionType, Phase
+from dflash_operator.api.status import Phase, ReportedRejection, StalledJob
 from dflash_operator.rollout.model.revision import Rejection, Revision, Stage
 from dflash_operator.rollout.model.step import Progress
 from dflash_operator.rollout.model.world import World
-from dflash_operator.rollout.policy.checkpoints import serves_in_full
-from dflash_operator.rollout.policy.fallbacks import Course
+from dflash_operator.rollout.policy.fallbacks import Targets
+
+SUSPENDED_MESSAGE = "Nothing is changed until spec.suspend is false again."
 
 
-class Standing(Enum):
+class Readiness(Enum):
     READY = auto()
     RECONCILING = auto()
     STALLED = auto()
 
 
 @dataclass(frozen=True)
-class Outlook:
-    standing: Standing
+class Summary:
+    readiness: Readiness | None
+    """None when there is work to do but the resource is suspended."""
     phase: Phase
     reason: str
     message: str
+    """A few short sentences, for the Ready condition."""
+    details: str | None = None
+    """The same with the evidence, for the Stalled or Reconciling condition."""
+    rejection: ReportedRejection | None = None
+    job: StalledJob | None = None
 
 
-def outlook_of(world: World, course: Course, forward: Progress | None, back: Progress | None) -> Outlook:
-    return _beside_checkpoints(world, course, back) or _towards_the_spec(world, course, forward, back)
+def summarise(world: World, targets: Targets, desired: Progress | None, stable: Progress | None) -> Summary:
+    """`desired` and `stable` are what those two revisions are waiting for."""
+    summary = _while_following(world, targets, stable) or _of_the_spec(world, targets, desired, stable)
+    if world.spec.suspend and summary.readiness is Readiness.RECONCILING:
+        return Summary(None, Phase.SUSPENDED, Phase.SUSPENDED, SUSPENDED_MESSAGE)
+    return replace(summary, phase=Phase.SUSPENDED) if world.spec.suspend else summary
 
 
-def _beside_checkpoints(world: World, course: Course, back: Progress | None) -> Outlook | None:
-    """The spec asks for the latest checkpoint that passes, so one that has not is for Following to tell of."""
-    safe, candidate = course.safe, course.candidate
-    if safe is None or safe is not course.base or world.retry_is_pending or course.parking:
+def _while_following(world: World, targets: Targets, progress: Progress | None) -> Summary | None:
+    """Leave a new checkpoint to the Following condition: the spec only asks for the latest one that passes."""
+    stable, candidate = targets.stable, targets.candidate
+    if stable is None or stable is not targets.base or world.retry_is_pending or targets.hold:
         return None
-    if _only_checkpoints_come_and_go(world, safe, candidate):
-        return Outlook(Standing.READY, Phase.SERVING, "Serving", _serves(safe))
-    if back and (rejection := _leaving_checkpoint(world)):
-        return _rolling_back(course, rejection, back)
-    return _under_way(back) if back and candidate else None
+    if _only_checkpoints_change(world, stable, candidate):
+        return _serving(stable)
+    for revision in filter(None, (world.revision(pod.revision) for pod in world.observed.pods)):
+        if progress and revision.state.checkpoint and revision.state.rejection:
+            return _rolling_back(targets, revision, revision.state.rejection, progress)
+    return _under_way(progress) if progress and candidate else None
 
 
-def _towards_the_spec(world: World, course: Course, forward: Progress | None, back: Progress | None) -> Outlook:
-    wanted = course.wanted
-    if forward:
-        return _under_way(forward)
-    if wanted and wanted.state.rejection:
-        return _after_rejection(world, course, wanted.state.rejection, back)
-    if wanted and (parking := course.parking) and wanted is not course.safe:
-        message = (
-            f"Revision {wanted.id} could not come in, so it was set aside for the sake of service: {parking.message}"
-            f" {_advice(world, 'When that is mended, edit the spec')}"
-        )
-        return Outlook(Standing.STALLED, Phase.ROLLED_BACK, parking.reason, message)
-    if back and wanted is course.safe:
-        return _under_way(back)
-    if wanted and not world.spec.replicas and not back:
-        message = f"Revision {wanted.id} is checked and fetched. Raise replicas to start it."
-        return Outlook(Standing.READY, Phase.SCALED_TO_ZERO, "ScaledToZero", message)
-    if wanted and wanted is course.safe:
-        return Outlook(Standing.READY, Phase.SERVING, "Serving", _serves(wanted))
-    if back and world.promoted and (rejection := world.promoted[0].state.rejection):
-        return _rolling_back(course, rejection, back)
-    return _under_way(back or Progress(Phase.CHECKING, "Checking", "Preflight has reported."))
+def _of_the_spec(world: World, targets: Targets, progress: Progress | None, stable: Progress | None) -> Summary:
+    desired = targets.desired
+    if progress:
+        return _under_way(progress)
+    if desired and desired.state.rejection:
+        return _after_rejection(world, targets, desired, desired.state.rejection, stable)
+    if desired and (hold := targets.hold) and desired is not targets.stable:
+        cause = f"Revision {desired.id} could not start, and is on hold so that another can serve: {hold.message}"
+        message = f"{cause} Fix that, then edit the spec"
+        return Summary(Readiness.STALLED, Phase.ROLLED_BACK, hold.reason, f"{message}.", _or_retry(world, message))
+    if stable and desired is targets.stable:
+        return _under_way(stable)
+    if desired and not world.spec.replicas and not stable:
+        message = f"Revision {desired.id} is checked and fetched. Raise replicas to start it."
+        return Summary(Readiness.READY, Phase.SCALED_TO_ZERO, Phase.SCALED_TO_ZERO, message)
+    if desired and desired is targets.stable:
+        return _serving(desired)
+    if stable and world.promoted and (rejection := world.promoted[0].state.rejection):
+        return _rolling_back(targets, world.promoted[0], rejection, stable)
+    return _under_way(stable or Progress(Phase.CHECKING, Phase.CHECKING, "Preflight has reported."))
 
 
-def _only_checkpoints_come_and_go(world: World, safe: Revision, candidate: Revision | None) -> bool:
-    others = [(pod, world.revision(pod.revision)) for pod in world.pods if pod.revision != safe.id]
+def _only_checkpoints_change(world: World, stable: Revision, candidate: Revision | None) -> bool:
+    others = [(pod, world.revision(pod.revision)) for pod in world.pods if pod.revision != stable.id]
     return (
         bool(world.spec.replicas and (others or candidate))
-        and safe in world.promoted[:1]
-        and serves_in_full(world, safe)
+        and stable in world.promoted[:1]
+        and world.serves_in_full(stable)
         and all(not pod.serving and revision and revision.state.checkpoint for pod, revision in others)
     )
 
 
-def _leaving_checkpoint(world: World) -> Rejection | None:
-    revisions = (world.revision(pod.revision) for pod in world.observed.pods)
-    return next((r.state.rejection for r in revisions if r and r.state.checkpoint and r.state.rejection), None)
+def _under_way(progress: Progress) -> Summary:
+    readiness = Readiness.STALLED if progress.stalled else Readiness.RECONCILING
+    return Summary(readiness, progress.phase, progress.reason, progress.message, job=progress.job)
 
 
-def _under_way(progress: Progress) -> Outlook:
-    standing = Standing.STALLED if progress.stalled else Standing.RECONCILING
-    return Outlook(standing, progress.phase, progress.reason, progress.message)
-
-
-def _after_rejection(world: World, course: Course, rejection: Rejection, back: Progress | None) -> Outlook:
-    safe, advice = course.safe, _advice(world, "Fix the spec and apply it")
-    if course.safe_rung is None:
-        message = f"{rejection.message} There is nothing to fall back to. {advice}"
-        return Outlook(Standing.STALLED, Phase.FAILED, rejection.reason, message)
-    if safe is None:
-        return _rolling_back(course, rejection, back)
-    was_serving = safe in world.promoted[:1] and safe.state.promoted_at and safe.state.promoted_at <= rejection.at
-    if rejection.stage is Stage.PREFLIGHT and was_serving:
-        phase, outcome = Phase.REFUSED, f"Revision {safe.id} stays in service."
+def _after_rejection(
+    world: World, targets: Targets, failed: Revision, rejection: Rejection, progress: Progress | None
+) -> Summary:
+    stable, reported = targets.stable, ReportedRejection(revision=failed.id, evidence=rejection.evidence)
+    if targets.stable_entry is None:
+        phase, outcome = Phase.FAILED, "There is nothing to fall back to."
+    elif stable is None:
+        return _rolling_back(targets, failed, rejection, progress)
+    elif rejection.stage is Stage.PREFLIGHT and _was_serving(world, stable, rejection):
+        phase, outcome = Phase.REFUSED, f"Revision {stable.id} stays in service."
     else:
-        phase, outcome = Phase.ROLLED_BACK, f"It was rolled back to revision {safe.id} ({_method(safe)})."
-        # Once that has been said, a pod that restarts is no new rollback.
-        if back and not _has_taken_over(world, safe) and not _was_said(world, rejection.message, outcome):
-            return _rolling_back(course, rejection, back)
+        phase, outcome = Phase.ROLLED_BACK, f"It was rolled back to revision {stable.id} ({_method(stable)})."
+        reported = reported.replace(rolled_back_to=stable.id)
+        # Once the status has reported this rollback as done, a pod that restarts does not begin another.
+        has_taken_over = {pod.revision for pod in world.pods if pod.gets_traffic} == {stable.id}
+        before = world.resource.status.rejection
+        if progress and not has_taken_over and not (before and before.subject == reported.subject):
+            return _rolling_back(targets, failed, rejection, progress)
     # The guard may since have rejected the revision that was rolled back to.
-    others = (r.state.rejection for r in world.promoted if r is not course.wanted and r.state.rejection)
-    later = [each.message for each in others if each.at > rejection.at]
-    message = " ".join([rejection.message, *later[:1], outcome, advice])
-    if back and back.stalled:
-        return Outlook(Standing.STALLED, phase, back.reason, f"{back.message} {message}")
-    return Outlook(Standing.STALLED, phase, rejection.reason, message)
+    others = (r.state.rejection for r in world.promoted if stable and r is not failed and r.state.rejection)
+    rejections = [rejection, *[each for each in others if each.at > rejection.at][:1]]
+    stall = progress if progress and progress.stalled else None
+    before_it, after_it = [stall.message] if stall else [], f"{outcome} Fix the spec and apply it"
+    message = " ".join([*before_it, *(each.summary for each in rejections), f"{after_it}."])
+    details = " ".join([*before_it, *(each.message for each in rejections), _or_retry(world, after_it)])
+    reason, job = (stall.reason, stall.job) if stall else (rejection.reason, None)
+    return Summary(Readiness.STALLED, phase, reason, message, details, reported, job)
 
 
-def _advice(world: World, first_choice: str) -> str:
+def _rolling_back(targets: Targets, failed: Revision, rejection: Rejection, progress: Progress | None) -> Summary:
+    action = f" Rolling back to revision {targets.stable.id} ({_method(targets.stable)})." if targets.stable else ""
+    reported = ReportedRejection(revision=failed.id, evidence=rejection.evidence)
+    texts = rejection.summary, rejection.message
+    if progress and progress.stalled:
+        message, details = (f"{progress.message}{action} {text}" for text in texts)
+        return Summary(Readiness.STALLED, Phase.ROLLING_BACK, progress.reason, message, details, reported, progress.job)
+    message, details = (f"{text}{action}" for text in texts)
+    return Summary(Readiness.RECONCILING, Phase.ROLLING_BACK, rejection.reason, message, details, reported)
+
+
+def _was_serving(world: World, stable: Revision, rejection: Rejection) -> bool:
+    promoted_at = stable.state.promoted_at
+    return stable in world.promoted[:1] and promoted_at is not None and promoted_at <= rejection.at
+
+
+def _or_retry(world: World, advice: str) -> str:
     resource = world.resource
     return (
-        f"{first_choice}, or try again with: kubectl annotate --overwrite"
+        f"{advice}, or try again with: kubectl annotate --overwrite"
         f" -n {resource.namespace} {SHORT_NAME} {resource.name} {RETRY_ANNOTATION}=$(date +%s)"
     )
 
 
-def _was_said(world: World, *sentences: str) -> bool:
-    ready = world.resource.status.condition(ConditionType.READY)
-    return ready is not None and all(sentence in ready.message for sentence in sentences)
-
-
-def _rolling_back(course: Course, rejection: Rejection, back: Progress | None) -> Outlook:
-    whither = f" Rolling back to revision {course.safe.id} ({_method(course.safe)})." if course.safe else ""
-    if back and back.stalled:
-        return Outlook(
-            Standing.STALLED, Phase.ROLLING_BACK, back.reason, f"{back.message}{whither} {rejection.message}"
-        )
-    return Outlook(Standing.RECONCILING, Phase.ROLLING_BACK, rejection.reason, f"{rejection.message}{whither}")
-
-
-def _has_taken_over(world: World, safe: Revision) -> bool:
-    return {pod.revision for pod in world.pods if pod.gets_traffic} == {safe.id}
-
-
-def _serves(revision: Revision) -> str:
-    trial = revision.state.trial
-    figures = (
-        f" In its trial: {trial.message}, at {trial.tokens_per_second:g} tokens/s."
-        if trial and trial.tokens_per_second
-        else ""
-    )
-    return f"Revision {revision.id} is serving ({_method(revision)}).{figures}"
+def _serving(revision: Revision) -> Summary:
+    message, trial = f"Revision {revision.id} is serving ({_method(revision)}).", revision.state.trial
+    if trial and trial.tokens_per_second:
+        message += f" In its trial: {trial.message}, at {trial.tokens_per_second:g} tokens/s."
+    return Summary(Readiness.READY, Phase.SERVING, Phase.SERVING, message)
 
 
 def _method(revision: Revision) -> str:

@@ -1,0 +1,129 @@
+"""The states of a revision, and the one function that derives them. `planner.py` says what happens next in each.
+
+    Checking -> Fetching -> Starting -> InTrial -> Serving <-> Suspect
+       |           |           |           |          |           |
+    Refused      Held       Rejected    Rejected   Standby     Rejected
+
+The state is never stored. Each pass derives it from the revision's record and from what runs in the cluster.
+"""
+
+from dataclasses import dataclass
+
+from dflash_operator.rollout.model.revision import Rejection, Revision, RoomHold
+from dflash_operator.rollout.model.world import Pod, World
+from dflash_operator.rollout.policy.fallbacks import Targets
+from dflash_operator.rollout.policy.outdated import is_outdated
+from dflash_operator.rollout.policy.placement import Place, ready_place
+
+
+@dataclass(frozen=True)
+class Checking:
+    """Preflight has not reported on the spec, or on a retry of it, so there is no revision yet."""
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """Base of the states that have a revision."""
+
+    revision: Revision
+
+
+@dataclass(frozen=True)
+class Rejected(Recorded):
+    """It failed to start, failed its trial, or was stopped by the guard."""
+
+    rejection: Rejection
+
+
+class Refused(Rejected):
+    """Preflight found an error in its files or settings."""
+
+
+class Held(Recorded):
+    """An infrastructure fault stalled it while nothing good served, so it gave way to another revision."""
+
+
+class Outdated(Recorded):
+    """It is stalled, its engine never ran, and the site settings or the hub token have changed since it was made."""
+
+
+class Fetching(Recorded):
+    """Its models are not in the store, or not on a node where it can run."""
+
+
+@dataclass(frozen=True)
+class WaitingForRoom(Recorded):
+    """A followed checkpoint that does not fit beside the serving pods. It waits without a pod."""
+
+    place: Place
+    hold: RoomHold
+
+
+@dataclass(frozen=True)
+class Runnable(Recorded):
+    """Base of the states in which its models are in place, so that it can have pods."""
+
+    place: Place
+
+
+class Starting(Runnable):
+    """It has to pass a trial, and none of its pods is ready yet."""
+
+
+@dataclass(frozen=True)
+class InTrial(Runnable):
+    """One of its pods is ready for the trial's prompts."""
+
+    pod: Pod
+
+
+class Standby(Runnable):
+    """It passed earlier, and another revision has served since. A rollback brings it back with no new trial."""
+
+
+class Serving(Runnable):
+    """It passed its trial and is the latest revision to enter service."""
+
+
+class Suspect(Runnable):
+    """It serves, but acceptance fell after probation. The guard is finding out if the traffic is the cause."""
+
+
+Lifecycle = (
+    Checking
+    | Refused
+    | Rejected
+    | Held
+    | Outdated
+    | Fetching
+    | WaitingForRoom
+    | Starting
+    | InTrial
+    | Standby
+    | Serving
+    | Suspect
+)
+
+
+def lifecycle_of(world: World, targets: Targets, revision: Revision | None) -> Lifecycle:
+    """Derive the state of the desired or the stable revision. The first case that applies wins."""
+    if revision is None:
+        return Checking()
+    if rejection := revision.state.rejection:
+        return Refused(revision, rejection) if revision.refused else Rejected(revision, rejection)
+    is_stable = revision is targets.stable
+    if not is_stable and world.hold_of(revision):
+        return Held(revision)
+    if not is_stable and is_outdated(world, revision):
+        return Outdated(revision)
+    place = ready_place(world, revision)
+    if place is None:
+        return Fetching(revision)
+    if not is_stable and revision.room_hold:
+        return WaitingForRoom(revision, place, revision.room_hold)
+    if not targets.is_trusted(revision):
+        ready = next((pod for pod in world.pods_of(revision.id) if pod.ready), None)
+        return InTrial(revision, place, ready) if ready else Starting(revision, place)
+    if revision is not world.promoted[0]:
+        return Standby(revision, place)
+    return Suspect(revision, place) if revision.state.concern else Serving(revision, place)

@@ -1,0 +1,38 @@
+"""Decides who goes first when the candidate and the stable revision both need the store or the GPUs."""
+
+from dflash_operator.api.values import parse_duration
+from dflash_operator.rollout.model.revision import Revision
+from dflash_operator.rollout.model.step import Step
+from dflash_operator.rollout.model.world import World
+from dflash_operator.rollout.policy.fallbacks import Targets
+
+
+def fetch_goes_first(stable: Step) -> bool:
+    """Run one fetch at a time, so that both choose the same node. A stalled one must not block its own fix."""
+    return bool(stable.jobs) and not (stable.progress and stable.progress.stalled)
+
+
+def must_wait(world: World, targets: Targets, candidate: Revision) -> bool:
+    return _rollback_goes_first(world, candidate) or _service_goes_first(world, targets, candidate)
+
+
+def is_being_recorded_again(world: World, targets: Targets) -> bool:
+    """Whether the serving pods' record was deleted. They keep serving while it is checked and fetched again."""
+    serving = {each.revision for each in world.observed.replica_sets.values() if each.serving and each.replicas}
+    if targets.desired is None:
+        return any(each.revision in serving for each in world.unrecorded)
+    return targets.candidate is not None and targets.candidate.id in serving and not targets.candidate.state.promotion
+
+
+def _rollback_goes_first(world: World, candidate: Revision) -> bool:
+    """A candidate that may never pass must not keep a failed revision in service."""
+    timeout = parse_duration(world.spec.rollout.start_timeout)
+    under_way = any(pod.started_at and world.now < pod.started_at + timeout for pod in world.pods_of(candidate.id))
+    return world.failed_revision_serves and not under_way
+
+
+def _service_goes_first(world: World, targets: Targets, candidate: Revision) -> bool:
+    """A followed checkpoint must not take room that the stable revision needs for a missing replica."""
+    is_waiting = candidate.is_offered and not any(pod.node for pod in world.pods_of(candidate.id))
+    is_short = targets.stable is not None and not world.serves_in_full(targets.stable)
+    return is_waiting and is_short and world.spec.rollout.strategy != "Replace"
