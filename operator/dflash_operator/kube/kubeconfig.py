@@ -42,9 +42,7 @@ def log_in(kubeconfig: str | None, context: str | None) -> Login:
             namespace, user = _load(files, context, configuration)
     if user.get("exec") and not (configuration.api_key or configuration.cert_file):
         # The library has logged the cause, and would continue as an anonymous user.
-        raise FaultError(
-            "LoginFailed", f"{user['exec']['command']}, the kubeconfig's login program, failed: log in again"
-        )
+        raise FaultError("LoginFailed", f"the login program {user['exec']['command']} failed: log in again")
     headers = [("Impersonate-User", user["as"])] if user.get("as") else []
     headers += [("Impersonate-Group", group) for group in user.get("as-groups") or ()]
     # aiohttp's own reading of the environment would miss address ranges in NO_PROXY, and would send ~/.netrc.
@@ -85,10 +83,11 @@ def _load(files: list[Path], context: str | None, configuration: Configuration) 
         problem = f"has no context {chosen!r}" if chosen else "sets no current context"
         choice = f"give --context with one of {', '.join(contexts)}" if contexts else "it names no cluster at all"
         raise InputError("NoContext", f"the kubeconfig {problem}: {choice}")
-    if not merged.entries("clusters").get(contexts[chosen].get("cluster"), {}).get("server"):
+    cluster, user = (merged.entries(f"{key}s").get(contexts[chosen].get(key, ""), {}) for key in ("cluster", "user"))
+    if not cluster.get("server"):
         raise ConfigException(f"context {chosen!r} has no cluster with a server")
     KubeConfigLoader(merged.config, chosen).load_and_set(configuration)
-    return contexts[chosen].get("namespace") or "default", merged.entries("users").get(contexts[chosen].get("user"), {})
+    return contexts[chosen].get("namespace") or "default", user
 
 
 class _Merger(KubeConfigMerger):
@@ -101,8 +100,8 @@ class _Merger(KubeConfigMerger):
             document = _read(path)
             self.current_context = self.current_context or document.get("current-context", "")
             for section, key in _SECTIONS.items():
-                entries = document.get(section) or ()
-                self._merge(section, [each | {key: _resolved(each.get(key) or {}, path)} for each in entries], path)
+                entries = [each | {key: _resolved(each.get(key) or {}, path)} for each in document.get(section) or ()]
+                self._merge(section, entries, path)  # type: ignore[no-untyped-call]
         for section in _SECTIONS:
             for node in self.config.value[section]:
                 # Errors quote a node's name, and the library puts the whole entry in it, credentials included.

@@ -57,8 +57,8 @@ def plan(world: World) -> Plan:
     if candidate and (candidate.revision is targets.stable or priority.fetch_goes_first(stable_step)):
         desired = candidate = None
     goal = _goal(world, targets, candidate, stable)
-    if goal and goal is stable:
-        stable_step = next_step(world, targets, goal)
+    if stable and goal is stable:
+        stable_step = next_step(world, targets, stable)
     moves = desired is goal or not isinstance(desired, Runnable)
     desired_step = next_step(world, targets, desired) if desired and moves else Step()
 
