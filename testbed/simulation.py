@@ -350,10 +350,8 @@ class Simulation:
             case actions.DeleteReplicaSet(current):
                 del self.sets[current.revision]
                 self.pods = {name: pod for name, pod in self.pods.items() if pod.revision != current.revision}
-            case actions.AdmitPod(pod):
-                self.pods[pod.name] = replace(pod, serving=True)
-            case actions.ExpelPod(pod):
-                self.pods[pod.name] = replace(pod, serving=False)
+            case actions.LabelPod(pod, serving):
+                self.pods[pod.name] = replace(pod, serving=serving)
             case actions.MarkFirstToStop(pod):
                 self.pods[pod.name] = replace(pod, first_to_stop=True)
             case actions.DeletePod(pod):

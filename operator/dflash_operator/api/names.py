@@ -18,6 +18,16 @@ SERVING_LABEL = f"{GROUP}/serving"
 RETRY_ANNOTATION = f"{GROUP}/retry"
 STATE_ANNOTATION = f"{GROUP}/state"
 
+# The operator's notes on its own Jobs and ReplicaSets, which later releases must be able to read.
+NODE_ANNOTATION = f"{GROUP}/node"
+VOLUME_ANNOTATION = f"{GROUP}/volume"
+PROMISE_ANNOTATION = f"{GROUP}/engine-requests"
+KEEP_ANNOTATION = f"{GROUP}/keep"
+COMMITS_ANNOTATION = f"{GROUP}/commits"  # so that a deleted record is made again from the same commits
+GENERATION_ANNOTATION = f"{GROUP}/generation"  # the generation after the operator's last write
+ADMITTED_ANNOTATION = f"{GROUP}/admitted"  # whether that write gave the template the serving label
+UNDONE_ANNOTATION = f"{GROUP}/undone"  # hashes of an edit that was undone, by which its pods are found
+
 GPU_RESOURCE = "nvidia.com/gpu"
 GPU_PRODUCT_LABEL = "nvidia.com/gpu.product"
 

@@ -165,12 +165,12 @@ class Status(Model):
     last_handled_retry: str | None = None
     """The value of the serving.dflash.dev/retry annotation, once it has been acted on."""
 
-    def condition(self, kind: ConditionType) -> Condition | None:
-        return next((condition for condition in self.conditions if condition.type == kind), None)
+    def condition(self, kind: ConditionType, status: str | None = None) -> Condition | None:
+        """Return the condition of this type. With `status`, return it only if it has that status."""
+        return next((each for each in self.conditions if each.type == kind and status in (None, each.status)), None)
 
     def holds(self, kind: ConditionType) -> bool:
-        condition = self.condition(kind)
-        return condition is not None and condition.status == "True"
+        return self.condition(kind, "True") is not None
 
     @property
     def full_message(self) -> str:

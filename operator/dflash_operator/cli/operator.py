@@ -46,7 +46,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     # These take seconds to import, which --help should not wait for.
-    from dflash_operator.controller.endpoints import CannotListen
     from dflash_operator.controller.lease import LeaseLost
     from dflash_operator.controller.metrics import Metrics
     from dflash_operator.controller.operator import Options, run_operator
@@ -65,7 +64,7 @@ def run(options: argparse.Namespace) -> int:
     try:
         site = _read_site(options)
         asyncio.run(run_operator(client, site, Metrics(), running))
-    except (InputError, CannotListen) as error:
+    except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return ExitStatus.WRONG_USAGE
     except (ApiError, LeaseLost) as error:

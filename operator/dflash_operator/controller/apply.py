@@ -50,9 +50,8 @@ async def apply(client: Client, world: World, snapshot: Snapshot, action: action
         case actions.DeleteReplicaSet(current):
             name = revision_name(resource, current.revision)
             await client.delete(kinds.REPLICA_SET, namespace, name, resourceVersion=current.version)
-        case actions.AdmitPod(pod) | actions.ExpelPod(pod):
-            label = _serving_label(isinstance(action, actions.AdmitPod))
-            await client.patch(kinds.POD, namespace, pod.name, {"metadata": {"uid": pod.uid, **label}})
+        case actions.LabelPod(pod, serving):
+            await client.patch(kinds.POD, namespace, pod.name, {"metadata": {"uid": pod.uid} | _serving_label(serving)})
         case actions.MarkFirstToStop(pod):
             changes = {"metadata": {"uid": pod.uid, "annotations": {DELETION_COST: "-1"}}}
             await client.patch(kinds.POD, namespace, pod.name, changes)
@@ -60,12 +59,11 @@ async def apply(client: Client, world: World, snapshot: Snapshot, action: action
             await client.delete(kinds.POD, namespace, pod.name, uid=pod.uid)
         case actions.ApplyService():
             await _apply_service(client, world, snapshot)
-        case actions.SetDisruptionBudget(desired):
-            if desired:
-                await _create(client, kinds.BUDGET, objects.disruption_budget(resource))
-            else:
-                uid = _seen(snapshot, kinds.BUDGET, resource.name)["uid"]
-                await client.delete(kinds.BUDGET, namespace, resource.name, uid=uid)
+        case actions.SetDisruptionBudget(desired) if desired:
+            await _create(client, kinds.BUDGET, objects.disruption_budget(resource))
+        case actions.SetDisruptionBudget():
+            uid = _seen(snapshot, kinds.BUDGET, resource.name)["uid"]
+            await client.delete(kinds.BUDGET, namespace, resource.name, uid=uid)
         case actions.Adopt(orphan):
             # During `kubectl delete --cascade=orphan`, a new owner would delete what the user meant to keep.
             owner = Snapshot(await client.get(kinds.RESOURCE, namespace, resource.name)).live_resource

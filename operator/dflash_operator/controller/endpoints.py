@@ -8,9 +8,7 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 
-
-class CannotListen(Exception):
-    pass
+from dflash_operator.models.faults import InputError
 
 
 @contextlib.asynccontextmanager
@@ -38,7 +36,7 @@ async def serving(host: str, port: int, registry: CollectorRegistry) -> AsyncIte
         try:
             await web.TCPSite(runner, host, port).start()
         except (OSError, OverflowError) as error:
-            raise CannotListen(f"cannot serve metrics ({error}): choose another --metrics-port") from error
+            raise InputError("BadPort", f"cannot serve metrics ({error}): choose another --metrics-port") from error
         yield ready
     finally:
         await runner.cleanup()

@@ -80,15 +80,12 @@ def _of_world(status: Status, world: World) -> _Values:
     yield ("dflash_min_acceptance_rate",), spec.guard.min_acceptance_rate
     yield ("dflash_min_acceptance_length",), spec.guard.min_acceptance_length
     # A first download may rightly take hours, and no client depends on it yet.
-    should_answer = bool(spec.replicas and world.promoted) and not _is_first_promotion(status, world)
+    is_first_promotion = status.phase == Phase.PROMOTING and world.next_promotion == 2
+    should_answer = bool(spec.replicas and world.promoted) and not is_first_promotion
     on_fallback = serving is not None and is_fallback(targets, serving)
     yield from _of_problems(problems_of(status, should_answer=should_answer, on_fallback=on_fallback))
     yield from _of_thresholds(world, targets, serving)
     yield from _of_history(status, world)
-
-
-def _is_first_promotion(status: Status, world: World) -> bool:
-    return status.phase == Phase.PROMOTING and world.promoted[0].state.promotion == 1
 
 
 def _of_problems(reasons: dict[Problem, str]) -> _Values:

@@ -3,9 +3,8 @@
 import asyncio
 import contextlib
 import threading
-from collections.abc import AsyncIterator, Coroutine
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import NamedTuple, TypeVar
 
 from dflash_operator.controller.lease import Lease
 from dflash_operator.controller.snapshot import Key
@@ -14,16 +13,9 @@ from dflash_operator.kube.client import Client
 _T = TypeVar("_T")
 
 
-@dataclass(frozen=True)
-class Leadership:
-    _lease: Lease
-    _loop: asyncio.AbstractEventLoop
-
-    async def acquire(self) -> None:
-        await _on(self._loop, self._lease.acquire())
-
-    async def keep(self) -> None:
-        await _on(self._loop, self._lease.keep())
+class Leadership(NamedTuple):
+    acquire: Callable[[], Coroutine[object, object, None]]
+    keep: Callable[[], Coroutine[object, object, None]]
 
 
 @contextlib.asynccontextmanager
@@ -36,7 +28,7 @@ async def leader_election(key: Key, client: Client) -> AsyncIterator[Leadership]
         lease = Lease(await _on(loop, own_client.__aenter__()), key)
         client.may_write = lease.is_held
         try:
-            yield Leadership(lease, loop)
+            yield Leadership(lambda: _on(loop, lease.acquire()), lambda: _on(loop, lease.keep()))
         finally:
             await _on(loop, lease.release())
             await _on(loop, own_client.__aexit__())

@@ -11,7 +11,7 @@ from dflash_operator.api.reports import Acceptance
 from dflash_operator.api.status import Status
 from dflash_operator.controller.gauges import GAUGES, Series, gauges_of, live_gauges, serving_labels
 from dflash_operator.controller.snapshot import Key
-from dflash_operator.rollout.model.actions import Action, CreateRevision, UpdateRevision
+from dflash_operator.rollout.model.actions import Action, HistoryWrite, UpdateRevision
 from dflash_operator.rollout.model.revision import Stage, State
 from dflash_operator.rollout.model.world import World
 
@@ -47,7 +47,7 @@ class _Facts:
 
 class Metrics:
     def __init__(self) -> None:
-        self._resources: dict[Key, _Facts] = {}
+        self._resources: defaultdict[Key, _Facts] = defaultdict(_Facts)
         self.registry = CollectorRegistry()
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
@@ -57,15 +57,15 @@ class Metrics:
         )
 
     def reconciled(self, key: Key, status: Status, world: World | None) -> None:
-        facts = self._facts(key)
+        facts = self._resources[key]
         facts.gauges, facts.serving = gauges_of(status, world), serving_labels(status)
         facts.live = {revision: live for revision, live in facts.live.items() if revision == status.serving_revision}
 
     def applied(self, key: Key, action: Action) -> None:
-        if not isinstance(action, CreateRevision | UpdateRevision):
+        if not isinstance(action, HistoryWrite):
             return
         before, after = action.revision.state if isinstance(action, UpdateRevision) else State(), action.state
-        counts = self._facts(key).counts
+        counts = self._resources[key].counts
         if after.rejection and after.rejection != before.rejection:
             stage = after.rejection.stage
             counts[("dflash_refusals_total",) if stage is Stage.PREFLIGHT else ("dflash_rollbacks_total", stage)] += 1
@@ -73,12 +73,12 @@ class Metrics:
             counts["dflash_promotions_total",] += 1
 
     def scraped(self, key: Key, revision: str, acceptance: Acceptance | None, failures: int) -> None:
-        facts = self._facts(key)
+        facts = self._resources[key]
         facts.live[revision] = acceptance
         facts.counts["dflash_scrape_failures_total",] += failures
 
     def failed(self, key: Key) -> None:
-        self._facts(key).counts["dflash_reconcile_errors_total",] += 1
+        self._resources[key].counts["dflash_reconcile_errors_total",] += 1
 
     def forget(self, key: Key) -> None:
         self._resources.pop(key, None)
@@ -96,8 +96,3 @@ class Metrics:
                 for values, value in rows.pop(name, ()):
                     family.add_metric(values, value)
                 yield family
-
-    def _facts(self, key: Key) -> _Facts:
-        if key not in self._resources:
-            self._resources[key] = _Facts()
-        return self._resources[key]

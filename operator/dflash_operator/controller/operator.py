@@ -3,9 +3,8 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from dataclasses import dataclass
-from functools import partial
 
 import aiohttp
 
@@ -14,7 +13,7 @@ from dflash_operator.api.values import parse_duration
 from dflash_operator.controller import resync
 from dflash_operator.controller.cache import Cache
 from dflash_operator.controller.endpoints import serving
-from dflash_operator.controller.leadership import Leadership, leader_election
+from dflash_operator.controller.leadership import leader_election
 from dflash_operator.controller.metrics import Metrics
 from dflash_operator.controller.reconciler import Reconciler
 from dflash_operator.controller.scrapers import Scrapers
@@ -60,11 +59,13 @@ async def run_operator(client: Client, site: Site, metrics: Metrics, options: Op
                 await resync.fill(client, cache, kind)
             ready.set()
             # A standby watches too, so that it can act as soon as it leads.
-            await _first_of(
-                watch(client, cache, stopping),
-                resync.keep_in_sync(client, cache, options.resync_seconds),
-                _holding(leadership, partial(_reconcile, client, cache, queue, site, metrics)),
-            )
+            in_sync = resync.keep_in_sync(client, cache, options.resync_seconds)
+            await _first_of(watch(client, cache, stopping), in_sync, lead())
+
+        async def lead() -> None:
+            if leadership:
+                await leadership.acquire()
+            await _first_of(_reconcile(client, cache, queue, site, metrics), *[leadership.keep()] if leadership else [])
 
         await _first_of(run(), stopping.wait())
 
@@ -74,14 +75,6 @@ async def _check_access(client: Client) -> None:
     for kind in kinds.WATCHED:
         for namespace in client.namespaces_of(kind):
             await client.list(kind, namespace, limit="1")
-
-
-async def _holding(leadership: Leadership | None, work: Callable[[], Coroutine[object, object, None]]) -> None:
-    if leadership is None:
-        await work()
-        return
-    await leadership.acquire()
-    await _first_of(leadership.keep(), work())
 
 
 async def _reconcile(client: Client, cache: Cache, queue: WorkQueue, site: Site, metrics: Metrics) -> None:

@@ -21,8 +21,7 @@ def problems_of(status: Status, *, should_answer: bool, on_fallback: bool) -> di
     """Return the resource's problems, each with its reason."""
 
     def reason(kind: ConditionType, value: str) -> str | None:
-        condition = status.condition(kind)
-        return condition.reason if condition and condition.status == value else None
+        return condition.reason if (condition := status.condition(kind, value)) else None
 
     not_ready, stalled = reason(ConditionType.READY, "False"), reason(ConditionType.STALLED, "True")
     reasons = {

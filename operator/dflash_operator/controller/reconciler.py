@@ -133,7 +133,7 @@ class Reconciler:
         try:
             snapshot, world, decided, errors = await self._plan_without_drift(key, body, placing=placing)
         except UnreadableObject as error:
-            await self._stall(key, body, error.reason, str(error))
+            await self._stall(key, body, error.fault.reason, str(error))
             return _RESYNC_SECONDS
         self._memories[key].settled = decided.settled and not decided.actions
         if _chooses_a_node(decided) and not placing:

@@ -9,12 +9,6 @@ from dflash_operator.controller.observe.drift import engine_marks
 from dflash_operator.kube import kinds
 from dflash_operator.kube.client import Client
 from dflash_operator.manifests import pods
-from dflash_operator.manifests.metadata import (
-    ADMITTED_ANNOTATION,
-    GENERATION_ANNOTATION,
-    NODE_ANNOTATION,
-    UNDONE_ANNOTATION,
-)
 
 # The ReplicaSet's controller may make one more pod before it sees the restored template.
 _LAST_POD_WITHIN = timedelta(seconds=5)
@@ -24,13 +18,13 @@ async def restore_template(replica_set: Json, recorded: Json, client: Client) ->
     """Restore it in one write that also notes what was undone, so that the edit's pods are found after a crash."""
     metadata, template = replica_set["metadata"], replica_set["spec"]["template"]
     notes, labels = metadata.get("annotations", {}), dict(template["metadata"]["labels"])
-    if ADMITTED_ANNOTATION in notes:
+    if names.ADMITTED_ANNOTATION in notes:
         labels.pop(names.SERVING_LABEL, None)
-        labels |= {names.SERVING_LABEL: "true"} if notes[ADMITTED_ANNOTATION] == "true" else {}
+        labels |= {names.SERVING_LABEL: "true"} if notes[names.ADMITTED_ANNOTATION] == "true" else {}
     changes = {
         "/metadata/resourceVersion": metadata["resourceVersion"],
         "/spec/template/metadata/labels": labels,
-        "/spec/template/spec": pods.pinned(recorded["spec"], notes.get(NODE_ANNOTATION)),
+        "/spec/template/spec": pods.pinned(recorded["spec"], notes.get(names.NODE_ANNOTATION)),
     }
 
     async def patch(**query: str) -> Json:
@@ -38,9 +32,9 @@ async def restore_template(replica_set: Json, recorded: Json, client: Client) ->
         return await client.patch(kinds.REPLICA_SET, metadata["namespace"], metadata["name"], operations, **query)
 
     restored = await patch(dryRun="All")
-    notes = notes | {GENERATION_ANNOTATION: str(restored["metadata"]["generation"])}
+    notes = notes | {names.GENERATION_ANNOTATION: str(restored["metadata"]["generation"])}
     if undone := engine_marks(template) - engine_marks(recorded) - engine_marks(restored["spec"]["template"]):
         until = datetime.now(UTC) + _LAST_POD_WITHIN
-        notes[UNDONE_ANNOTATION] = json.dumps({"marks": sorted(undone), "until": until.isoformat()})
+        notes[names.UNDONE_ANNOTATION] = json.dumps({"marks": sorted(undone), "until": until.isoformat()})
     changes["/metadata/annotations"] = notes
     await patch()

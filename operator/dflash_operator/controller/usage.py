@@ -1,5 +1,6 @@
 """Reads what is in use on the nodes. Other workloads' pods are not watched, so that they cost nothing at rest."""
 
+import contextlib
 import json
 from collections import defaultdict
 from collections.abc import Mapping
@@ -10,7 +11,6 @@ from dflash_operator.controller.cache import Cache
 from dflash_operator.controller.observe.nodes import requests_of
 from dflash_operator.kube import kinds
 from dflash_operator.kube.client import Client
-from dflash_operator.manifests.metadata import NODE_ANNOTATION, PROMISE_ANNOTATION
 from dflash_operator.rollout.model.capacity import Amounts, Node, total
 from dflash_operator.rollout.model.jobs import FetchJob
 from dflash_operator.rollout.model.world import World
@@ -44,10 +44,11 @@ async def _promises(client: Client, world: World) -> Mapping[str, list[Amounts]]
     selector = f"{kinds.OURS},{names.COMPONENT_LABEL}={FetchJob.kind}"
     async for job in client.scan(kinds.JOB, metadata_only=True, labelSelector=selector):
         metadata, notes = job["metadata"], job["metadata"].get("annotations", {})
-        if metadata["name"] not in world.observed.jobs and NODE_ANNOTATION in notes:
-            try:
-                amounts = {name: float(amount) for name, amount in json.loads(notes[PROMISE_ANNOTATION]).items()}
-            except (KeyError, ValueError, TypeError, AttributeError):
-                continue  # One resource's edited Job must not keep the others from being placed.
-            promises[notes[NODE_ANNOTATION]].append(amounts)
+        if metadata["name"] not in world.observed.jobs and names.NODE_ANNOTATION in notes:
+            # One resource's edited Job must not keep the others from being placed.
+            with contextlib.suppress(KeyError, ValueError, TypeError, AttributeError):
+                promised = json.loads(notes[names.PROMISE_ANNOTATION])
+                promises[notes[names.NODE_ANNOTATION]].append(
+                    {name: float(amount) for name, amount in promised.items()}
+                )
     return promises

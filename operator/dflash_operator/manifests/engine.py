@@ -11,15 +11,7 @@ from dflash_operator.engines.base import InferenceEngine, Launch
 from dflash_operator.engines.registry import ENGINES
 from dflash_operator.manifests import pods
 from dflash_operator.manifests.merging import merged
-from dflash_operator.manifests.metadata import (
-    COMMITS_ANNOTATION,
-    NODE_ANNOTATION,
-    PORT_NAME,
-    labels,
-    metadata,
-    revision_name,
-    write_marker,
-)
+from dflash_operator.manifests.metadata import PORT_NAME, labels, metadata, revision_name, write_marker
 from dflash_operator.rollout.model.revision import Record, Revision
 from dflash_operator.rollout.model.world import Resource
 
@@ -35,12 +27,9 @@ def pod_template(resource: Resource, record: Record) -> Json:
     product = defaults.gpu_product if product is None else product
     engine, inits = _engine_container(resource, record, volumes), _init_containers(resource, record, volumes)
     stop_seconds = _seconds(defaults.drain_delay) + _seconds(defaults.drain_timeout) + _EXIT_SECONDS
-    own_labels = labels(resource, _COMPONENT) | {
-        names.REVISION_LABEL: record.id,
-        names.METHOD_LABEL: record.setup.method,
-    }
+    own_labels = {names.REVISION_LABEL: record.id, names.METHOD_LABEL: record.setup.method}
     template = {
-        "metadata": {"labels": own_labels},
+        "metadata": {"labels": labels(resource, _COMPONENT) | own_labels},
         "spec": pods.pod_spec(
             defaults,
             volumes,
@@ -59,7 +48,7 @@ def replica_set(resource: Resource, revision: Revision, replicas: int, serving: 
     """The serving label is not in the selector, so it can be given to pods that are running."""
     template, name = revision.pod_template, revision_name(resource, revision.id)
     commits = " ".join(f"{quote(name)}={commit}" for name, commit in revision.record.commits_by_source.items())
-    annotations = {NODE_ANNOTATION: node, COMMITS_ANNOTATION: commits} | write_marker(1, serving)
+    annotations = {names.NODE_ANNOTATION: node, names.COMMITS_ANNOTATION: commits} | write_marker(1, serving)
     serving_label = {"labels": {names.SERVING_LABEL: "true"} if serving else {}}
     return {
         "metadata": metadata(resource, name, _COMPONENT, revision_id=revision.id, annotations=annotations),
@@ -146,10 +135,7 @@ def _env(record: Record, engine: InferenceEngine) -> list[Json]:
     settings = record.setup.engine
     return [
         *(pods.plain(name, value) for name, value in engine.environment().items()),
-        *(
-            each.to_json() if each.value_from else pods.plain(each.name, each.value or "")
-            for each in settings.env or ()
-        ),
+        *(own.to_json() if own.value_from else pods.plain(own.name, own.value or "") for own in settings.env or ()),
         *pods.from_secret(engine.api_key_variable, settings.api_key_secret_ref),
     ]
 

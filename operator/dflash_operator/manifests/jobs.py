@@ -8,15 +8,7 @@ from dflash_operator.api.reports import ExitStatus
 from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.manifests import pods
 from dflash_operator.manifests.merging import merged
-from dflash_operator.manifests.metadata import (
-    KEEP_ANNOTATION,
-    NODE_ANNOTATION,
-    PORT_NAME,
-    PROMISE_ANNOTATION,
-    VOLUME_ANNOTATION,
-    labels,
-    metadata,
-)
+from dflash_operator.manifests.metadata import PORT_NAME, labels, metadata
 from dflash_operator.models.census import Census
 from dflash_operator.rollout.model.jobs import CheckJob, FetchJob, JobRequest, PollJob, TrialJob
 from dflash_operator.rollout.model.revision import Revision
@@ -40,31 +32,24 @@ def job(world: World, name: str, request: JobRequest, census: Census | None = No
         case FetchJob():
             spec = _fetch_pod(world, request, census)
             annotations = {
-                NODE_ANNOTATION: request.node,
-                VOLUME_ANNOTATION: request.volume,
-                KEEP_ANNOTATION: " ".join(request.keep) if request.keep else None,
-                PROMISE_ANNOTATION: json.dumps(request.revision.demand.requests),
+                names.NODE_ANNOTATION: request.node,
+                names.VOLUME_ANNOTATION: request.volume,
+                names.KEEP_ANNOTATION: " ".join(request.keep) if request.keep else None,
+                names.PROMISE_ANNOTATION: json.dumps(request.revision.demand.requests),
             }
         case TrialJob():
             spec = _trial_pod(world, request)
         case PollJob():
             spec, attempts = _poll_pod(world, request), _ONE_POLL
     verdict = {"containerName": request.kind, "operator": "In", "values": [int(ExitStatus.NEGATIVE_VERDICT)]}
+    rules = [
+        {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
+        {"action": "FailJob", "onExitCodes": verdict},
+    ]
+    pod = {"metadata": {"labels": labels(world.resource, request.kind)}, "spec": spec | {"restartPolicy": "Never"}}
     return {
         "metadata": metadata(world.resource, name, request.kind, annotations=annotations),
-        "spec": {
-            **attempts,
-            "podFailurePolicy": {
-                "rules": [
-                    {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
-                    {"action": "FailJob", "onExitCodes": verdict},
-                ]
-            },
-            "template": {
-                "metadata": {"labels": labels(world.resource, request.kind)},
-                "spec": spec | {"restartPolicy": "Never"},
-            },
-        },
+        "spec": {**attempts, "podFailurePolicy": {"rules": rules}, "template": pod},
     }
 
 
@@ -116,9 +101,8 @@ def _fetch_pod(world: World, request: FetchJob, census: Census | None) -> Json:
         *volumes.source_claims(record.setup.source_claims),
         *volumes.scratch(),
     ]
-    fetch = pods.dflashctl(
-        request.kind, site, arguments, pods.hub_environment(site, world.spec.hf_token_secret_ref), mounts
-    )
+    env = pods.hub_environment(site, world.spec.hf_token_secret_ref)
+    fetch = pods.dflashctl(request.kind, site, arguments, env, mounts)
     fetch["ports"] = [{"name": PORT_NAME, "containerPort": site.engine_port}]
     dry_runs = _dry_runs(world, request.revision, volumes)
     spec = pods.pod_spec(site, volumes, containers=[fetch], initContainers=dry_runs)
@@ -129,9 +113,7 @@ def _fetch_pod(world: World, request: FetchJob, census: Census | None) -> Json:
 def _dry_runs(world: World, revision: Revision, volumes: pods.Volumes) -> list[Json]:
     """Build init containers that pull the image and find a missing Secret or bad prompts before an old pod stops."""
     engine = revision.pod_template["spec"]["containers"][0]
-    references = [
-        each for each in engine["env"] if {"secretKeyRef", "configMapKeyRef"} & set(each.get("valueFrom", ()))
-    ]
+    references = [env for env in engine["env"] if {"secretKeyRef", "configMapKeyRef"} & set(env.get("valueFrom", ()))]
     dry_runs = [pods.tool("pull-engine", engine["image"], ["true"], [], references, [])]
     arguments, mounts = _prompts(world, volumes)
     if arguments or revision.record.setup.engine.api_key_secret_ref:

@@ -4,18 +4,6 @@ from dflash_operator.api import names
 from dflash_operator.api.model import Json
 from dflash_operator.rollout.model.world import Resource
 
-NODE_ANNOTATION = f"{names.GROUP}/node"
-VOLUME_ANNOTATION = f"{names.GROUP}/volume"
-PROMISE_ANNOTATION = f"{names.GROUP}/engine-requests"
-KEEP_ANNOTATION = f"{names.GROUP}/keep"
-COMMITS_ANNOTATION = f"{names.GROUP}/commits"
-"""On a ReplicaSet, so that a record that is deleted is made again from the same commits."""
-GENERATION_ANNOTATION = f"{names.GROUP}/generation"
-"""On a ReplicaSet: the generation that the operator's last write gave it."""
-ADMITTED_ANNOTATION = f"{names.GROUP}/admitted"
-"""On a ReplicaSet: whether that write gave its template the serving label."""
-UNDONE_ANNOTATION = f"{names.GROUP}/undone"
-"""On a ReplicaSet: hashes of an edit that the operator undid, by which the edit's pods are found."""
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 PORT_NAME = "http"
 
@@ -30,7 +18,7 @@ def revision_id_of(child: Json) -> str:
 
 
 def write_marker(generation: int, serving: bool) -> Json:
-    return {GENERATION_ANNOTATION: str(generation), ADMITTED_ANNOTATION: "true" if serving else "false"}
+    return {names.GENERATION_ANNOTATION: str(generation), names.ADMITTED_ANNOTATION: str(serving).lower()}
 
 
 def labels(resource: Resource, component: str) -> dict[str, str]:
@@ -45,12 +33,9 @@ def serving_selector(resource: Resource) -> dict[str, str]:
     return {names.DEPLOYMENT_LABEL: resource.name, names.SERVING_LABEL: "true"}
 
 
-def reference(resource: Resource) -> Json:
-    return {"apiVersion": names.API_VERSION, "kind": names.KIND, "name": resource.name, "uid": resource.uid}
-
-
 def owned_by(resource: Resource) -> list[Json]:
-    return [reference(resource) | {"controller": True}]
+    kind = {"apiVersion": names.API_VERSION, "kind": names.KIND}
+    return [kind | {"name": resource.name, "uid": resource.uid, "controller": True}]
 
 
 def metadata(

@@ -6,14 +6,7 @@ from datetime import datetime
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
 from dflash_operator.manifests.engine import pod_template
-from dflash_operator.manifests.metadata import (
-    PORT_NAME,
-    metadata,
-    owned_by,
-    present,
-    revision_name,
-    serving_selector,
-)
+from dflash_operator.manifests.metadata import PORT_NAME, metadata, owned_by, present, revision_name, serving_selector
 from dflash_operator.rollout.model.revision import Record, State
 from dflash_operator.rollout.model.world import Resource
 from dflash_operator.rollout.status.events import Event
@@ -38,12 +31,10 @@ def state_annotation(state: State) -> Json:
 def claim(resource: Resource, size: int) -> Json:
     storage = resource.spec.storage
     owners = claim_owners(resource, storage.retain_policy == "Delete")
+    spec = {"accessModes": [storage.access_mode or "ReadWriteOnce"], "storageClassName": storage.storage_class_name}
     return {
         "metadata": metadata(resource, resource.claim_name, "store") | {"ownerReferences": owners},
-        "spec": present(
-            {"accessModes": [storage.access_mode or "ReadWriteOnce"], "storageClassName": storage.storage_class_name}
-        )
-        | claim_size(size),
+        "spec": present(spec) | claim_size(size),
     }
 
 

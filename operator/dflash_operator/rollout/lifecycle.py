@@ -9,10 +9,11 @@ The state is never stored. Each pass derives it from the revision's record and f
 
 from dataclasses import dataclass
 
+from dflash_operator.api import reasons
+from dflash_operator.api.status import ConditionType
 from dflash_operator.rollout.model.revision import Rejection, Revision, RoomHold
 from dflash_operator.rollout.model.world import Pod, World
 from dflash_operator.rollout.policy.fallbacks import Targets
-from dflash_operator.rollout.policy.outdated import is_outdated
 from dflash_operator.rollout.policy.placement import Place, ready_place
 
 
@@ -89,20 +90,9 @@ class Suspect(Runnable):
     """It serves, but acceptance fell after probation. The guard is finding out if the traffic is the cause."""
 
 
-Lifecycle = (
-    Checking
-    | Refused
-    | Rejected
-    | Held
-    | Outdated
-    | Fetching
-    | WaitingForRoom
-    | Starting
-    | InTrial
-    | Standby
-    | Serving
-    | Suspect
-)
+_Ended = Refused | Rejected | Held
+_WithoutPods = Checking | Outdated | Fetching | WaitingForRoom
+Lifecycle = _WithoutPods | Starting | InTrial | Standby | Serving | Suspect | _Ended
 
 
 def lifecycle_of(world: World, targets: Targets, revision: Revision | None) -> Lifecycle:
@@ -114,7 +104,7 @@ def lifecycle_of(world: World, targets: Targets, revision: Revision | None) -> L
     is_stable = revision is targets.stable
     if not is_stable and world.hold_of(revision):
         return Held(revision)
-    if not is_stable and is_outdated(world, revision):
+    if not is_stable and _is_outdated(world, revision):
         return Outdated(revision)
     place = ready_place(world, revision)
     if place is None:
@@ -127,3 +117,13 @@ def lifecycle_of(world: World, targets: Targets, revision: Revision | None) -> L
     if revision is not world.promoted[0]:
         return Standby(revision, place)
     return Suspect(revision, place) if revision.state.concern else Serving(revision, place)
+
+
+def _is_outdated(world: World, revision: Revision) -> bool:
+    record, status = revision.record, world.resource.status
+    has_changed = record.defaults != world.site.pod_defaults or record.hub_token != world.spec.hf_token_secret_ref
+    has_run = revision.state.promotion or any(pod.started_at for pod in world.pods_of(revision.id))
+    # Deleting the revision takes several passes, and the first one ends the stall.
+    ready = status.condition(ConditionType.READY)
+    is_stuck = status.holds(ConditionType.STALLED) or (ready is not None and ready.reason == reasons.REMAKING)
+    return has_changed and is_stuck and not has_run

@@ -105,7 +105,7 @@ def test_nothing_is_sent_when_the_login_program_fails(dflash, api, tmp_path):
     user = {"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "false"}}
     (tmp_path / "config").write_text(yaml.safe_dump(api.kubeconfig(**user)))
     done = dflash("status")
-    assert (done.status, "login program, failed" in done.err, api.requests) == (3, True, [])
+    assert (done.status, "login program false failed" in done.err, api.requests) == (3, True, [])
 
 
 def test_in_a_pod_its_account_is_used_unless_there_is_a_kubeconfig(api, tmp_path, monkeypatch):

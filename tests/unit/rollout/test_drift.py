@@ -40,7 +40,7 @@ DRIFTS = {
     mislabelled: actions.Relabel,
     template_edited: actions.RestoreTemplate,
     made_from_an_edit: actions.DeletePod,
-    labelled_as_serving: actions.ExpelPod,
+    labelled_as_serving: actions.LabelPod,
 }
 
 

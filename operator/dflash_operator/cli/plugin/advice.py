@@ -15,55 +15,45 @@ class Advice(NamedTuple):
 
 def next_steps(resource: ResourceView, flags: str) -> list[Advice]:
     """Suggest what to do. `flags` make a suggested command reach the same cluster and namespace."""
-    commands = _Commands(resource.name, flags)
-    steps = [*_for_the_outcome(resource, commands), *_for_the_conditions(resource, commands)]
+    steps = [*_for_the_outcome(resource, flags), *_for_the_conditions(resource, flags)]
     return steps or [Advice("Nothing needs doing.")]
 
 
-class _Commands:
-    def __init__(self, name: str, flags: str) -> None:
-        ours = f"{flags} -l {names.DEPLOYMENT_LABEL}={name}"
-        self.watch = f"kubectl dflash status {name} {flags} --watch"
-        self.history = f"kubectl dflash history {name} {flags}"
-        self.retry = f"kubectl dflash retry {name} {flags} --watch"
-        self.children = f"kubectl get pods,jobs,pvc {ours}"
-        self.jobs = f"kubectl get jobs {ours}"
-        self.scale = f"kubectl scale {names.SHORT_NAME} {name} {flags} --replicas=1"
-        self.resume = (
-            f"""kubectl patch {names.SHORT_NAME} {name} {flags} --type=merge -p '{{"spec":{{"suspend":false}}}}'"""
-        )
-
-
-def _for_the_outcome(resource: ResourceView, commands: _Commands) -> Iterator[Advice]:
+def _for_the_outcome(resource: ResourceView, flags: str) -> Iterator[Advice]:
+    subject, ours = f"{resource.name} {flags}", f"{flags} -l {names.DEPLOYMENT_LABEL}={resource.name}"
+    follow = Advice("Follow the rollout.", f"kubectl dflash status {subject} --watch")
     match resource.outcome:
         case Outcome.PENDING if resource.edit_is_pending or resource.status.phase != Phase.CHECKING:
             yield Advice("Wait for the operator. If this lasts, check that it runs and watches this namespace.")
-            yield Advice("Follow the rollout.", commands.watch)
+            yield follow
         case Outcome.PENDING | Outcome.PROGRESSING:
-            yield Advice("Follow the rollout.", commands.watch)
+            yield follow
         case Outcome.REJECTED:
             yield Advice("Fix the spec and apply it. Applying the same spec again changes nothing.")
-            yield Advice("If the cause was outside the spec and is fixed, try again.", commands.retry)
-            yield Advice("The full reports are the logs of the Jobs.", commands.jobs)
+            retry = f"kubectl dflash retry {subject} --watch"
+            yield Advice("If the cause was outside the spec and is fixed, try again.", retry)
+            yield Advice("The full reports are the logs of the Jobs.", f"kubectl get jobs {ours}")
         case Outcome.STALLED:
             yield Advice("Fix the cause above. Nothing was rejected, and the rollout goes on by itself.")
-            yield Advice("See what is stuck.", commands.children)
+            yield Advice("See what is stuck.", f"kubectl get pods,jobs,pvc {ours}")
         case Outcome.READY if resource.status.phase == Phase.SCALED_TO_ZERO:
-            yield Advice("Start it when the GPUs are free.", commands.scale)
+            yield Advice("Start it when the GPUs are free.", f"kubectl scale {names.SHORT_NAME} {subject} --replicas=1")
 
 
-def _for_the_conditions(resource: ResourceView, commands: _Commands) -> Iterator[Advice]:
-    status = resource.status
+def _for_the_conditions(resource: ResourceView, flags: str) -> Iterator[Advice]:
+    status, history = resource.status, f"kubectl dflash history {resource.name} {flags}"
     if resource.spec.get("suspend"):
-        yield Advice("Resume it: while it is suspended, nothing is rolled out or back.", commands.resume)
+        patch = """--type=merge -p '{"spec":{"suspend":false}}'"""
+        resume = f"kubectl patch {names.SHORT_NAME} {resource.name} {flags} {patch}"
+        yield Advice("Resume it: while it is suspended, nothing is rolled out or back.", resume)
     troubled = {trouble.type for trouble in resource.troubles}
     if ConditionType.DEGRADED in troubled:
-        yield Advice("Live acceptance is too low: compare the revisions, or lower the threshold.", commands.history)
+        yield Advice("Live acceptance is too low: compare the revisions, or lower the threshold.", history)
     if ConditionType.GUARDED in troubled:
         yield Advice("Let the operator reach the engine pods' port: until then, a collapse goes unseen.")
     if ConditionType.FOLLOWING in troubled:
         yield Advice("Fix what keeps new checkpoints out. The last good one serves meanwhile.")
     if resource.rejected_checkpoint:
-        yield Advice("The next checkpoint is tried by itself. Compare those so far.", commands.history)
+        yield Advice("The next checkpoint is tried by itself. Compare those so far.", history)
     if resource.outcome is Outcome.READY and any(finding.severity == "warning" for finding in status.findings):
         yield Advice("Review preflight's warnings.")

@@ -66,10 +66,7 @@ async def history(options: argparse.Namespace, cluster: Cluster) -> ExitStatus:
     elif resource.status.history:
         show(recount(resource.status.history))
     else:
-        show(
-            [f"{resource.namespace}/{resource.name} has no revision yet: preflight must pass first."],
-            sys.stderr,
-        )
+        show([f"{resource.namespace}/{resource.name} has no revision yet: preflight must pass first."], sys.stderr)
     return ExitStatus.FINE
 
 

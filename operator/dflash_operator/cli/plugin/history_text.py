@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import chain
 
 from dflash_operator.api.status import HistoryEntry
 from dflash_operator.cli.plugin.status_text import acceptance_cells
@@ -15,9 +16,7 @@ def recount(history: Sequence[HistoryEntry]) -> list[str]:
     # A revision that was gone back to has moved up the list.
     entries = sorted(oldest_first, key=lambda entry: entry.created_at)
     lines = [*table([_COLUMNS, *map(_row, entries)]), ""]
-    events = [
-        event for entry, earlier in zip(entries, [None, *entries], strict=False) for event in _events(entry, earlier)
-    ]
+    events = chain.from_iterable(map(_events, entries, [None, *entries]))
     for time, summary, details in sorted(events, key=lambda event: event[0]):
         lines += [f"{moment(time)}  {summary}", *paragraph(details, indent="    ")]
     return lines

@@ -91,8 +91,7 @@ class ResourceView:
     @property
     def troubles(self) -> list[Condition]:
         """The conditions other than Ready that show a problem, the worst first."""
-        conditions = ((self.status.condition(kind), value) for kind, value in _TROUBLES)
-        return [condition for condition, value in conditions if condition and condition.status == value]
+        return list(filter(None, (self.status.condition(kind, value) for kind, value in _TROUBLES)))
 
     @property
     def rejected(self) -> HistoryEntry | None:

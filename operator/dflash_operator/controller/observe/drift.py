@@ -8,7 +8,7 @@ from dflash_operator.api.model import Json
 from dflash_operator.controller.observe.fields import created_at
 from dflash_operator.controller.snapshot import NAMED_BY_REVISION, Snapshot
 from dflash_operator.kube import kinds
-from dflash_operator.manifests.metadata import GENERATION_ANNOTATION, UNDONE_ANNOTATION, revision_id_of
+from dflash_operator.manifests.metadata import revision_id_of
 from dflash_operator.rollout.model.setup import digest
 from dflash_operator.rollout.model.world import ObjectRef
 
@@ -27,12 +27,12 @@ def mislabelled(snapshot: Snapshot) -> list[ObjectRef]:
 def was_edited(replica_set: Json) -> bool:
     """Compare generations, because comparing templates would mistake a webhook's changes for an edit."""
     metadata = replica_set["metadata"]
-    return str(metadata.get("generation")) != str(metadata.get("annotations", {}).get(GENERATION_ANNOTATION))
+    return str(metadata.get("generation")) != str(metadata.get("annotations", {}).get(names.GENERATION_ANNOTATION))
 
 
 def has_edited_template(pod: Json, replica_set: Json) -> bool:
     try:
-        undone = json.loads(replica_set["metadata"]["annotations"][UNDONE_ANNOTATION])
+        undone = json.loads(replica_set["metadata"]["annotations"][names.UNDONE_ANNOTATION])
         is_from_then = created_at(pod) <= datetime.fromisoformat(undone["until"])
         return is_from_then and not engine_marks(pod).isdisjoint(undone["marks"])
     except (KeyError, ValueError, TypeError):

@@ -3,8 +3,10 @@
 from datetime import datetime
 
 from kubernetes.utils.quantity import parse_quantity
+from pydantic import ValidationError
 
 from dflash_operator.api.model import Json
+from dflash_operator.api.reports import JobMessage
 from dflash_operator.rollout.model.capacity import Amounts
 from dflash_operator.rollout.model.world import Obstacle
 
@@ -24,6 +26,13 @@ def created_at(body: Json) -> datetime:
 
 def amounts(quantities: Json) -> Amounts:
     return {name: float(parse_quantity(quantity)) for name, quantity in quantities.items()}
+
+
+def parse_message(terminated: Json) -> JobMessage | None:
+    try:
+        return JobMessage.model_validate_json(terminated.get("message", ""))
+    except ValidationError:
+        return None
 
 
 def warning_about(body: Json, warnings: dict[str, Json], subject: str) -> Obstacle | None:

@@ -2,30 +2,29 @@
 
 from dataclasses import replace
 
+from dflash_operator.api import names
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import Fault, JobMessage
-from dflash_operator.controller.observe.fields import condition, created_at, time_of, warning_about
+from dflash_operator.controller.observe.fields import condition, created_at, parse_message, time_of, warning_about
 from dflash_operator.controller.observe.pods import container_statuses, has_ended, startup_obstacle, unschedulable
-from dflash_operator.controller.observe.reports import parse_message
 from dflash_operator.controller.snapshot import Details
 from dflash_operator.guard.engine_log import telling_lines
-from dflash_operator.manifests.metadata import KEEP_ANNOTATION, NODE_ANNOTATION, VOLUME_ANNOTATION
 from dflash_operator.rollout.model.world import Job, Obstacle
 
 
 def job_of(body: Json, pods: list[Json], details: Details) -> Job:
-    metadata = body["metadata"]
+    metadata, notes = body["metadata"], body["metadata"].get("annotations", {})
     newest_first = sorted(pods, key=created_at, reverse=True)
     active = next((pod for pod in newest_first if not has_ended(pod)), None)
     messages = list(filter(None, map(_message, newest_first)))
     ended = condition(body, "Complete") or condition(body, "Failed")
     nodes = (pod["spec"].get("nodeName") for pod in newest_first)
-    keep = metadata.get("annotations", {}).get(KEEP_ANNOTATION)
+    keep = notes.get(names.KEEP_ANNOTATION)
     return Job(
         name=metadata["name"],
         created_at=created_at(body),
-        node=metadata.get("annotations", {}).get(NODE_ANNOTATION) or next(filter(None, nodes), None),
-        volume=metadata.get("annotations", {}).get(VOLUME_ANNOTATION),
+        node=notes.get(names.NODE_ANNOTATION) or next(filter(None, nodes), None),
+        volume=notes.get(names.VOLUME_ANNOTATION),
         running=active is not None and active.get("status", {}).get("phase") == "Running",
         # A result outranks the fault of a later attempt.
         message=min(messages, key=lambda message: message.fault is not None, default=None),

@@ -4,9 +4,8 @@ from datetime import datetime, timedelta
 
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
-from dflash_operator.controller.observe.fields import condition, created_at, time_of, warning_about
+from dflash_operator.controller.observe.fields import condition, created_at, parse_message, time_of, warning_about
 from dflash_operator.controller.observe.nodes import requests_of
-from dflash_operator.controller.observe.reports import parse_message
 from dflash_operator.controller.snapshot import Details
 from dflash_operator.guard.engine_log import telling_lines
 from dflash_operator.manifests.metadata import DELETION_COST, PORT_NAME
@@ -94,10 +93,8 @@ def startup_obstacle(pod: Json, details: Details) -> Obstacle | None:
     for status in container_statuses(pod):
         waiting = status.get("state", {}).get("waiting", {})
         if waiting.get("reason") in _PULL_FAILURES:
-            advice = "Check the image's name and the pull secrets."
-            return Obstacle(
-                "ImagePullFailed", f"{subject}: its image {status.get('image')} cannot be pulled. {advice}", since
-            )
+            cause = f"its image {status.get('image')} cannot be pulled. Check the image's name and the pull secrets."
+            return Obstacle("ImagePullFailed", f"{subject}: {cause}", since)
         if waiting.get("reason") not in (None, *_ORDINARY_WAITS):
             return Obstacle(waiting["reason"], f"{subject}: {waiting.get('message', waiting['reason'])}", since)
         if waiting and (ended := last_exit(status)) and ended.get("reason") in _NOT_A_CRASH:
@@ -111,9 +108,8 @@ def repeated_eviction(pods: list[Json], now: datetime) -> Obstacle | None:
     if len(failed) < 2 or any(condition(pod, "Ready") for pod in pods):
         return None
     status = max(failed, key=created_at)["status"]
-    return Obstacle(
-        "PodsEvicted", f"The kubelet keeps ending the engine's pods ({status['reason']}): {status.get('message', '')}"
-    )
+    message = f"The kubelet keeps ending the engine's pods ({status['reason']}): {status.get('message', '')}"
+    return Obstacle("PodsEvicted", message)
 
 
 def _failing_helper(pod: Json) -> Obstacle | None:

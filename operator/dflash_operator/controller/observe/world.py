@@ -20,8 +20,9 @@ from dflash_operator.controller.observe.pods import engine_pod, has_ended, repea
 from dflash_operator.controller.snapshot import Details, Snapshot, is_owned
 from dflash_operator.guard.watch import Reading
 from dflash_operator.kube import kinds
-from dflash_operator.manifests.metadata import COMMITS_ANNOTATION, NODE_ANNOTATION, revision_id_of
+from dflash_operator.manifests.metadata import revision_id_of
 from dflash_operator.manifests.objects import service_spec
+from dflash_operator.models.faults import FaultError
 from dflash_operator.models.source import COMMIT
 from dflash_operator.rollout.model.capacity import Node
 from dflash_operator.rollout.model.revision import FORMAT_VERSION, Record, Revision, State
@@ -30,12 +31,8 @@ from dflash_operator.rollout.model.world import Claim, Observed, Obstacle, Repli
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
-class UnreadableObject(Exception):
+class UnreadableObject(FaultError):
     """The spec or a record cannot be read. The operator changes nothing in the resource until that is fixed."""
-
-    def __init__(self, reason: str, message: str) -> None:
-        super().__init__(message)
-        self.reason = reason
 
 
 def world_of(
@@ -73,7 +70,8 @@ def resource_of(body: Json) -> Resource:
     try:
         spec = Spec.model_validate(body.get("spec"))
     except ValidationError as error:
-        raise UnreadableObject("InvalidSpec", f"The spec is not valid: {_problems(error)}.") from error
+        problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
+        raise UnreadableObject("InvalidSpec", f"The spec is not valid: {problems}.") from error
     return Resource(
         namespace=metadata["namespace"],
         name=metadata["name"],
@@ -121,12 +119,12 @@ def _replica_set(body: Json, pods: list[Json], now: datetime) -> ReplicaSet:
         cause = failure["message"].partition('" is ')[2] or failure["message"]
         message = f"ReplicaSet {metadata['name']} cannot create a pod: {cause}"
         obstacle = Obstacle(reason, message, time_of(failure.get("lastTransitionTime")))
-    commits = metadata.get("annotations", {}).get(COMMITS_ANNOTATION, "")
+    commits = metadata.get("annotations", {}).get(names.COMMITS_ANNOTATION, "")
     return ReplicaSet(
         revision=revision_id_of(body),
         replicas=body["spec"]["replicas"],
         serving=body["spec"]["template"]["metadata"]["labels"].get(names.SERVING_LABEL) == "true",
-        node=metadata.get("annotations", {}).get(NODE_ANNOTATION),
+        node=metadata.get("annotations", {}).get(names.NODE_ANNOTATION),
         obstacle=obstacle,
         was_edited=drift.was_edited(body),
         version=metadata["resourceVersion"],
@@ -161,7 +159,3 @@ def _is_current(service: Json, resource: Resource) -> bool:
     desired, spec = service_spec(resource), service["spec"]
     has_port = any(desired["ports"][0].items() <= port.items() for port in spec.get("ports", ()))
     return has_port and spec.get("selector") == desired["selector"]
-
-
-def _problems(error: ValidationError) -> str:
-    return "; ".join(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors()[:5])

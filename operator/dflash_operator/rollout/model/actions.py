@@ -69,10 +69,11 @@ class DeleteReplicaSet:
 
 
 @dataclass(frozen=True)
-class AdmitPod:
-    """Put a running pod behind the Service."""
+class LabelPod:
+    """Put a running pod behind the Service, or take it out."""
 
     pod: Pod
+    serving: bool
 
 
 @dataclass(frozen=True)
@@ -96,13 +97,6 @@ class SetDisruptionBudget:
 
 
 @dataclass(frozen=True)
-class ExpelPod:
-    """Take a pod out from behind the Service."""
-
-    pod: Pod
-
-
-@dataclass(frozen=True)
 class Adopt:
     orphan: ObjectRef
 
@@ -118,23 +112,6 @@ class RestoreTemplate:
 
 
 HistoryWrite = CreateRevision | UpdateRevision
-Action = (
-    HistoryWrite
-    | DeleteRevision
-    | CreateJob
-    | DeleteJob
-    | CreateClaim
-    | UpdateClaim
-    | CreateReplicaSet
-    | ScaleReplicaSet
-    | DeleteReplicaSet
-    | AdmitPod
-    | MarkFirstToStop
-    | DeletePod
-    | ApplyService
-    | SetDisruptionBudget
-    | ExpelPod
-    | Adopt
-    | Relabel
-    | RestoreTemplate
-)
+_PodAction = CreateReplicaSet | ScaleReplicaSet | DeleteReplicaSet | LabelPod | MarkFirstToStop | DeletePod
+_SupportAction = CreateJob | DeleteJob | CreateClaim | UpdateClaim | ApplyService | SetDisruptionBudget
+Action = HistoryWrite | DeleteRevision | _PodAction | _SupportAction | Adopt | Relabel | RestoreTemplate

@@ -63,9 +63,8 @@ class Node:
         return [t["key"] for t in repelling if not any(_tolerates(toleration, t) for toleration in demand.tolerations)]
 
     def _matches(self, term: Json) -> bool:
-        return all(_satisfies(self.labels, rule) for rule in term.get("matchExpressions", ())) and all(
-            _satisfies({"metadata.name": self.name}, rule) for rule in term.get("matchFields", ())
-        )
+        subjects = {"matchExpressions": self.labels, "matchFields": {"metadata.name": self.name}}
+        return all(_satisfies(subject, rule) for key, subject in subjects.items() for rule in term.get(key, ()))
 
 
 def total(amounts: Iterable[Amounts]) -> Counter[str]:

@@ -212,9 +212,8 @@ class Revision:
 
     def is_of(self, setup: Setup) -> bool:
         """Whether the setup asks for this revision, commits aside. An unset method means the drafter's own method."""
-        if setup.speculation.method is None and any(
-            each.code == reasons.METHOD_MISMATCH for each in self.state.findings
-        ):
+        was_mismatched = any(each.code == reasons.METHOD_MISMATCH for each in self.state.findings)
+        if was_mismatched and setup.speculation.method is None:
             return False
         return self.id == setup.with_method(self.method).revision_id(*self.record.commits)
 

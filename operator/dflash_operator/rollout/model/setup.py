@@ -69,9 +69,7 @@ class Setup(Model):
 
     @property
     def source_claims(self) -> list[str]:
-        locations = (
-            source.location for source in (*self.sources.values(), self.speculation.fallback_drafter) if source
-        )
+        locations = (each.location for each in (*self.sources.values(), self.speculation.fallback_drafter) if each)
         return sorted({location.claim for location in locations if isinstance(location, ClaimFolder)})
 
     def falling_back_to(self, fallback: Fallback) -> "Setup":

@@ -180,6 +180,15 @@ class World:
         return sorted(served, key=lambda revision: revision.state.promotion, reverse=True)
 
     @property
+    def good(self) -> list[Revision]:
+        """The promoted revisions that have not been rejected since, the latest first."""
+        return [revision for revision in self.promoted if revision.state.good]
+
+    @property
+    def next_number(self) -> int:
+        return self.revisions[0].number + 1 if self.revisions else 1
+
+    @property
     def next_promotion(self) -> int:
         return self.promoted[0].state.promotion + 1 if self.promoted else 1
 

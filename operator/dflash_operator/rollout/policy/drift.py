@@ -33,4 +33,4 @@ def _untried_pods(world: World) -> Iterator[Correction]:
         if pod.has_edited_template and not pod.terminating:
             yield Correction(f"pod {pod.name} was made from an edited template", actions.DeletePod(pod))
         elif pod.serving and is_untried and revision and not revision.state.good:
-            yield Correction(f"pod {pod.name} was labelled as serving before its trial", actions.ExpelPod(pod))
+            yield Correction(f"pod {pod.name} got traffic before its trial", actions.LabelPod(pod, serving=False))

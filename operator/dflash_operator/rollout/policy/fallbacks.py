@@ -48,10 +48,8 @@ class Targets:
     @property
     def candidate(self) -> Revision | None:
         """The desired revision, while it is on its way into service."""
-        desired = self.desired
-        return (
-            desired if desired and desired is not self.stable and not (desired.state.rejection or self.hold) else None
-        )
+        desired = None if self.desired is self.stable or self.hold else self.desired
+        return desired if desired and not desired.state.rejection else None
 
     def is_trusted(self, revision: Revision) -> bool:
         """Whether it may serve without a new trial. A rollback may; a revision that the user goes back to may not."""
@@ -83,11 +81,7 @@ def fallback_chain(world: World, failed: Revision, chain_start: ChainStart) -> t
     """List what could replace a failed revision, best first. All keep its target, since clients depend on that."""
     chain: list[ChainEntry] = []
     if chain_start is not ChainStart.FALLBACKS and not failed.state.fallback:
-        good = [
-            revision
-            for revision in world.promoted
-            if revision.state.good and revision is not failed and revision.record.target == failed.record.target
-        ]
+        good = [each for each in world.good if each is not failed and each.record.target == failed.record.target]
         if chain_start is ChainStart.PREVIOUS_REVISION:
             chain += (_entry(world, previous.record, previous) for previous in good[:1])
         blamed = {r.record.drafter_folder for r in world.revisions if r is failed or _rejected_by_guard(r)}
@@ -109,13 +103,12 @@ def _fallbacks(world: World, failed: Revision) -> Iterator[ChainEntry]:
     below = setups.index(failed.record.setup) + 1 if failed.record.setup in setups else 0
     for setup in setups[below:]:
         if _was_checked(setup, failed.record):
+            tokens = setup.speculation.num_speculative_tokens or failed.record.usable_fallbacks[setup.method]
             record = failed.record.replace(
                 setup=setup,
                 drafter=failed.record.fallback_drafter if setup.drafter else None,
                 drafter_config={},
-                num_speculative_tokens=(
-                    setup.speculation.num_speculative_tokens or failed.record.usable_fallbacks[setup.method] or None
-                ),
+                num_speculative_tokens=tokens or None,
                 fallback_drafter=failed.record.fallback_drafter if setup.speculation.fallback_drafter else None,
             )
             yield replace(_entry(world, record, failed), is_fallback=True)
@@ -140,9 +133,8 @@ def _with_drafter_of(world: World, failed: Revision, donor: Revision) -> ChainEn
 
 def _entry(world: World, record: Record, *origins: Revision) -> ChainEntry:
     known = world.revision(record.id)
-    return ChainEntry(
-        record, origins, known, usable=known is None or not (known.state.rejection or world.hold_of(known))
-    )
+    usable = known is None or not (known.state.rejection or world.hold_of(known))
+    return ChainEntry(record, origins, known, usable)
 
 
 def _rejected_by_guard(revision: Revision) -> bool:

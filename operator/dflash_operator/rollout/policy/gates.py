@@ -1,7 +1,7 @@
 """What a trial must show besides minimum acceptance, which a drafter can reach and still slow the server."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from dflash_operator.api import reasons
 from dflash_operator.api.reports import TrialReport
@@ -10,8 +10,7 @@ from dflash_operator.rollout.model.setup import digest
 from dflash_operator.rollout.model.world import World
 
 
-@dataclass(frozen=True)
-class Miss:
+class Miss(NamedTuple):
     reason: str
     summary: str
 
@@ -50,11 +49,8 @@ def _relative_drop(world: World, revision: Revision, report: TrialReport) -> Mis
     if not (best and report.acceptance) or report.acceptance.length >= best * (1 - allowed):
         return None
     length = report.acceptance.length
-    return Miss(
-        "RelativeDrop",
-        f"acceptance length {length:.2f} is {1 - length / best:.0%} under the best seen, {best:.2f}, and"
-        f" trial.maxRelativeDrop allows {allowed:.0%}",
-    )
+    drop = f"acceptance length {length:.2f} is {1 - length / best:.0%} under the best seen, {best:.2f}"
+    return Miss("RelativeDrop", f"{drop}, and trial.maxRelativeDrop allows {allowed:.0%}")
 
 
 def _too_slow(world: World, revision: Revision, report: TrialReport) -> Miss | None:
@@ -70,8 +66,5 @@ def _no_speedup(world: World, revision: Revision, report: TrialReport) -> Miss |
     baseline = serving.state.trial.tokens_per_second if serving and serving.state.trial else None
     if not (serving and least and baseline) or speed is None or speed >= least * baseline:
         return None
-    return Miss(
-        reasons.NO_SPEEDUP,
-        f"{speed:g} tokens/s is {speed / baseline:.2f} times the {baseline:g} of revision {serving.id}, and"
-        f" trial.minSpeedup asks for {least:g}",
-    )
+    speedup = f"{speed:g} tokens/s is {speed / baseline:.2f} times the {baseline:g} of revision {serving.id}"
+    return Miss(reasons.NO_SPEEDUP, f"{speedup}, and trial.minSpeedup asks for {least:g}")

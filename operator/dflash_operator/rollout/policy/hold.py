@@ -26,10 +26,8 @@ def hold_if_stuck(world: World, targets: Targets, forward: Progress | None, back
 
 
 def _has_lasted(world: World, kind: ConditionType, value: str) -> bool:
-    condition = world.resource.status.condition(kind)
-    if condition is None or condition.status != value:
-        return False
-    return world.now >= condition.last_transition_time + _LONGEST_OUTAGE
+    condition = world.resource.status.condition(kind, value)
+    return condition is not None and world.now >= condition.last_transition_time + _LONGEST_OUTAGE
 
 
 def _hold(world: World, revision: Revision, stall: Progress) -> Step:

@@ -29,11 +29,8 @@ def retire(world: World, expired: Sequence[Revision]) -> Step:
     # One record holds it all, so that the oldest rejections are the ones that are dropped.
     holder = max(survivors, key=lambda revision: len(revision.state.tombstones.rejections))
     oldest = max(reversed(expired), key=lambda revision: len(revision.state.tombstones.rejections))
-    return do(
-        UpdateRevision(
-            holder, holder.state.replace(tombstones=_joined(holder.state.tombstones, _tombstones_of(oldest)))
-        )
-    )
+    tombstones = _joined(holder.state.tombstones, _tombstones_of(oldest))
+    return do(UpdateRevision(holder, holder.state.replace(tombstones=tombstones)))
 
 
 def was_rejected(world: World, target: str, polled: LookReport) -> bool:

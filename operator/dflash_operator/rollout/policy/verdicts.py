@@ -42,11 +42,10 @@ def rejected(
     stage: Stage,
     reason: str,
     summary: str,
-    *,
     acceptance: Acceptance | None = None,
     chain_start: ChainStart | None = None,
 ) -> State:
-    good = next((other for other in world.promoted if other.state.good and other is not revision), None)
+    good = next((other for other in world.good if other is not revision), None)
     config, spec = _changes(good.record, revision.record) if good else ([], [])
     last_good = good.id if good else None
     if acceptance:

@@ -35,10 +35,9 @@ def _wants_disruption_budget(world: World) -> bool:
 
 
 def _expired(world: World, targets: Targets) -> list[Revision]:
-    good = [revision for revision in world.promoted if revision.state.good]
     in_chain = [revision for entry in targets.chain for revision in (entry.revision, *entry.origins)]
     # The newest record also remembers the last retry request.
-    needed = [targets.desired, targets.base, *world.revisions[:1], *world.promoted[:1], *good[:2], *in_chain]
+    needed = [targets.desired, targets.base, *world.revisions[:1], *world.promoted[:1], *world.good[:2], *in_chain]
     needed_ids = {revision.id for revision in needed if revision} | set(world.observed.replica_sets)
     spare = [revision for revision in world.revisions if revision.id not in needed_ids]
     rejected = [revision for revision in spare if revision.state.rejection]

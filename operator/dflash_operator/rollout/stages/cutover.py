@@ -88,7 +88,7 @@ class _Cutover:
             return do(actions.DeleteReplicaSet(current))
         if (current.replicas, current.serving) != (size, serving):
             return do(ScaleReplicaSet(current, size, serving))
-        return do(*(actions.AdmitPod(pod) for pod in self._incoming if self.trusted and not pod.serving))
+        return do(*(actions.LabelPod(pod, serving=True) for pod in self._incoming if self.trusted and not pod.serving))
 
     def _release_untried(self) -> Step:
         """Stop other revisions' trial pods once the goal's pod is queued, so that no other workload takes the GPUs."""

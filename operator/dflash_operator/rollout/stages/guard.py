@@ -24,6 +24,8 @@ from dflash_operator.rollout.policy.verdicts import rejected
 _RETRIAL_DEADLINE = timedelta(minutes=10)
 _WORKLOAD_SHIFT = "WorkloadShift"
 
+_Decision = tuple[Step, Obstacle | None]  # what to do, and the alarm for the Degraded condition
+
 
 @dataclass(frozen=True)
 class GuardResult:
@@ -34,7 +36,7 @@ class GuardResult:
 
 
 def guard(world: World, targets: Targets) -> list[GuardResult]:
-    watched = (r for r in world.promoted if r.state.good and r.speculates and world.pods_of(r.id))
+    watched = (revision for revision in world.good if revision.speculates and world.pods_of(revision.id))
     return [_Guard(world, targets, revision).decide() for revision in watched]
 
 
@@ -54,20 +56,16 @@ class _Guard:
         # The trial's prompts are not live traffic.
         job = self.world.observed.jobs.get(job_name(self.world, self.retrial)) if self.retrial else None
         on_trial = self.retrial.url if self.retrial and job and job.running else None
-        order = WatchOrder(
-            self.key,
-            self.revision.id,
-            self.revision.record.setup.engine_name,
-            floors_of(*self.limits),
-            {pod.name: pod.url for pod in self.pods if pod.url and pod.url != on_trial},
-        )
+        urls = {pod.name: pod.url for pod in self.pods if pod.url and pod.url != on_trial}
+        engine = self.revision.record.setup.engine_name
+        order = WatchOrder(self.key, self.revision.id, engine, floors_of(*self.limits), urls)
         return GuardResult(order, self.reading, step, alarm)
 
     @property
     def _enforcing(self) -> bool:
         return self.world.spec.guard.mode == "Enforce" and not self.world.spec.suspend
 
-    def _judge(self) -> tuple[Step, Obstacle | None]:
+    def _judge(self) -> _Decision:
         breach, concern = self.reading.breach, self.revision.state.concern
         if concern and (self.reading.recovered or have_changed(concern.thresholds, self.world.spec)):
             return self._set_concern(None), None
@@ -79,13 +77,12 @@ class _Guard:
         if breach and self._in_probation(breach):
             return self._reject(breach, breach.reason, _summary(breach), ChainStart.PREVIOUS_REVISION)
         if breach:
-            thresholds = thresholds_at(Stage.GUARD, self.world.spec)
             concern = Concern(
                 since=_time_of(breach),
                 reason=breach.reason,
                 summary=_summary(breach),
                 acceptance=rounded(breach.acceptance),
-                thresholds=thresholds,
+                thresholds=thresholds_at(Stage.GUARD, self.world.spec),
                 # ngram drafts from the prompt alone, so only the traffic can be at fault.
                 prompts_pass=self.revision.method == "ngram",
             )
@@ -93,7 +90,7 @@ class _Guard:
         bad = next((pod for pod in self.pods if pod.name in self.reading.bad_pods), None)
         return self._replace(bad) if bad else (Step(), None)
 
-    def _investigate(self, concern: Concern, breach: Breach | None) -> tuple[Step, Obstacle | None]:
+    def _investigate(self, concern: Concern, breach: Breach | None) -> _Decision:
         patience = self.world.spec.guard.patience
         settled = concern.prompts_pass or self.world.now >= concern.since + _RETRIAL_DEADLINE
         # Only new evidence shows that the breach has lasted: an idle server waits for more.
@@ -124,38 +121,23 @@ class _Guard:
         concern = self.revision.state.concern
         if concern is None or concern.prompts_pass or not self.pods:
             return None
-        pod = self.pods[0]
-        return TrialJob(
-            self.revision, pod.url or "", f"{pod.uid}/{concern.since.isoformat()}", *self.limits, under_traffic=True
-        )
+        url, attempt = self.pods[0].url or "", f"{self.pods[0].uid}/{concern.since.isoformat()}"
+        return TrialJob(self.revision, url, attempt, *self.limits, under_traffic=True)
 
-    def _reject(
-        self, evidence: Breach | Concern, reason: str, summary: str, chain_start: ChainStart
-    ) -> tuple[Step, Obstacle | None]:
+    def _reject(self, evidence: Breach | Concern, reason: str, summary: str, chain_start: ChainStart) -> _Decision:
         is_incumbent = self.revision is self.world.promoted[0]
         if is_incumbent and not any(entry.usable for entry in fallback_chain(self.world, self.revision, chain_start)):
             advice = "It stays, since nothing is left to fall back to: add {method: none} to speculation.fallbacks."
             return Step(), self._alarm(evidence, advice, reason)
-        state = rejected(
-            self.world,
-            self.revision,
-            Stage.GUARD,
-            reason,
-            summary,
-            acceptance=evidence.acceptance,
-            chain_start=chain_start,
-        )
+        state = rejected(self.world, self.revision, Stage.GUARD, reason, summary, evidence.acceptance, chain_start)
         return do(UpdateRevision(self.revision, state)), None
 
     def _replace(self, bad: Pod) -> tuple[Step, Obstacle]:
         breach = self.reading.bad_pods[bad.name]
         pods = self.world.observed.pods
         busy = len(self.pods) < 2 or any(self.world.is_open(pod.node) and not pod.gets_traffic for pod in pods)
-        fate = (
-            "It is replaced" + " once the other pods serve" * busy
-            if self._enforcing
-            else "Delete it to have it replaced"
-        )
+        when = " once the other pods serve" if busy else ""
+        fate = f"It is replaced{when}" if self._enforcing else "Delete it to have it replaced"
         message = f"Pod {bad.name} on node {bad.node} alone drafts badly: {breach.summary}. {fate}."
         return Step() if busy else do(DeletePod(bad)), Obstacle("BadPod", message)
 

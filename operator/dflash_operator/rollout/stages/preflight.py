@@ -46,9 +46,9 @@ def record_stable(world: World, targets: Targets) -> Step:
     if (first := stamps[0]) and all(stamp and stamp.volume == first.volume for stamp in stamps):
         nodes = [node for node in first.nodes if all(stamp and node in stamp.nodes for stamp in stamps)]
         stored = first.replace(nodes=nodes)
-    sources = entry.record.setup.source_names
-    state = State(sources=sorted(sources), stored=stored, retry=_handled_retry(world))
-    return do(CreateRevision(entry.record, state, next_number(world)))
+    handled_retry = None if world.retry_is_pending else world.resource.retry
+    state = State(sources=sorted(entry.record.setup.source_names), stored=stored, retry=handled_retry)
+    return do(CreateRevision(entry.record, state, world.next_number))
 
 
 def check_again(world: World, revision: Revision) -> Step:
@@ -96,8 +96,8 @@ def _pinned_commits(world: World) -> dict[str, str]:
         passed = [revision for revision in world.revisions if not revision.refused]
         # An edit applies to the last checkpoint that passed, not to a later one that failed.
         chosen = [revision for revision in passed if not revision.state.checkpoint or _has_passed(revision.state)]
-        good = [revision for revision in world.promoted if revision.state.good]
-        holders = {"target": [*world.promoted, *passed], "drafter": good if follow_interval(world) else chosen + passed}
+        drafters = world.good if follow_interval(world) else chosen + passed
+        holders = {"target": [*world.promoted, *passed], "drafter": drafters}
     commits = {}
     for role, source in world.setup.sources.items():
         holder = next((r for r in holders[role] if source_name(role, source) in r.state.sources), None)
@@ -134,7 +134,7 @@ def record_report(world: World, report: CheckReport, job: str, *, as_checkpoint:
         jobs=state.jobs | {CheckJob.kind: job},
         checkpoint=_checkpoint_mark(state, as_checkpoint),
     )
-    number = next_number(world)
+    number = world.next_number
     write = UpdateRevision(known, state, number) if known else CreateRevision(record, state, number)
     return Step((write,), jobs=(job,))
 
@@ -155,11 +155,3 @@ def _checkpoint_mark(state: State, is_followed: bool) -> Checkpoint | None:
 
 def _has_passed(state: State) -> bool:
     return state.good and state.checkpoint is Checkpoint.JUDGED
-
-
-def _handled_retry(world: World) -> str | None:
-    return None if world.retry_is_pending else world.resource.retry
-
-
-def next_number(world: World) -> int:
-    return world.revisions[0].number + 1 if world.revisions else 1

@@ -26,7 +26,8 @@ def run_trial(world: World, targets: Targets, revision: Revision, pod: Pod) -> S
     is_last = targets.is_last_fallback(revision)
     min_length, min_rate = (1.0, None) if is_last else limits_for(world, targets, revision)
     request = TrialJob(revision, pod.url or "", f"{pod.uid}/{pod.restarts}", min_length, min_rate, pod.serving)
-    name, report, progress = job_name(world, request), message_of(world, request).trial, _trying(revision)
+    name, report = job_name(world, request), message_of(world, request).trial
+    progress = Progress(Phase.TRYING, "Trying", f"Revision {revision.id} is answering the trial's prompts.")
     if report is None:
         return run_job(world, request, progress)
     if not report.passed and is_last and report.reason != reasons.NOT_SPECULATING:
@@ -63,7 +64,3 @@ def _promoted(world: World, targets: Targets, revision: Revision, report: TrialR
         verdicts=state.verdicts + 1,
         jobs=without_fetch(state.jobs),
     )
-
-
-def _trying(revision: Revision) -> Progress:
-    return Progress(Phase.TRYING, "Trying", f"Revision {revision.id} is answering the trial's prompts.")

@@ -31,7 +31,7 @@ def transitions(before: Status, after: Status) -> Iterator[Event]:
         (ConditionType.GUARDED, "False", "ScrapeRecovered"),
         (ConditionType.DEGRADED, "True", "BreachEnded"),
     ):
-        was, now = (_trouble(status.condition(kind), trouble) for status in (before, after))
+        was, now = (status.condition(kind, trouble) for status in (before, after))
         if now and (was is None or was.reason != now.reason):
             yield Event(now.reason, now.message, warning=True)
         elif was and not now and after.holds(ConditionType.READY):
@@ -69,7 +69,3 @@ def _following_changes(before: Status, after: Status, ready: Condition | None) -
         yield Event(now.reason, now.message, warning=now.status == "False")
     elif now.reason == reasons.UP_TO_DATE and was and was.status == "False":
         yield Event("FollowingResumed", now.message, warning=False)
-
-
-def _trouble(condition: Condition | None, value: str) -> Condition | None:
-    return condition if condition and condition.status == value else None

@@ -8,7 +8,7 @@ from dflash_operator.api.reports import LookReport
 from dflash_operator.api.status import LastLook, Phase
 from dflash_operator.rollout.model.actions import UpdateRevision
 from dflash_operator.rollout.model.jobs import CheckJob, job_name
-from dflash_operator.rollout.model.revision import Checkpoint, Revision, State
+from dflash_operator.rollout.model.revision import Checkpoint, Revision
 from dflash_operator.rollout.model.step import Progress, Step, do, message_of, run_job
 from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.checkpoints import follow_interval, with_same_content
@@ -18,12 +18,7 @@ from dflash_operator.rollout.policy.tombstones import was_rejected
 from dflash_operator.rollout.policy.verdicts import reopened, without_fetch
 from dflash_operator.rollout.stages.following.polling import LONGEST_PAUSE_AFTER_TROUBLE, Polls, keep_polling
 from dflash_operator.rollout.stages.following.room import ROOM_POLL
-from dflash_operator.rollout.stages.preflight import (
-    forbidden_host_access,
-    next_number,
-    node_with_the_sources,
-    record_report,
-)
+from dflash_operator.rollout.stages.preflight import forbidden_host_access, node_with_the_sources, record_report
 
 
 @dataclass(frozen=True)
@@ -73,11 +68,12 @@ def withdraw_stale_offers(world: World, targets: Targets) -> Step:
     """Withdraw an untried checkpoint when there is a newer one, the spec is edited, or following is turned off."""
     current = targets.desired if follow_interval(world) else None
     stale = (each for each in world.revisions if each.is_offered and each is not current)
-    return do(*(UpdateRevision(each, _withdrawn(each.state)) for each in stale))
+    return do(*map(_withdraw, stale))
 
 
-def _withdrawn(state: State) -> State:
-    return state.replace(checkpoint=Checkpoint.WITHDRAWN, room_hold=None, jobs=without_fetch(state.jobs))
+def _withdraw(revision: Revision) -> UpdateRevision:
+    jobs = without_fetch(revision.state.jobs)
+    return UpdateRevision(revision, revision.state.replace(checkpoint=Checkpoint.WITHDRAWN, room_hold=None, jobs=jobs))
 
 
 def _paused_until(world: World, targets: Targets, ahead: Progress | None) -> str | None:
@@ -153,7 +149,7 @@ def _offered_again(world: World, targets: Targets, known: Revision) -> UpdateRev
     state = reopened(known.state) if known.state.rejection else known.state
     state = state.replace(sources=sorted({*state.sources, *world.setup.source_names}))
     offered = state if known is targets.stable else state.replace(checkpoint=Checkpoint.OFFERED)
-    return UpdateRevision(known, offered, next_number(world))
+    return UpdateRevision(known, offered, world.next_number)
 
 
 def _short(commit: str | None) -> str:
