@@ -1,4 +1,4 @@
-# Qwen3.6-27B on SGLang, drafting with its own MTP layer. SGLang itself has not been run: see docs/engines.md.
+# Qwen3.6-27B on SGLang, drafting with its own MTP layer. SGLang has not been run: see docs/measurements.md.
 # To move to vLLM with DFlash, replace `engine` and `speculation` with:
 #   drafter: {uri: hf://z-lab/Qwen3.6-27B-DFlash}
 #   trial: {minSpeedup: 1}

@@ -41,9 +41,10 @@ its `image`, and `priorityClassName` from its `priorityClass`.
 
 ## Metrics
 
-The operator serves these at `/metrics`, each with the labels `namespace` and `name`, and removes them with their
-resource. Each replica also has `dflash_leader` (1 while it reconciles), `dflash_reconcile_duration_seconds` and the
-usual `process_*` metrics. [Monitoring](monitoring.md) puts them to use.
+The leader serves these at `/metrics` for [monitoring](how-to/monitoring.md), with the labels `namespace` and `name`,
+for as long as the resource exists. A new leader reports the same gauges, except live acceptance, and restarts the
+counters at 0. Every replica also has `dflash_leader` (1 while it reconciles), `dflash_reconcile_duration_seconds` and
+the usual `process_*` metrics.
 
 | Metric | More labels | Meaning |
 |---|---|---|

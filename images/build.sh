@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds an image with docker, podman or buildah: build.sh operator|engine. docs/images.md lists the variables.
+# Builds an image with docker, podman or buildah: build.sh operator|engine. docs/how-to/images.md lists the variables.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 

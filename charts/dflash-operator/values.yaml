@@ -54,7 +54,7 @@ networkPolicy:
   apiServerCidrs: []
   apiServerPorts: [443, 6443]
 
-# docs/monitoring.md explains these. `auto` means: if the cluster has the Prometheus operator's CRD.
+# docs/how-to/monitoring.md explains these. `auto` means: if the cluster has the Prometheus operator's CRD.
 monitoring:
   # On the PodMonitors and the PrometheusRule, for your Prometheus to select them by. By default kube-prometheus-stack
   # wants {release: NAME}, with the name of its own release.
@@ -97,7 +97,7 @@ verbose: false
 metrics:
   host: 0.0.0.0
   port: 8080
-# For about 100 busy resources; docs/scale.md has the figures for 1,000.
+# For about 100 busy resources; docs/how-to/production.md has the figures for 1,000.
 resources:
   requests: {cpu: 100m, memory: 192Mi}
   limits: {memory: 384Mi}

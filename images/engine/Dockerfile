@@ -1,4 +1,4 @@
-# An engine's image with patches that upstream has not merged. Build it with `make engine-image`; see docs/images.md.
+# An engine's image with patches that upstream has not merged. Build it with `make engine-image`; see docs/how-to/images.md.
 ARG BASE
 FROM ${BASE}
 ARG PACKAGE=vllm

@@ -1,4 +1,4 @@
-# The operator and its Jobs. Build it with `make images`; see docs/images.md.
+# The operator and its Jobs. Build it with `make images`; see docs/how-to/images.md.
 # Any base with Python 3.11 or later, its venv module and CA certificates will do.
 ARG BASE=python:3.11-slim
 

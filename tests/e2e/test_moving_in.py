@@ -1,4 +1,4 @@
-"""The steps of docs/moving-in.md, on the one node whose GPUs a hand-written Deployment holds."""
+"""The steps of docs/how-to/moving-in.md, on the one node whose GPUs a hand-written Deployment holds."""
 
 import json
 import subprocess

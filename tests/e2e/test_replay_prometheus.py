@@ -90,7 +90,8 @@ def history(tmp_path_factory):
 
 @pytest.fixture
 def commands():
-    return re.search(r"```sh\n(curl .*?)\n```", (ROOT / "docs/guard.md").read_text(), re.DOTALL)[1]
+    page = (ROOT / "docs/how-to/thresholds.md").read_text()
+    return re.search(r"```sh\n(curl .*?)\n```", page, re.DOTALL)[1]
 
 
 def shell(commands, folder):

@@ -14,7 +14,7 @@ from testbed.local_cluster.polling import eventually
 
 CRD = f"crd/{names.PLURAL}.{names.GROUP}"
 BY_HAND = ROOT / "examples" / "site" / "rbac.yaml"
-# As docs/install.md gives them.
+# As docs/how-to/install.md gives them.
 TAKE_OVER = {3: ["--take-ownership"], 4: ["--take-ownership", "--force-conflicts"]}
 
 

@@ -7,8 +7,8 @@ _HEAD = """\
 
 <!-- Generated from the rules: python -m dflash_operator.preflight.manual > docs/findings.md -->
 
-What [`dflashctl check`](preflight.md) and the preflight Job can report. An `error` refuses the setup, a `warning` is
-suspicious and passes, and an `info` reports what was estimated or not checked. The codes are stable; each finding
+What [`dflashctl check`](commands.md#check) and the preflight Job can report. An `error` refuses the setup, a `warning`
+is suspicious and passes, and an `info` reports what was estimated or not checked. The codes are stable; each finding
 also gives the values that were found, and a fix.
 """
 
