@@ -22,10 +22,6 @@ _APP_ARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/"
 _Refuses = Callable[[Any], object]
 
 
-def _is_there(_: Any) -> bool:
-    return True
-
-
 def _other_than(*harmless: str) -> _Refuses:
     return lambda value: value not in harmless
 
@@ -50,7 +46,7 @@ _CONTAINER: dict[str, _Refuses] = {
 _POD: dict[str, _Refuses] = {
     **dict.fromkeys(("hostNetwork", "hostPID", "hostIPC"), bool),
     # The kubelet runs git and a flexVolume's driver as root on the node.
-    **{f"volumes.*.{kind}": _is_there for kind in ("hostPath", "gitRepo", "flexVolume")},
+    **{f"volumes.*.{kind}": lambda _: True for kind in ("hostPath", "gitRepo", "flexVolume")},
     **{f"securityContext.{path}": refuses for path, refuses in _SECURITY_CONTEXT.items()},
     **{
         f"{kind}.*.{path}": refuses for kind in ("containers", "initContainers") for path, refuses in _CONTAINER.items()

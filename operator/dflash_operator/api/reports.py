@@ -1,14 +1,13 @@
 """What a Job tells the operator. It travels as the termination message; the full report is the Job's log."""
 
 from enum import IntEnum
-from typing import Literal
+from typing import Literal, get_args
 
 from dflash_operator.api.model import Model
 
 TERMINATION_MESSAGE_BYTES = 4096
 
 Severity = Literal["error", "warning", "info"]
-_SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
 
 
 class ExitStatus(IntEnum):
@@ -129,7 +128,7 @@ class JobMessage(Model):
 
 
 def _shorter_check(report: CheckReport) -> CheckReport:
-    findings = sorted(report.findings, key=lambda finding: _SEVERITIES.index(finding.severity))
+    findings = sorted(report.findings, key=lambda finding: get_args(Severity).index(finding.severity))
     config = report.drafter_config
     longest = max(config, key=lambda key: len(key) + len(config[key]), default=None)
     if longest is not None and (len(findings) <= 2 or len(config[longest]) > 512):

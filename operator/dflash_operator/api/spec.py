@@ -5,6 +5,7 @@ appear on stored objects and restart their engines.
 """
 
 import re
+from enum import Enum
 from typing import Annotated, Literal
 
 from pydantic import Field, WithJsonSchema
@@ -30,24 +31,30 @@ Method = Literal["dflash", "eagle3", "mtp", "ngram", "none"]
 FallbackMethod = Literal["eagle3", "mtp", "ngram", "none"]
 METHODS_WITH_A_DRAFTER = ("dflash", "eagle3")
 EngineName = Literal["vllm", "sglang"]
-AbilityName = Literal[
-    "DFlash",
-    "DFlash2",
-    "SpeculatorsDFlash",
-    "SpeculatorsDFlash2",
-    "SpeculatorsEagle3",
-    "PrefixedTensors",
-    "SlidingLayers",
-    "MixedLayers",
-    "ExactLayerIds",
-    "LastLayerOfQwen35",
-    "RequestsPastTheDrafter",
-    "QuantizedDrafters",
-    "DFlash2InFloat16",
-    "DraftsOutsideTheBatch",
-    "DraftCounters",
-]
 Strategy = Literal["Auto", "Surge", "Replace"]
+
+
+class Ability(Enum):
+    """A feature that only some engine versions have. The values are what `engine.abilities` takes."""
+
+    DFLASH = "DFlash"
+    DFLASH2 = "DFlash2"
+    SPECULATORS_DFLASH = "SpeculatorsDFlash"
+    SPECULATORS_DFLASH2 = "SpeculatorsDFlash2"
+    SPECULATORS_EAGLE3 = "SpeculatorsEagle3"
+    PREFIXED_TENSORS = "PrefixedTensors"
+    SLIDING_LAYERS = "SlidingLayers"
+    MIXED_LAYERS = "MixedLayers"
+    EXACT_LAYER_IDS = "ExactLayerIds"
+    LAST_LAYER_OF_QWEN3_5 = "LastLayerOfQwen35"
+    REQUESTS_PAST_THE_DRAFTER = "RequestsPastTheDrafter"
+    QUANTIZED_DRAFTERS = "QuantizedDrafters"
+    DFLASH2_IN_FLOAT16 = "DFlash2InFloat16"
+    DRAFTS_OUTSIDE_THE_BATCH = "DraftsOutsideTheBatch"
+    DRAFT_COUNTERS = "DraftCounters"
+
+
+AbilityName = Literal[*(each.value for each in Ability)]  # type: ignore[valid-type]
 
 _Uri = Annotated[str, Field(max_length=1024), NO_PARENT_FOLDER, matching(URI, URI_HELP)]
 _Revision = Annotated[
@@ -280,17 +287,13 @@ class Storage(UserModel):
             " (size, storageClassName, accessMode, retainPolicy)",
             "[has(self.claimName), has(self.hostPath), has(self.size) || has(self.storageClassName)"
             " || has(self.accessMode) || has(self.retainPolicy)].filter(chosen, chosen).size() <= 1",
-            lambda s: (
-                sum(
-                    map(
-                        bool,
-                        (s.claim_name, s.host_path, s.size or s.storage_class_name or s.access_mode or s.retain_policy),
-                    )
-                )
-                <= 1
-            ),
+            lambda storage: storage._kinds_chosen() <= 1,
         ),
     )
+
+    def _kinds_chosen(self) -> int:
+        own_claim = self.size or self.storage_class_name or self.access_mode or self.retain_policy
+        return sum(map(bool, (self.claim_name, self.host_path, own_claim)))
 
 
 class Guard(UserModel):

@@ -11,12 +11,13 @@ from dflash_operator.api.reports import CheckReport, ExitStatus, JobMessage
 from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.cli.check_manifests import parse_spec, read_manifests
 from dflash_operator.cli.check_requests import CheckRequest, add_setup_arguments, from_flags, from_spec
-from dflash_operator.cli.model_arguments import add_model_arguments, run_to_an_end
-from dflash_operator.cli.reporting import add_output_arguments, leave_message
-from dflash_operator.models.addresses import open_source
+from dflash_operator.cli.model_arguments import add_model_arguments
+from dflash_operator.cli.reporting import add_output_arguments, leave_message, reporting_faults
+from dflash_operator.models.addresses import Address, open_source
 from dflash_operator.models.faults import FaultError, InputError
 from dflash_operator.models.limits import in_units
 from dflash_operator.models.reading import read_repo
+from dflash_operator.models.repo import Repo
 from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.verdict import judge
 
@@ -32,11 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_arguments(parser)
 
 
-def run(options: argparse.Namespace) -> int:
-    return run_to_an_end(options, _run)
-
-
-def _run(options: argparse.Namespace) -> ExitStatus:
+@reporting_faults
+def run(options: argparse.Namespace) -> ExitStatus:
     requests = _requests(options)
     if len(requests) > 1:
         return _check_several(options, requests)
@@ -57,15 +55,12 @@ def _requests(options: argparse.Namespace) -> list[CheckRequest]:
 
 
 def read_facts(options: argparse.Namespace, request: CheckRequest) -> Facts:
-    target = read_repo(open_source(request.target, options.target_commit, options.claims_dir), with_tokenizer=True)
-    drafter = None
-    if request.drafter and request.setup.uses_drafter:
-        source = open_source(request.drafter, options.drafter_commit, options.claims_dir)
-        drafter = read_repo(source, with_tokenizer=False)
-    spare = None
-    if request.fallback_drafter:
-        spare = read_repo(open_source(request.fallback_drafter, None, options.claims_dir), with_tokenizer=False)
-    return Facts(request.setup, target, drafter, spare)
+    def read(address: Address, commit: str | None = None, *, with_tokenizer: bool = False) -> Repo:
+        return read_repo(open_source(address, commit, options.claims_dir), with_tokenizer=with_tokenizer)
+
+    target = read(request.target, options.target_commit, with_tokenizer=True)
+    drafter = read(request.drafter, options.drafter_commit) if request.drafter and request.setup.uses_drafter else None
+    return Facts(request.setup, target, drafter, read(request.fallback_drafter) if request.fallback_drafter else None)
 
 
 def _check(options: argparse.Namespace, request: CheckRequest) -> CheckReport:

@@ -3,10 +3,6 @@
 import argparse
 import contextlib
 import json
-import logging
-import signal
-import sys
-from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from pydantic import ValidationError
@@ -14,8 +10,8 @@ from pydantic import ValidationError
 from dflash_operator.api.reports import ExitStatus, FetchReport, JobMessage
 from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.cli import fetch_progress
-from dflash_operator.cli.model_arguments import add_model_arguments, parse_commit, run_to_an_end
-from dflash_operator.cli.reporting import add_output_arguments, leave_message
+from dflash_operator.cli.model_arguments import add_model_arguments, parse_commit
+from dflash_operator.cli.reporting import add_output_arguments, as_a_job, leave_message, reporting_faults
 from dflash_operator.models.addresses import open_source, parse_address
 from dflash_operator.models.census import Census
 from dflash_operator.models.faults import InputError
@@ -43,12 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_arguments(parser)
 
 
-def run(options: argparse.Namespace) -> int:
-    with as_a_job():
-        return run_to_an_end(options, _run)
-
-
-def _run(options: argparse.Namespace) -> ExitStatus:
+@as_a_job()
+@reporting_faults
+def run(options: argparse.Namespace) -> ExitStatus:
     if not options.target:
         raise InputError("WrongUsage", "give --target, as in: dflashctl fetch --store DIR --target org/repo")
     if not options.drafter and (options.config_overrides or options.drafter_commit):
@@ -88,20 +81,6 @@ def _report(options: argparse.Namespace, fetched: dict[str, Fetched]) -> None:
         return
     for role, model in fetched.items():
         print(f"{role}: {model.folder}" + ("" if model.verified else " (not verified: the source gave no hashes)"))
-
-
-@contextlib.contextmanager
-def as_a_job() -> Iterator[None]:
-    """Log to stderr, and stop on SIGTERM, which a container's first process would otherwise ignore."""
-    logger, handler = logging.getLogger("dflash_operator"), logging.StreamHandler(sys.stderr)
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
-    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, earlier)
-        logger.removeHandler(handler)
 
 
 def _census(text: str) -> Census:

@@ -7,8 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from dflash_operator.api.reports import ExitStatus, JobMessage
-from dflash_operator.cli.model_arguments import run_to_an_end
-from dflash_operator.cli.reporting import add_output_arguments, leave_message
+from dflash_operator.cli.reporting import add_output_arguments, leave_message, reporting_faults
 from dflash_operator.models.addresses import open_source, parse_address
 from dflash_operator.models.faults import printable
 from dflash_operator.models.looking import look
@@ -25,11 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_arguments(parser)
 
 
-def run(options: argparse.Namespace) -> int:
-    return run_to_an_end(options, _run)
-
-
-def _run(options: argparse.Namespace) -> ExitStatus:
+@reporting_faults
+def run(options: argparse.Namespace) -> ExitStatus:
     source = partial(open_source, parse_address(options.drafter), claims_dir=options.claims_dir)
     report = look(source, options.known, options.settle, needs_config=not options.no_config)
     report = report.replace(unfinished=report.unfinished and printable(report.unfinished))

@@ -1,19 +1,12 @@
-"""What check and fetch have in common: the arguments that name models, and how a fault ends them."""
+"""The options that name the target and the drafter, shared by several commands."""
 
 import argparse
-import io
 import re
-import sys
-import traceback
-from collections.abc import Callable
 from pathlib import Path
 
 from dflash_operator.api.model import Json
-from dflash_operator.api.reports import ExitStatus
-from dflash_operator.cli.reporting import give_up
 from dflash_operator.models.damage import DamageError
 from dflash_operator.models.documents import parse_config
-from dflash_operator.models.faults import FaultError
 from dflash_operator.models.source import COMMIT
 
 
@@ -30,21 +23,6 @@ def add_model_arguments(parser: argparse.ArgumentParser, *, with_overrides: bool
             f"--{role}-commit", type=parse_commit, metavar="COMMIT", help=f"pin the {role} to this commit"
         )
     group.add_argument("--claims-dir", type=Path, metavar="DIR", help="pvc://claim/path is read from DIR/claim/path")
-
-
-def run_to_an_end(options: argparse.Namespace, work: Callable[[argparse.Namespace], ExitStatus]) -> ExitStatus:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # names may hold what the terminal's encoding lacks
-    try:
-        return work(options)
-    except FaultError as error:
-        return give_up(options, error)
-    except Exception as error:  # noqa: BLE001  Python would exit with 1, which means a verdict
-        # The error's own text is left out: it could quote anything, also a secret.
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        where = f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}"
-        message = f"dflashctl failed ({where}): please report this as a bug"
-        return give_up(options, FaultError("InternalError", message))
 
 
 def _json_object(text: str) -> Json:

@@ -4,12 +4,9 @@ import argparse
 import contextlib
 import importlib.util
 import json
-import logging
 import os
-import sys
 import tempfile
 import textwrap
-from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
@@ -18,7 +15,8 @@ from dflash_operator.api.model import Json
 from dflash_operator.api.reports import ExitStatus
 from dflash_operator.api.uri import HubRepo, parse_uri
 from dflash_operator.cli.floors import add_floor_arguments, chosen_floors
-from dflash_operator.cli.model_arguments import add_model_arguments, run_to_an_end
+from dflash_operator.cli.model_arguments import add_model_arguments
+from dflash_operator.cli.reporting import add_output_arguments, logging_to_stderr, reporting_faults
 from dflash_operator.models.addresses import open_source, parse_address
 from dflash_operator.models.documents import compact
 from dflash_operator.models.faults import FaultError, InputError, printable
@@ -48,16 +46,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     measuring.add_argument("--reply-tokens", type=int, default=64, metavar="N", help="default: %(default)s")
     measuring.add_argument("--dtype", choices=("bfloat16", "float32"), help="default: float32 on a CPU, if it fits")
     add_floor_arguments(parser)
-    parser.add_argument("-o", "--output", choices=("text", "json"), default="text", help="how to print the report")
-    parser.set_defaults(termination_log=None)
+    add_output_arguments(parser, runs_as_job=False)
 
 
-def run(options: argparse.Namespace) -> int:
-    with _showing_progress():
-        return run_to_an_end(options, _run)
-
-
-def _run(options: argparse.Namespace) -> ExitStatus:
+@logging_to_stderr("dflash_operator.recover")
+@reporting_faults
+def run(options: argparse.Namespace) -> ExitStatus:
     if not (options.target and options.drafter and options.out):
         raise InputError("WrongUsage", "give --target MODEL, --drafter MODEL and --out FILE")
     _require_the_extra()
@@ -168,14 +162,3 @@ def _hub_repo(text: str) -> HubRepo:
         if isinstance(location := parse_uri(text), HubRepo):
             return location
     raise argparse.ArgumentTypeError("write org/repo, optionally with @revision")
-
-
-@contextlib.contextmanager
-def _showing_progress() -> Iterator[None]:
-    logger, handler = logging.getLogger("dflash_operator.recover"), logging.StreamHandler(sys.stderr)
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)

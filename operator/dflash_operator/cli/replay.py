@@ -10,7 +10,7 @@ from pathlib import Path
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import ExitStatus
 from dflash_operator.cli.floors import add_floor_arguments, chosen_floors
-from dflash_operator.cli.reporting import give_up
+from dflash_operator.cli.reporting import add_output_arguments, give_up
 from dflash_operator.engines.registry import DEFAULT_ENGINE, ENGINES
 from dflash_operator.guard.counters import Counters
 from dflash_operator.guard.evidence import Breach
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_floor_arguments(parser)
     parser.add_argument("--engine", choices=sorted(ENGINES), help="default: the one whose counters the reply has")
-    parser.add_argument("-o", "--output", choices=("text", "json"), default="text", help="how to print the report")
+    add_output_arguments(parser, runs_as_job=False)
 
 
 def run(options: argparse.Namespace) -> int:

@@ -16,8 +16,7 @@ from dflash_operator.api.spec import Guard
 from dflash_operator.cli import check, fetch_progress, tune_arguments, tune_table
 from dflash_operator.cli.check_manifests import NamedSpec, read_manifests
 from dflash_operator.cli.check_requests import CheckRequest, from_flags, from_spec
-from dflash_operator.cli.fetch import as_a_job
-from dflash_operator.cli.model_arguments import run_to_an_end
+from dflash_operator.cli.reporting import as_a_job, reporting_faults
 from dflash_operator.engines.registry import ENGINES
 from dflash_operator.guard.floors import floors_of
 from dflash_operator.models.faults import InputError
@@ -38,12 +37,9 @@ from dflash_operator.tune.tuning import Tuning, spell_count
 add_arguments = tune_arguments.add_arguments
 
 
-def run(options: argparse.Namespace) -> int:
-    with as_a_job():
-        return run_to_an_end(options, _run)
-
-
-def _run(options: argparse.Namespace) -> ExitStatus:
+@as_a_job()
+@reporting_faults
+def run(options: argparse.Namespace) -> ExitStatus:
     request, guard = _request(options)
     load = _load(options)
     facts = check.read_facts(options, request)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dflash_operator.cli.check_requests import add_setup_arguments
 from dflash_operator.cli.model_arguments import add_model_arguments
+from dflash_operator.cli.reporting import add_output_arguments
 from dflash_operator.probe.trial import REPLY_TOKENS
 from dflash_operator.tune.setups import MOST_TOKENS, USUAL_MOST_TOKENS
 
@@ -22,8 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-f", "--filename", action="append", metavar="FILE", help="tune the DFlashDeployment in this YAML; - is stdin"
     )
     parser.add_argument("--name", help="which one, if the YAML has several")
-    parser.add_argument("-o", "--output", choices=("text", "json"), default="text", help="how to print the report")
-    parser.set_defaults(termination_log=None)
+    add_output_arguments(parser, runs_as_job=False)
     _add_load_arguments(parser)
     _add_engine_arguments(parser)
     add_model_arguments(parser)

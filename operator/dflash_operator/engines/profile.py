@@ -3,31 +3,11 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum
 
+from dflash_operator.api.spec import Ability as Ability
 from dflash_operator.engines.base import Launch
 
 Release = tuple[int, int, int]
-
-
-class Ability(Enum):
-    """The values are what `engine.abilities` takes."""
-
-    DFLASH = "DFlash"
-    DFLASH2 = "DFlash2"
-    SPECULATORS_DFLASH = "SpeculatorsDFlash"
-    SPECULATORS_DFLASH2 = "SpeculatorsDFlash2"
-    SPECULATORS_EAGLE3 = "SpeculatorsEagle3"
-    PREFIXED_TENSORS = "PrefixedTensors"
-    SLIDING_LAYERS = "SlidingLayers"
-    MIXED_LAYERS = "MixedLayers"
-    EXACT_LAYER_IDS = "ExactLayerIds"
-    LAST_LAYER_OF_QWEN3_5 = "LastLayerOfQwen35"
-    REQUESTS_PAST_THE_DRAFTER = "RequestsPastTheDrafter"
-    QUANTIZED_DRAFTERS = "QuantizedDrafters"
-    DFLASH2_IN_FLOAT16 = "DFlash2InFloat16"
-    DRAFTS_OUTSIDE_THE_BATCH = "DraftsOutsideTheBatch"
-    DRAFT_COUNTERS = "DraftCounters"
 
 
 @dataclass(frozen=True)

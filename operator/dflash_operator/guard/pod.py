@@ -14,7 +14,7 @@ _REQUESTS_TO_VOUCH = 2
 _NOTHING = Counters()
 
 
-class Standing(Enum):
+class PodHealth(Enum):
     SOUND = auto()
     FAILING = auto()
     UNKNOWN = auto()
@@ -62,14 +62,14 @@ class WatchedPod:
         self._background.record(gain, seconds)
         return batch
 
-    def standing(self, since: float) -> Standing:
+    def standing(self, since: float) -> PodHealth:
         """Only the requests of the period in question can vouch for a pod."""
         if self.breach or self.evidence.is_suspect:
-            return Standing.FAILING
+            return PodHealth.FAILING
         batches = self.recent.since(since)
         if sum(map(SAG.score, batches)) > 0:
-            return Standing.FAILING
-        return Standing.SOUND if sum(batch.weight for batch in batches) >= _REQUESTS_TO_VOUCH else Standing.UNKNOWN
+            return PodHealth.FAILING
+        return PodHealth.SOUND if sum(batch.weight for batch in batches) >= _REQUESTS_TO_VOUCH else PodHealth.UNKNOWN
 
     def _finish(self, now: float) -> Batch | None:
         finished, seconds = self._unfinished, self._unfinished_seconds
@@ -77,3 +77,6 @@ class WatchedPod:
         if not finished.has_drafts:
             return None
         return Batch.of(finished, least_share(self._floors, finished) * self._background.lift(finished, seconds), now)
+
+
+Standing = PodHealth  # its name in 0.1.0

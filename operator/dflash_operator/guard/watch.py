@@ -9,7 +9,7 @@ from dflash_operator.api.reports import Acceptance
 from dflash_operator.guard.counters import FailedScrape, Sample
 from dflash_operator.guard.evidence import Batch, Breach, Evidence, Proof
 from dflash_operator.guard.floors import Floor
-from dflash_operator.guard.pod import Standing, WatchedPod
+from dflash_operator.guard.pod import PodHealth, WatchedPod
 from dflash_operator.guard.recent import Recent
 
 __all__ = ["FailedScrape", "Reading", "Watch"]
@@ -83,9 +83,9 @@ class Watch:
         overall = self._evidence.add(counted)
         for proof in filter(None, (overall, *accused.values())):
             standings = Counter(
-                Standing.FAILING if pod in accused else pod.standing(proof.since) for pod in self._pods.values()
+                PodHealth.FAILING if pod in accused else pod.standing(proof.since) for pod in self._pods.values()
             )
-            if standings[Standing.FAILING] > standings[Standing.SOUND]:
+            if standings[PodHealth.FAILING] > standings[PodHealth.SOUND]:
                 return proof.breach
         for pod, proof in accused.items():
             if self._is_one_too_many(pod, proof.breach.at):

@@ -61,7 +61,7 @@ class DrafterModel:
         self.config_class = None if self.is_speculators else self.model_type
         self.defaults = _BODY_DEFAULTS.get(self.config_class or "", {})
         self.body = Body(config, prefix, self.defaults)
-        self.tensors = None if repo.tensors is None else _by_usual_names(repo.tensors)
+        self.tensors = None if repo.tensors is None else {usual_name(n): t for n, t in repo.tensors.items()}
 
         self.architecture = next(iter(config.texts("architectures") or ()), None)
         self.declared_as = config.text("speculators_model_type") or self.architecture or ""
@@ -165,10 +165,6 @@ class DrafterModel:
         is_implied = self.config_class == "qwen3" and self.uses_window and self.window
         full = self.config.whole("max_window_layers", least=0) if is_implied else None
         return tuple(FULL if full is None or layer < full else SLIDING for layer in range(layers))
-
-
-def _by_usual_names(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {usual_name(name): tensor for name, tensor in tensors.items()}
 
 
 def usual_name(name: str) -> str:

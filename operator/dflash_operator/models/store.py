@@ -58,6 +58,7 @@ class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._home = root / FORMAT
+        self._scratch = self._home / "scratch"
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -169,10 +170,6 @@ class Store:
             f"the store at {self.root} is too small: {detail}. Raise storage.size or enlarge the volume, or lower"
             f" rollout.revisionHistoryLimit{shared}",
         )
-
-    @property
-    def _scratch(self) -> Path:
-        return self._home / "scratch"
 
     def _records(self) -> list[Path]:
         return sorted((self._home / "users").glob("*.keep"))

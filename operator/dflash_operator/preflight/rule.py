@@ -31,15 +31,15 @@ class PreflightRule:
 
 
 def rule(code: str, severity: Severity) -> Callable[[Callable[[Facts], Found]], PreflightRule]:
-    return lambda look: PreflightRule(code, severity, _summary(look), look)
+    return lambda check: PreflightRule(code, severity, _summary(check), check)
 
 
 def drafter_rule(code: str, severity: Severity) -> Callable[[Callable[[Facts, DrafterModel], Found]], PreflightRule]:
     """For a rule that has nothing to say without a drafter's config."""
 
-    def make(look: Callable[[Facts, DrafterModel], Found]) -> PreflightRule:
+    def make(check: Callable[[Facts, DrafterModel], Found]) -> PreflightRule:
         return PreflightRule(
-            code, severity, _summary(look), lambda f: look(f, f.drafter) if f.drafter and f.drafter.has_config else ()
+            code, severity, _summary(check), lambda f: check(f, f.drafter) if f.drafter and f.drafter.has_config else ()
         )
 
     return make
@@ -61,8 +61,8 @@ def shown(value: object) -> str:
     return _clipped(compact(value), 120)
 
 
-def _summary(look: Callable[..., Found]) -> str:
-    return " ".join((inspect.getdoc(look) or "").split())
+def _summary(check: Callable[..., Found]) -> str:
+    return " ".join((inspect.getdoc(check) or "").split())
 
 
 def _clipped(text: str, most: int) -> str:

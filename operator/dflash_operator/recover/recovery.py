@@ -8,10 +8,10 @@ from pathlib import Path
 from dflash_operator.api.model import Json
 from dflash_operator.api.uri import HubRepo
 from dflash_operator.guard.floors import Floor, is_missed
-from dflash_operator.recover.configs import Value, config_of, patch_between, settings_of, values_of
+from dflash_operator.recover.configs import config_of, patch_between, settings_of, values_of
 from dflash_operator.recover.lookup import Found, find_configs
 from dflash_operator.recover.pair import Pair, WrongTarget
-from dflash_operator.recover.report import Measurement, RecoveryReport
+from dflash_operator.recover.report import RecoveryReport
 from dflash_operator.recover.shapes import UnsupportedDrafter
 
 _CAUSES = "The target is most likely not the drafter's own, or the prompts are unlike the text that it was trained on."
@@ -87,24 +87,15 @@ def _measured(pair: Pair, request: Request, found: Found | None) -> RecoveryRepo
         return RecoveryReport(ok=False, message=message, config=config, evidence=evidence)
     origin = "was found with the same weights" if place else "may differ from the original"
     message = f"This config reaches an acceptance length of {evidence.acceptance.length:.2f}. It {origin}."
-    return _passed(pair, message, config, values, place, evidence)
+    return _passed(pair, message, config, place).replace(values=values, evidence=evidence)
 
 
-def _passed(
-    pair: Pair,
-    message: str,
-    config: Json,
-    values: Sequence[Value] = (),
-    found_in: str | None = None,
-    evidence: Measurement | None = None,
-) -> RecoveryReport:
+def _passed(pair: Pair, message: str, config: Json, found_in: str | None) -> RecoveryReport:
     return RecoveryReport(
         ok=True,
         message=message,
         found_in=found_in,
         config=config,
         config_overrides=patch_between(pair.own_config or {}, config),
-        values=list(values),
-        evidence=evidence,
         findings=pair.findings(config),
     )

@@ -98,12 +98,12 @@ class Search:
     def _block_size(self, longest: int) -> None:
         """Each position costs the target time, so it has to add something."""
         contest = self.contest
-        ladder: list[Settings] = []
-        for rung in self._with("block_size", (size for size in _BLOCK_SIZES if size <= longest)):
-            ladder.append(rung)
-            if rung.block_size >= _USUAL_BLOCK_SIZES[-1] and max(ladder, key=contest.rough_score) != rung:
+        tried: list[Settings] = []
+        for sized in self._with("block_size", (size for size in _BLOCK_SIZES if size <= longest)):
+            tried.append(sized)
+            if sized.block_size >= _USUAL_BLOCK_SIZES[-1] and max(tried, key=contest.rough_score) != sized:
                 break
-        top = max(ladder, key=contest.rough_score).block_size
+        top = max(tried, key=contest.rough_score).block_size
         between = (top - 1, top + 1) if _BLOCK_SIZES[0] < top <= _USUAL_BLOCK_SIZES[-1] else ()
         sizes = {self.best.block_size, top, *between, *_USUAL_BLOCK_SIZES}
         rivals = self._with("block_size", sorted(size for size in sizes if size <= longest))
@@ -114,7 +114,7 @@ class Search:
             is_near = abs(rival.block_size / self.best.block_size - 1) < _NEAR_BLOCK_SIZE
             if rival.block_size in _USUAL_BLOCK_SIZES and is_near and contest.gain(peak, rival) < CLEAR_GAIN:
                 self.best = rival
-        self._note("block_size", min(ladder, key=contest.rough_score))
+        self._note("block_size", min(tried, key=contest.rough_score))
 
     def _sliding_layers(self) -> None:
         """Sliding layers are causal within the block, which shows even in texts shorter than their window."""

@@ -68,7 +68,10 @@ class Load:
         async def stream() -> None:
             while len(outcomes) < len(prompts):
                 number, prompt = next(queue)
-                outcome = await self._ask(engine, prompt)
+                try:
+                    outcome: Reply | PromptRefused = await engine.ask(prompt, self.reply_tokens)
+                except PromptRefused as refusal:
+                    outcome = refusal
                 if number < len(prompts):
                     outcomes[number] = outcome
 
@@ -80,12 +83,6 @@ class Load:
                 each.cancel()
             await asyncio.gather(*streams, return_exceptions=True)
         return [outcomes[number] for number in range(len(prompts))]
-
-    async def _ask(self, engine: Completions, prompt: str) -> Reply | PromptRefused:
-        try:
-            return await engine.ask(prompt, self.reply_tokens)
-        except PromptRefused as refusal:
-            return refusal
 
     def _speed(self, replies: Sequence[Reply]) -> float:
         """Every stream is always waiting for a reply, so together they gain this many times what one does."""
