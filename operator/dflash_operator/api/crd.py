@@ -116,7 +116,7 @@ def _structural(node: Json, definitions: Json, for_users: bool) -> Json:
 
 
 def _inlined(node: Json, definitions: Json) -> Json:
-    """Kubernetes takes no references, no constants and no unions with null."""
+    """Resolve references, constants and unions with null, none of which a CRD schema allows."""
     node = dict(node)
     if options := node.pop("anyOf", None):
         (only,) = (option for option in options if option != {"type": "null"})
@@ -129,7 +129,7 @@ def _inlined(node: Json, definitions: Json) -> Json:
 
 
 def _require_with_advice(node: Json) -> None:
-    """`required` only ever says "Required value", so a rule takes its place."""
+    """Replace `required` with rules that say what to write. Kubernetes would only say "Required value"."""
     fields = node["properties"] = dict(node["properties"])
     for name in node.pop("required"):
         rule = {

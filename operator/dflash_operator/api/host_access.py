@@ -1,4 +1,4 @@
-"""What in a podTemplate reaches the node, and so would get round a site's ban on hostPath volumes.
+"""Finds the podTemplate fields that give access to the node, and so would bypass a ban on hostPath volumes.
 
 It is Kubernetes' baseline Pod Security standard, but for what engines need and what leads to no file of the node. The
 template's fields are not validated before the API server sees the pod, so any of them may have any type here.

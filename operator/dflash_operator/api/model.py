@@ -73,6 +73,6 @@ class Model(BaseModel):
 
 
 class UserModel(Model):
-    """What users write: a misspelt key is an error."""
+    """A model that users write, in which an unknown key is an error."""
 
     model_config = ConfigDict(extra="forbid", validate_by_name=False)

@@ -1,4 +1,4 @@
-"""What `engine.extraArgs` and `speculation.extraOptions` may not hold, since the operator renders it."""
+"""The arguments that the operator sets itself, and refuses in `engine.extraArgs` and `speculation.extraOptions`."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""What a Job tells the operator. It travels as the termination message; the full report is the Job's log."""
+"""The reports that Jobs send the operator in their termination message. The full report is in the Job's log."""
 
 from enum import IntEnum
 from typing import Literal, get_args
@@ -54,9 +54,9 @@ class CheckReport(Model):
     method: str
     num_speculative_tokens: int | None = None
     usable_fallbacks: dict[str, int] = {"none": 0}
-    """The fallbacks that would pass, with their token counts: a rollback must not need the hub."""
+    """The fallbacks that pass preflight, with their token counts. Stored so that a rollback does not need the hub."""
     fallback_drafter: PinnedModel | None = None
-    """That of the eagle3 fallback, if it passes."""
+    """The drafter of the eagle3 fallback, if it passes preflight."""
     drafter_config: dict[str, str] = {}
     """The config as the engine will see it: JSON values by dotted key, to show what differs between revisions."""
 
@@ -65,7 +65,7 @@ class LookReport(Model):
     commit: str
     content: str
     unfinished: str | None = None
-    """Why it is not yet a whole checkpoint."""
+    """Why the checkpoint is not complete yet."""
 
 
 class FetchProgress(Model):
@@ -106,7 +106,7 @@ class JobMessage(Model):
     fault: Fault | None = None
 
     def encode(self) -> bytes:
-        """Fit the limit by leaving out detail, since the kubelet would cut the JSON in the middle."""
+        """Serialize within the size limit, dropping detail if needed. The kubelet would cut longer JSON short."""
         message = self
         while len(encoded := message.model_dump_json(by_alias=True, exclude_none=True).encode()) > (
             TERMINATION_MESSAGE_BYTES

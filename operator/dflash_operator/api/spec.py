@@ -6,7 +6,7 @@ appear on stored objects and restart their engines.
 
 import re
 from enum import Enum
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, WithJsonSchema
 
@@ -54,7 +54,7 @@ class Ability(Enum):
     DRAFT_COUNTERS = "DraftCounters"
 
 
-AbilityName = Literal[*(each.value for each in Ability)]  # type: ignore[valid-type]
+AbilityName: TypeAlias = Literal[*(each.value for each in Ability)]  # type: ignore[valid-type]
 
 _Uri = Annotated[str, Field(max_length=1024), NO_PARENT_FOLDER, matching(URI, URI_HELP)]
 _Revision = Annotated[

@@ -1,4 +1,4 @@
-"""Every way to spell where a model is."""
+"""Parses the URIs that say where a model is."""
 
 import re
 from dataclasses import dataclass
@@ -54,7 +54,7 @@ Location = HubRepo | ClaimFolder
 
 
 def parse_uri(uri: str, revision: str | None = None) -> Location:
-    """`str()` of the result is the one spelling that all equivalent ones share."""
+    """Parse a model's URI. Equivalent URIs give results with the same `str()`."""
     if found := re.fullmatch(_CLAIM, uri):
         parts = [part for part in (found.groups()[-1] or "").split("/") if part not in ("", ".")]
         if ".." in parts:
@@ -68,5 +68,5 @@ def parse_uri(uri: str, revision: str | None = None) -> Location:
 
 
 def without_login(url: str) -> str:
-    """For a message."""
+    """Remove the user name and password from a URL, so that it can be shown in a message."""
     return re.sub(r"(?<=://)[^/]*@", "", url)

@@ -18,7 +18,7 @@ _STORAGE_SIZE = r"[1-9][0-9]*([.][0-9]+)?[MGT]i?"
 
 
 def matching(pattern: str, message: str, *, value: str = "self") -> Rule:
-    """The pattern must mean the same to Python and to RE2."""
+    """Build a rule that the text matches a pattern, which must mean the same in Python and in RE2."""
     return Rule(message, f"{value}.matches(r'^({pattern})$')", lambda text: re.fullmatch(pattern, text))
 
 

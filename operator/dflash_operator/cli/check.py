@@ -68,7 +68,7 @@ def _check(options: argparse.Namespace, request: CheckRequest) -> CheckReport:
 
 
 def _check_several(options: argparse.Namespace, requests: list[CheckRequest]) -> ExitStatus:
-    """One resource's fault does not keep the others from their verdicts."""
+    """Check each resource. A fault in one does not stop the others from being checked."""
     if options.target_commit or options.drafter_commit or options.termination_log:
         raise InputError("WrongUsage", "commits and --termination-log are for one resource, and there are several")
     results: list[Json] = []

@@ -91,7 +91,7 @@ def _documents(file: str, source: str) -> Iterator[Any]:
 
 
 def _where_and_why(error: yaml.MarkedYAMLError) -> str:
-    """The error's own text quotes the line, which may hold a secret."""
+    """Describe a YAML error without quoting the line, which may hold a secret."""
     if not (mark := error.problem_mark):
         return f": {error.problem}"
     nearby = "\n".join((mark.buffer or "").split("\n")[max(0, mark.line - 1) : mark.line + 1])
@@ -100,7 +100,7 @@ def _where_and_why(error: yaml.MarkedYAMLError) -> str:
 
 
 def _candidates(text: str) -> Iterator[str]:
-    """The documents that may be ours, each at its own line. Others are not even parsed, so they may hold anything."""
+    """Yield the documents that may be DFlashDeployments, padded to keep their line numbers. Skip the others."""
     line = 0
     for document in re.split(r"(?m)^(?:---|[.][.][.])(?=\s|$)", text):
         if GROUP in document or KIND.lower() in document.lower():
@@ -125,7 +125,7 @@ def _text(file: str) -> str:
 
 
 def _is_ours(document: Any) -> bool:
-    """Also one with a misspelt kind, which must not be skipped as if it had passed."""
+    """Whether this is a DFlashDeployment. A misspelt kind counts, so that it is reported and not skipped."""
     if not isinstance(document, dict):
         return False
     return str(document.get("kind")).lower() == KIND.lower() or str(document.get("apiVersion")).startswith(f"{GROUP}/")
@@ -146,7 +146,7 @@ def _resource(source: str, document: dict[Any, Any]) -> NamedSpec:
 
 
 def _as_json(source: str, document: Any) -> Any:
-    """Aliases can make a few lines stand for billions of values, or for a loop."""
+    """Convert to JSON with a size limit, because YAML aliases can expand to billions of values or to a loop."""
     pending, seen = [document], 0
     while pending and seen <= _MAX_VALUES:
         value, seen = pending.pop(), seen + 1
@@ -162,7 +162,7 @@ def _as_json(source: str, document: Any) -> Any:
 
 
 def _validated(where: str, document: Any) -> Spec:
-    """Arguments that the operator owns are let through, to be reported with all the other findings."""
+    """Validate a spec. Arguments that the operator owns pass here, so that preflight reports them as findings."""
     arguments: list[str] = []
     match document:
         case {"engine": {"extraArgs": list(given)} as engine} if all(isinstance(argument, str) for argument in given):
@@ -175,7 +175,7 @@ def _validated(where: str, document: Any) -> Spec:
 
 
 def _without_nulls(value: Any) -> Any:
-    """The API server drops a field with nothing under it, except in a merge patch, where null has a meaning."""
+    """Drop null fields as the API server does, except in a merge patch, where null has a meaning."""
     if not isinstance(value, dict):
         return value
     return {

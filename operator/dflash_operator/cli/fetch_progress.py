@@ -52,14 +52,14 @@ def served(progress: TransferProgress, host: str, port: int) -> Iterator[None]:
             self.wfile.write(body)
 
         def log_message(self, *_: object) -> None:
-            """The operator asks every few seconds, which is no news."""
+            """Log nothing, since the operator polls every few seconds."""
 
     class Server(socketserver.ThreadingTCPServer):
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         allow_reuse_address = daemon_threads = True
 
         def handle_error(self, *_: object) -> None:
-            """Nor is a caller that hangs up."""
+            """Ignore a caller that hangs up."""
 
     try:
         server = Server((host, port), Handler)

@@ -1,4 +1,4 @@
-"""The options that set the floors, with the defaults and the rules of `spec.guard`."""
+"""The options that set the acceptance thresholds, with the defaults and the rules of `spec.guard`."""
 
 import argparse
 

@@ -1,5 +1,3 @@
-"""dflashctl history"""
-
 import argparse
 
 from dflash_operator.cli.plugin.arguments import add_resource_arguments

@@ -1,4 +1,4 @@
-"""dflashctl look: what a drafter's branch or folder holds now, as the operator asks for drafter.followInterval."""
+"""dflashctl look: poll a drafter's branch or folder once, as the operator does for drafter.followInterval."""
 
 import argparse
 import json

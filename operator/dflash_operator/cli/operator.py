@@ -1,5 +1,3 @@
-"""dflashctl operator"""
-
 import argparse
 import asyncio
 import contextlib

@@ -90,7 +90,7 @@ def _request(options: argparse.Namespace) -> Request:
 
 
 def _require_writable(path: Path, force: bool) -> None:
-    """Before the search, which may take long."""
+    """Check that the output can be written, before the long search starts."""
     try:
         if path.is_dir():
             raise InputError("WrongUsage", f"{path} is a folder: write --out {path / 'config.json'}")
@@ -102,7 +102,7 @@ def _require_writable(path: Path, force: bool) -> None:
 
 
 def _write(path: Path, config: Json, force: bool) -> None:
-    """By a rename, since writing through a link in the Hub's cache would change every commit that shares the file."""
+    """Write by renaming. Writing through a link in the Hub's cache would change every commit that shares the file."""
     draft = path.with_name(f".recovered-{os.getpid()}.json")
     try:
         draft.write_text(json.dumps(config, indent=2, sort_keys=True) + "\n", encoding="utf-8")

@@ -1,5 +1,3 @@
-"""dflashctl replay"""
-
 import argparse
 import json
 import sys

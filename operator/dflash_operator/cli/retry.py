@@ -1,5 +1,3 @@
-"""dflashctl retry"""
-
 import argparse
 
 from dflash_operator.cli.plugin.arguments import add_resource_arguments, add_watch_arguments

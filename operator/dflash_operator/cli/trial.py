@@ -1,5 +1,3 @@
-"""dflashctl trial"""
-
 import argparse
 import asyncio
 import json

@@ -134,7 +134,7 @@ def _engine(options: argparse.Namespace, setup: PreflightSetup, logs: Path) -> L
 def _model_folders(
     options: argparse.Namespace, request: CheckRequest, facts: Facts, scratch: Path
 ) -> tuple[Path, Path | None]:
-    """At the commits that were checked."""
+    """Return local folders of the target and the drafter, at the commits that were checked."""
     files = ModelFiles(Store(options.store), Store(scratch / "store"), options.claims_dir, TransferProgress())
     with fetch_progress.logged(files.progress):
         target = files.target(Wanted(request.target, facts.target.repo.commit))

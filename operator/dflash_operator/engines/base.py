@@ -29,7 +29,7 @@ class Launch:
 
     @property
     def free_options(self) -> Json:
-        """Those that replace nothing of the operator's."""
+        """The user's speculative options, without those that the operator sets."""
         return {key: value for key, value in self.extra_options.items() if key.replace("-", "_") not in OWNED_OPTIONS}
 
     host: str = "0.0.0.0"
@@ -48,7 +48,7 @@ class CounterNames:
     accepted_where: tuple[tuple[str, str], ...] = ()
     """The labels of the series of accepted_tokens that count."""
     shown_from_the_start: str | None = None
-    """Marks the page of an engine whose counters appear only on first use."""
+    """A metric that identifies the engine before its counters appear, which is on first use."""
 
     @property
     def all(self) -> tuple[str, ...]:
@@ -73,7 +73,7 @@ class InferenceEngine(Protocol):
 
 
 def around(extra: Sequence[str], defaults: Mapping[str, object], owned: Mapping[str, object]) -> list[str]:
-    """Of two values an engine takes the later: the user's arguments beat our defaults, but not what we own."""
+    """Order the arguments as defaults, the user's, then the operator's. An engine uses the last value given."""
     chosen = {flag_of(argument) for argument in extra}
     return [
         *(f"{flag}={value}" for flag, value in defaults.items() if flag not in chosen),

@@ -12,7 +12,7 @@ Release = tuple[int, int, int]
 
 @dataclass(frozen=True)
 class EngineSettings:
-    """What an engine makes of its arguments."""
+    """The settings that result from an engine's arguments."""
 
     dtype: str
     """auto means the target's."""
@@ -22,7 +22,7 @@ class EngineSettings:
     sequences: int | None = None
     pipeline_stages: int = 1
     shrinks_weights: bool = False
-    """They are quantized on loading, or partly kept off the GPU."""
+    """Whether the weights are quantized on loading, or partly kept off the GPU."""
     brings_tokenizer: bool = False
     brings_chat_template: bool = False
     changes_target_config: bool = False
@@ -35,19 +35,19 @@ class EngineProfile:
     newest_known: Release
     usual_memory_share: float
     since: Mapping[Ability, Release | None]
-    """The first release with each ability, or None if none has it. All releases have those left out."""
+    """The first release with each ability, or None if no release has it. Every release has an unlisted ability."""
     fakes_acceptance: re.Pattern[str]
-    """Matches an argument or a variable's name."""
+    """Matches an argument or a variable's name that makes the engine accept drafts without verifying them."""
     settings: Callable[[Launch], EngineSettings]
     foreign_flags: Mapping[str, str | None] = field(default_factory=dict)
-    """Common arguments of other engines that stop this one, each with its own for the purpose, if it needs one."""
+    """Other engines' arguments that keep this one from starting, each with its equivalent here, if there is one."""
     newer_runner_variable: str | None = None
     """Set to 0, it turns off the model runner that DFlash2 and mixed layers need."""
     reserved_in_names: str = ""
     """Characters that a served model's name may not hold."""
 
     def can(self, ability: Ability, release: Release | None) -> bool:
-        """A release that nobody told us is taken for the newest."""
+        """Whether the release has the ability. An unknown release is treated as the newest."""
         first = self.since.get(ability, (0, 0, 0))
         return first is not None and (release or self.newest_known) >= first
 

@@ -28,7 +28,7 @@ class Queries:
     time_to_first_token: Series
     """A histogram's buckets, in seconds."""
     time_per_output_token: Series
-    """The same, by request: a time by step would rise under speculation."""
+    """Buckets in seconds, averaged over each request. The time per step would rise under speculation."""
 
     @property
     def series(self) -> list[Series]:

@@ -1,4 +1,4 @@
-"""SGLang."""
+"""SGLang's arguments, metrics and abilities by version."""
 
 import json
 import re
@@ -19,7 +19,7 @@ _SERVE_WITH_KEY = (
 
 
 class Sglang:
-    """On SIGTERM it finishes its requests unasked, for as long as the pod's grace period allows."""
+    """Needs no shutdown argument: on SIGTERM it finishes its requests, until the pod's grace period ends."""
 
     health_path = "/health"
     ready_path = "/ready"
@@ -57,7 +57,7 @@ class Sglang:
         ]
 
     def environment(self) -> dict[str, str]:
-        # Or each probe of /health would generate, and show in the counters that the guard reads.
+        # Otherwise each probe of /health would generate, and show in the counters that the guard reads.
         return {"HF_HUB_OFFLINE": "1", "SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION": "0"}
 
 

@@ -1,4 +1,4 @@
-"""vLLM."""
+"""vLLM's arguments, metrics and abilities by version."""
 
 import json
 import re
@@ -52,7 +52,7 @@ class Vllm:
 
 
 def _batch_limits(launch: Launch) -> tuple[int, int]:
-    """Each sequence takes 1 + k tokens of a batch, so the two limits are set together."""
+    """Return the most sequences and tokens in a batch. They are linked: each sequence takes 1 + k tokens."""
     tokens_a_sequence = launch.num_speculative_tokens + 1
     sequences = launch.max_num_seqs or max(1, min(_SEQUENCES, _BATCHED_TOKENS // tokens_a_sequence))
     # vLLM holds back the drafts' slots from the budget; what is left is for prompts.

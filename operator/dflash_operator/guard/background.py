@@ -1,14 +1,14 @@
-"""What a pod drafts all the time, which is how a very long request shows in its counters.
+"""Estimates a pod's constant background drafting, so that one very long request cannot cause a breach.
 
 Drafts are counted while a request runs, but the request only when it ends. So one long request that accepts nothing
-drags down every scrape in which sound ones finish. It adds the same to each, though, and the quietest shows how much.
+drags down every scrape in which good ones finish. It adds the same to each, though, and the quietest shows how much.
 """
 
 from collections import deque
 
 from dflash_operator.guard.counters import Counters
 
-# Just under the usual scrape interval. Shorter slices hold too few drafts to tell an acceptance.
+# Just under the usual scrape interval. Shorter slices hold too few drafts to measure acceptance.
 _SLICE_SECONDS = 4
 _SLICES = 8
 # Under a steady load every slice is alike, and what is left of one after taking away another is noise.
@@ -30,7 +30,7 @@ class Background:
             self._drafts = self._accepted = self._seconds = 0.0
 
     def lift(self, gain: Counters, seconds: float) -> float:
-        """How many times higher the gain's acceptance is without the background. Never under 1: it only acquits."""
+        """Return the factor by which acceptance is higher without the background. It is never under 1."""
         drafts, accepted = min(self._paces, default=(0, 0))
         drafts_left = 1 - drafts * seconds / gain.drafts
         if drafts_left < _LEAST_LEFT or not gain.accepted_tokens:

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from dflash_operator.api.reports import Acceptance
 
 COUNT_LIMIT = 2.0**64
-"""No counter reaches it, and sums of values under it stay finite."""
+"""An upper bound for any counter. Sums of values under it stay finite."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,14 +21,14 @@ class Counters:
         return self._combine(other, +1)
 
     def since(self, earlier: "Counters") -> "Counters | None":
-        """None when the two cannot be readings of one engine's life, as after a restart."""
+        """Return the increase, or None if the readings cannot be from one process, as after a restart."""
         change = self._combine(earlier, -1)
         went_back = min(change.requests, change.drafts, change.accepted_tokens, *change.accepted_by_position) < 0
         return None if went_back or change.accepted_tokens > change.draft_tokens else change
 
     @property
     def has_drafts(self) -> bool:
-        """Without any, there is no rate and no length."""
+        """Whether anything was drafted. If not, the rate and the length are undefined."""
         return self.drafts > 0 and self.draft_tokens > 0
 
     @property
@@ -68,7 +68,7 @@ class Sample:
     speculating: bool = True
     process_started: float | None = None
     draft_size: float | None = None
-    """Tokens in each draft now, for an engine that keeps no total of them; 0 until it tells."""
+    """Tokens in each draft, for an engine that has no total of them. 0 until the engine reports it."""
 
     def since(self, earlier: "Sample") -> Counters | None:
         # A restarted engine can pass its old totals between two scrapes.
@@ -81,7 +81,7 @@ class Sample:
 
     @classmethod
     def of_passes(cls, requests: float, passes: float, tokens: float, pass_size: float) -> "Sample":
-        """Each pass gives the accepted part of a draft and one token more. Before the first, any engine may draft."""
+        """Build a sample for an engine that counts passes. Each pass yields the accepted tokens plus one."""
         accepted = max(0, tokens - passes) if passes else 0
         return cls(Counters(requests, passes, 0, accepted), bool(passes) or not tokens, None, max(0, pass_size - 1))
 

@@ -1,7 +1,7 @@
-"""Sequential evidence that acceptance is under a floor: CUSUMs, counted in requests.
+"""Accumulates evidence that acceptance is under a threshold, as CUSUMs that count requests.
 
 The tokens of one request are not independent, so a request is one observation however long it is. Each adds the log
-of how far it fell short of the floor, or takes away the log of how far it cleared it.
+of how far it fell short of the threshold, or subtracts the log of how far it exceeded it.
 
 The figures here are tuned together: run `python -m benchmarks.guard` after changing any.
 """
@@ -39,7 +39,7 @@ class Batch:
     weight: float
     """In requests."""
     shortfall: float
-    """The log of the floor over what they reached: negative when they cleared it."""
+    """The log of the threshold divided by the acceptance reached. Negative if the threshold was met."""
 
     @classmethod
     def of(cls, counters: Counters, share_reached: float, at: float) -> "Batch":
@@ -49,15 +49,15 @@ class Batch:
 
 @dataclass(frozen=True)
 class Fall:
-    """One depth of fall to look out for. The deeper it is, the fewer requests prove it."""
+    """The parameters for detecting a drop of one depth. A deeper drop needs fewer requests to prove."""
 
     slack: float
-    """A shortfall up to this counts against the fall, so that a server on its floor does not drift into a breach."""
+    """A smaller shortfall lowers the score, so that a server right at its threshold does not drift into a breach."""
     deepest: float
-    """A greater shortfall counts as this one."""
+    """The cap on one batch's shortfall."""
     threshold: float
     overall_share: float
-    """Many short poor requests can outweigh a few long good ones, so the tokens must be under this share as well."""
+    """Acceptance over all tokens must also be under this share, or many short bad requests could decide alone."""
 
     def score(self, batch: Batch) -> float:
         score = batch.weight * (min(batch.shortfall, self.deepest) - self.slack)

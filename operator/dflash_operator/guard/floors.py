@@ -1,4 +1,4 @@
-"""The least acceptance that is good enough. Each floor holds on its own."""
+"""The acceptance thresholds, called floors in code and metrics. Each one must be met."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ class Floor(Protocol):
     def reason(self) -> str: ...
 
     def share_reached(self, acceptance: Figures) -> float:
-        """Accepted tokens, over those that would just meet the floor."""
+        """Return the accepted tokens as a share of those needed to just meet the threshold."""
 
     def describe_miss(self, acceptance: Figures) -> str: ...
 
@@ -55,16 +55,16 @@ class RateFloor:
 
 
 def floors_of(min_length: float, min_rate: float | None) -> tuple[Floor, ...]:
-    """A length of 1 and a rate of 0 cannot be missed, so they are no floors."""
+    """Build the thresholds that apply. A length of 1 or a rate of 0 cannot be missed, and is left out."""
     length: tuple[Floor, ...] = (LengthFloor(min_length),) if min_length > 1 else ()
     return (*length, RateFloor(min_rate)) if min_rate else length
 
 
 def is_missed(floor: Floor, acceptance: Figures) -> bool:
-    # Exactly on the floor passes, however the division rounds.
+    # A value exactly at the threshold passes, however the division rounds.
     return floor.share_reached(acceptance) < 1 - 1e-9
 
 
 def least_share(floors: Sequence[Floor], acceptance: Figures) -> float:
-    """The share reached of the floor that is hardest to meet."""
+    """Return the share reached of the threshold that is hardest to meet."""
     return min([floor.share_reached(acceptance) for floor in floors], default=math.inf)

@@ -39,7 +39,7 @@ class PodHistory:
 
 
 def rounds(pods: Mapping[str, PodHistory]) -> Iterator[Round]:
-    """Prometheus scrapes each pod at its own moment, so a round lasts until one comes up again.
+    """Group the samples into rounds. Prometheus staggers its scrapes, so a round ends when a pod repeats.
 
     A pod is in every round from its first sample to its last.
     """
@@ -59,7 +59,7 @@ def rounds(pods: Mapping[str, PodHistory]) -> Iterator[Round]:
 
 
 def _samples(name: str, history: PodHistory) -> Iterator[tuple[float, str, Sample]]:
-    """A query's step can be shorter than the scrape interval. The repeats would make a busy pod look idle."""
+    """Yield a pod's samples, without the repeats that a short query step adds: they make a busy pod look idle."""
     echo = 2 * _shortest_change(history)
     columns = (history.requests, history.drafts, history.draft_tokens, history.accepted_tokens)
     last, changed_at, sample = None, 0.0, Sample(Counters())

@@ -26,7 +26,7 @@ class WatchedPod:
         self.evidence = Evidence(floors)
         self.recent = Recent()
         self.breach: Breach | None = None
-        """Set while it is named as a bad pod."""
+        """Set while the pod is marked as bad."""
         self.blind: str | None = None
         self._floors = floors
         self._failures = 0
@@ -63,7 +63,7 @@ class WatchedPod:
         return batch
 
     def standing(self, since: float) -> PodHealth:
-        """Only the requests of the period in question can vouch for a pod."""
+        """Judge the pod's health. Only requests after `since` can show that it is healthy."""
         if self.breach or self.evidence.is_suspect:
             return PodHealth.FAILING
         batches = self.recent.since(since)

@@ -1,4 +1,4 @@
-"""The last few dozen requests: enough for a figure to show, and to call traffic sound again."""
+"""Keeps the last few dozen requests, to report current acceptance and to detect that traffic has recovered."""
 
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -30,7 +30,7 @@ class Recent:
         return total
 
     def clears(self, floors: Sequence[Floor], *, after: float) -> bool:
-        """Whether there are enough, all of them later than the time, and together they meet every floor."""
+        """Whether enough requests finished after the given time, and together they meet every threshold."""
         if sum(batch.counters.requests for batch in self._batches if batch.at > after) < _REQUESTS:
             return False
         total = self.total()

@@ -1,4 +1,4 @@
-"""Runs the guard over recorded counters, and gathers the figures that help to choose a floor."""
+"""Runs the guard over recorded counters, and gathers the figures that help to choose a threshold."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Replay:
     bad_pods: list[tuple[str, Breach]] = field(default_factory=list)
     total: Counters = field(default_factory=Counters)
     lowest: Period | None = None
-    """The history is cut into stretches of at least STRETCH_REQUESTS; this one accepted least."""
+    """The period with the lowest acceptance. Each period has at least STRETCH_REQUESTS requests."""
 
 
 def replay(rounds: Iterable[Round], floors: Sequence[Floor]) -> Replay:

@@ -22,13 +22,13 @@ _FORGIVEN_EVERY_SECONDS = 3600
 class Reading:
     acceptance: Acceptance | None = None
     breach: Breach | None = None
-    """The latest one, until traffic is sound again."""
+    """The latest breach, until traffic has recovered."""
     recovered: bool = False
-    """Enough sound requests have come since the last breach, or since the watch began."""
+    """Whether enough good requests have finished since the last breach, or since the watch began."""
     bad_pods: Mapping[str, Breach] = field(default_factory=dict)
-    """Pods that are under a floor while the others clear it."""
+    """Pods that are under a threshold while the others meet it."""
     blind: str | None = None
-    """Why a pod cannot be read, once that has lasted."""
+    """Why a pod's metrics cannot be read, after several failed scrapes in a row."""
     has_baseline: bool = False
 
 
@@ -40,7 +40,7 @@ class Watch:
         self._recent = Recent()
         self._breach: Breach | None = None
         self._recovered = False
-        self._named_at: deque[float] = deque(maxlen=_BAD_PODS_FORGIVEN)
+        self._marked_at: deque[float] = deque(maxlen=_BAD_PODS_FORGIVEN)
 
     def record(self, scrapes: Mapping[str, Sample | FailedScrape], now: float) -> Breach | None:
         """Take one scrape of each of the revision's pods, by name. After a breach, the evidence starts afresh."""
@@ -75,11 +75,11 @@ class Watch:
         return {name: pod.breach for name, pod in self._pods.items() if pod.breach}
 
     def _judge(self, batches: Mapping[WatchedPod, Batch]) -> Breach | None:
-        """Every pod's batch is weighed before any is blamed, since the others' standing decides."""
+        """Decide whether the revision or single pods are at fault. This depends on all pods, so weigh each first."""
         accused = {pod: proof for pod, batch in batches.items() if (proof := self._weigh(pod, batch))}
-        # A named pod has had its verdict, and speaks for the revision again only when most pods are like it.
-        most_are_named = 2 * len(self.bad_pods) > len(self._pods)
-        counted = [batch for pod, batch in batches.items() if most_are_named or not pod.breach]
+        # A pod that is marked as bad counts against the revision only when most pods are marked.
+        most_are_bad = 2 * len(self.bad_pods) > len(self._pods)
+        counted = [batch for pod, batch in batches.items() if most_are_bad or not pod.breach]
         overall = self._evidence.add(counted)
         for proof in filter(None, (overall, *accused.values())):
             standings = Counter(
@@ -91,12 +91,12 @@ class Watch:
             if self._is_one_too_many(pod, proof.breach.at):
                 return proof.breach
             pod.breach = proof.breach
-            self._named_at.append(proof.breach.at)
+            self._marked_at.append(proof.breach.at)
             self._evidence.forget()
         return None
 
     def _weigh(self, pod: WatchedPod, batch: Batch) -> Proof | None:
-        """Return a proof against the pod, if it is not named already."""
+        """Add the batch to the pod's evidence. Return any proof against the pod, unless it is already marked as bad."""
         pod.recent.extend([batch])
         proof = pod.evidence.add([batch])
         if proof:
@@ -108,10 +108,10 @@ class Watch:
         return None
 
     def _is_one_too_many(self, pod: WatchedPod, now: float) -> bool:
-        """When the replacements of bad pods turn out bad, replacing pods is no cure."""
-        if len(self._named_at) < _BAD_PODS_FORGIVEN:
+        """Whether replacements of bad pods are bad too, in which case the revision is at fault."""
+        if len(self._marked_at) < _BAD_PODS_FORGIVEN:
             return False
-        return now - _FORGIVEN_EVERY_SECONDS <= self._named_at[0] <= pod.joined
+        return now - _FORGIVEN_EVERY_SECONDS <= self._marked_at[0] <= pod.joined
 
     def _is_sound_again(self) -> bool:
         evidence = (self._evidence, *(pod.evidence for pod in self._pods.values() if not pod.breach))

@@ -1,4 +1,4 @@
-"""From what a user writes to the source that it names."""
+"""Turns a model's address, as a user writes it, into a source of files."""
 
 import os
 from pathlib import Path
@@ -12,7 +12,7 @@ Address = Location | Path
 
 
 def parse_address(text: str) -> Address:
-    """As for an engine, a folder that exists wins over a repo of the same name."""
+    """Parse a folder or a URI. As in the engines, an existing folder wins over a repo of the same name."""
     if "://" not in text and (os.path.lexists(text) or text.startswith(("/", ".", "~"))):
         return Path(os.path.expanduser(text))  # noqa: PTH111  Path's own raises for an unknown user
     try:
@@ -22,7 +22,7 @@ def parse_address(text: str) -> Address:
 
 
 def open_source(address: Address, commit: str | None = None, claims_dir: Path | None = None) -> Source:
-    """With a commit, it is that version or a fault."""
+    """Open the model at an address. If a commit is given, open exactly that version or raise a fault."""
     if isinstance(address, HubRepo):
         # Importing the Hub's client takes longer than checking a folder.
         from dflash_operator.models.hub import HubSource

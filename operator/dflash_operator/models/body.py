@@ -20,7 +20,7 @@ class Expected:
 
 
 class Body:
-    """A value is None where the config leaves it out and there is no default for it."""
+    """The layer sizes in a config. A value is None if the config omits it and it has no default."""
 
     def __init__(self, config: Config, prefix: str, defaults: Mapping[str, int]) -> None:
         def whole(key: str, **bounds: int) -> int | None:
@@ -41,7 +41,7 @@ class Body:
         self.attention_bias = bool(config.flag(f"{prefix}attention_bias"))
 
     def layer_tensors(self, attention_inputs: int = 1) -> dict[str, Expected]:
-        """By their names inside a layer; empty if the config does not give them."""
+        """Return one layer's expected tensors by name, or none if the config lacks a size."""
         width, inner, head = self.hidden_size, self.intermediate_size, self.head_dim
         if not (width and inner and head and self.heads and self.kv_heads):
             return {}

@@ -1,4 +1,4 @@
-"""Which users of a store still exist. Deleting a resource runs no code, so a later fetch is told."""
+"""The list of a store's users that still exist. Deleting a resource runs no code, so a later fetch cleans up."""
 
 import hashlib
 from datetime import timedelta
@@ -16,12 +16,12 @@ class Census(Model):
     """The UID of the claim, or of the node with the host path: another cluster may use the same files."""
     at: AwareDatetime
     namespace: str | None = None
-    """Set if only this one was counted."""
+    """Set if the census covers only this namespace."""
     living: list[str]
     """The `alias` of each resource that exists, or still has an engine pod."""
 
     def shows_gone(self, user: str, volume: str, last_fetch: float) -> bool:
-        """One that has fetched since the census may have been created since."""
+        """Whether the user was deleted. One that fetched after the census may be new, so it is not counted as gone."""
         return (
             volume == self.volume
             and self.namespace in (None, user.partition("/")[0])
@@ -31,5 +31,5 @@ class Census(Model):
 
 
 def alias(user: str) -> str:
-    """A Job's arguments do not spell out other namespaces' resources. A collision only keeps models longer."""
+    """Hash a user's name, to keep other namespaces' names out of a Job. A collision only keeps models longer."""
     return hashlib.sha256(user.encode()).hexdigest()[:8]

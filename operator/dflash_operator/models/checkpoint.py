@@ -26,7 +26,7 @@ def content_of(source: Source, shards: set[str]) -> str:
 
 
 def what_is_unfinished(repo: Repo, *, needs_config: bool) -> str | None:
-    """What a trainer or an upload has yet to write. Anything else that is wrong is for preflight to find."""
+    """Say what a trainer or an upload has not written yet, if anything. Preflight finds any other problem."""
     if damaged := next((path for path, damage in repo.damage.items() if damage.kind in _UNFINISHED), None):
         return f"{damaged} {repo.damage[damaged]}"
     needed = [*[CONFIG] * needs_config, *repo.shards]

@@ -9,12 +9,12 @@ _LARGEST = 2**31
 
 
 class Config:
-    """Keys are dotted, and of several the first that is set counts. A wrong type reads as unset, and is noted."""
+    """Reads dotted keys; of several, the first that is set. A wrong type reads as unset and is noted in `invalid`."""
 
     def __init__(self, document: Json) -> None:
         self.document = document
         self.invalid: dict[str, str] = {}
-        """What each such key should have been."""
+        """The expected type of each key whose value is invalid."""
         self.known_keys: set[str] = set()
 
     def raw(self, key: str) -> Any:

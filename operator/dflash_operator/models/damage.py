@@ -1,4 +1,4 @@
-"""The ways in which a file is not what its name says."""
+"""The ways in which a model's file can be damaged."""
 
 import codecs
 import re
@@ -17,7 +17,7 @@ class Damage(Enum):
 
 
 class DamageError(Exception):
-    """Its text goes on from the file's name: "is empty"."""
+    """A damaged file. The message follows the file's name in a sentence, as in "is empty"."""
 
     def __init__(self, kind: Damage, detail: str) -> None:
         super().__init__(detail)
@@ -30,7 +30,7 @@ _WEB_PAGE = re.compile(rb"\s*<(!doctype\s+html|html|head|body|\?xml|!--)", re.IG
 
 
 def refuse_impostor(head: bytes) -> None:
-    """Judge a file by its first bytes, for what a failed download leaves in its place."""
+    """Raise if the first bytes show a failed download: an empty file, a Git LFS pointer or a web page."""
     head = head[:HEAD_BYTES].removeprefix(codecs.BOM_UTF8)
     if not head:
         raise DamageError(Damage.EMPTY, "is empty")

@@ -1,4 +1,4 @@
-"""JSON and YAML from files that anyone may have written."""
+"""Decodes and parses untrusted JSON files."""
 
 import json
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ _TOO_DEEP = f"is nested over {MAX_NESTING} levels deep"
 
 
 def encoding_of(data: bytes) -> str:
-    """UTF-8, 16 or 32, by the byte-order mark or by where the zero bytes are."""
+    """Detect UTF-8, UTF-16 or UTF-32."""
     return json.detect_encoding(data)
 
 
@@ -49,7 +49,7 @@ def parse_object(data: bytes) -> Json:
 
 
 def parse_config(data: bytes) -> Json:
-    """An object that is safe to walk by recursion."""
+    """Parse a JSON object, and limit its depth so that it is safe to walk recursively."""
     config = parse_object(data)
     level: list[Any] = [config]
     for _ in range(MAX_NESTING):
@@ -69,7 +69,7 @@ def merge_patch(base: Any, patch: Any) -> Any:
 
 
 def flatten(config: Json) -> dict[str, str]:
-    """Compact JSON values by dotted key."""
+    """Return each value as compact JSON, by its dotted key."""
     return dict(_leaves(config, ""))
 
 

@@ -30,7 +30,7 @@ _KIND_BY_NAME = {
     ),
 }
 
-# What the config classes of the transformers library put in, unasked.
+# The defaults that the config classes of the transformers library fill in.
 _SHARED_DEFAULTS = {"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32}
 _BODY_DEFAULTS: Mapping[str, Mapping[str, int]] = {
     "llama": _SHARED_DEFAULTS | {"intermediate_size": 11008, "vocab_size": 32000, "max_position_embeddings": 2048},
@@ -72,7 +72,7 @@ class DrafterModel:
 
         self.layer_ids_key, self.layer_id_offset = self._where_layer_ids_are()
         self.layer_ids = config.wholes(self.layer_ids_key) or None
-        """As written. Less the offset, each is the layer whose output is taken."""
+        """The ids as the config has them. Subtract `layer_id_offset` to get the layer whose output is used."""
         self.mask_key = config.key(*self.keys_of("mask_token_id")) or self.keys_of("mask_token_id")[0]
         self.mask_token_id = config.whole(self.mask_key, least=0)
         self.samples_from_anchor = bool(config.flag(*self.keys_of("sample_from_anchor")))
@@ -102,7 +102,7 @@ class DrafterModel:
         return (name,) if self.is_speculators else (f"dflash_config.{name}", name)
 
     def spelt(self, name: str) -> str:
-        """A tensor's usual name, as this repo would write it."""
+        """Convert a tensor's usual name to the name that this repo uses."""
         for other, usual in _OTHER_NAMES.items():
             if name.startswith(usual) and any(found.startswith(other) for found in self.repo.tensors or ()):
                 return other + name.removeprefix(usual)
@@ -117,7 +117,7 @@ class DrafterModel:
 
     @property
     def max_tokens(self) -> int | None:
-        """The first slot of a block holds the last real token."""
+        """The most tokens in one draft. A block's first slot normally holds the last verified token."""
         return self.block_size and self.block_size - (0 if self.samples_from_anchor else 1)
 
     @property
@@ -144,7 +144,7 @@ class DrafterModel:
         return self.kind_of_weights.method if self.kind_of_weights else None
 
     def _where_layer_ids_are(self) -> tuple[str, int]:
-        """Keys named aux_ count hidden states, of which the embeddings are the first; the others count layers."""
+        """Return the key of the layer ids and their offset: aux_ keys count the embeddings as state 0."""
         if self.method == "eagle3":
             keys = ["eagle_aux_hidden_state_layer_ids", "eagle_config.eagle_aux_hidden_state_layer_ids"]
         elif self.is_speculators:

@@ -1,4 +1,4 @@
-"""The tensors that a drafter's config calls for. An engine leaves a missing one at random values, and says nothing."""
+"""The tensors that a drafter's config requires. An engine silently leaves a missing one at random values."""
 
 from dflash_operator.models.body import Expected
 from dflash_operator.models.drafter import DrafterKind, DrafterModel
@@ -16,7 +16,7 @@ def captures(drafter: DrafterModel) -> int | None:
 
 
 def required_tensors(drafter: DrafterModel) -> dict[str, Expected]:
-    """Empty when the config is of an unknown kind, or too broken to tell."""
+    """Return the tensors that must exist, or none if the config is of an unknown kind or too broken."""
     body = drafter.body
     if not (drafter.kind and body.layers and body.vocab_size and body.layer_tensors()):
         return {}
@@ -33,7 +33,7 @@ def required_tensors(drafter: DrafterModel) -> dict[str, Expected]:
 
 
 def optional_tensors(drafter: DrafterModel) -> dict[str, Expected]:
-    """Without them, the engine uses the target's."""
+    """Return the tensors that a drafter may omit, in which case the engine uses the target's."""
     body, vocabulary = drafter.body, drafter.draft_vocab_size or 0
     return {
         "embed_tokens.weight": body.embeddings(),

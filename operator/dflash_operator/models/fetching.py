@@ -74,7 +74,7 @@ def fetch(
 
 
 def _resolve(store: Store, wanted: Sequence[Wanted], claims_dir: Path | None) -> tuple[list[str], list[Source]]:
-    """Each model's commit, and the sources of those that the store lacks. For a pinned one that it has, no call."""
+    """Return each model's commit, and the sources to download. A pinned model in the store needs no network."""
     commits, sources = [], {}
     for model in wanted:
         commit = model.commit
@@ -88,7 +88,7 @@ def _resolve(store: Store, wanted: Sequence[Wanted], claims_dir: Path | None) ->
 
 
 def _link_known_files(store: Store, source: Source) -> None:
-    """A commit that only changes the model card should cost neither a download nor space."""
+    """Hard-link files that the store already has, so that a new commit downloads only what changed."""
     known = store.files_by_digest()
     for file in source.files.values():
         path = store.partial_folder(source.commit) / file.path

@@ -53,7 +53,7 @@ class HubSource:
             self.files = {file.path: file for file in pool.map(self._completed, listed.values())}
 
     def stream(self, path: str, start: int = 0, end: int | None = None) -> Generator[bytes]:
-        """After a break it goes on from where it was. Only tries that bring nothing count against the retries."""
+        """Yield a file's bytes, resuming after a broken connection. Only tries with no progress use up retries."""
         size = self.files[path].size
         if size is not None:
             end = size if end is None else min(end, size)
@@ -129,7 +129,7 @@ class HubSource:
         raise self._client.outage("sent a listing with no end")
 
     def _completed(self, file: RepoFile) -> RepoFile:
-        """What a mirror leaves out of its listing, it often tells in the file's headers."""
+        """Fill in a size or hash that a mirror's listing omits, from the file's HTTP headers."""
         if file.size is not None and file.digest:
             return file
         try:
@@ -159,12 +159,12 @@ class HubSource:
 
 
 def _is_all_read(response: httpx2.Response) -> bool:
-    """Reading such a response to its end keeps the connection for the next one."""
+    """Whether the whole body has arrived. If so, finishing the response lets the connection be reused."""
     return str(response.num_bytes_downloaded) == response.headers.get("content-length")
 
 
 def _listed_file(entry: Json) -> RepoFile:
-    """For a file in LFS, the entry's own id is the pointer's."""
+    """Parse one entry of a listing. For an LFS file, use the LFS hash: the entry's own is that of the pointer."""
     lfs = entry.get("lfs")
     if isinstance(lfs, dict):
         size, digest = lfs.get("size", entry.get("size")), lfs.get("oid") or lfs.get("sha256")
@@ -174,7 +174,7 @@ def _listed_file(entry: Json) -> RepoFile:
 
 
 def _size_and_digest(response: httpx2.Response) -> tuple[int | None, str | None]:
-    """The hub's own headers count. A CDN behind it has ETags that look like hashes and are not."""
+    """Read the size and hash from the hub's own headers. A CDN's ETags look like hashes but are not."""
     for step in (*response.history, response):
         if "x-linked-etag" in step.headers:
             size = step.headers.get("x-linked-size") or response.headers.get("content-length")

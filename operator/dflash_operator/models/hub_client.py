@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 
 class TransientError(FaultError):
-    """Worth another try."""
+    """A fault that may clear if the call is retried."""
 
     wait = 0.0
 
@@ -65,7 +65,7 @@ class HubClient:
 
     @contextlib.contextmanager
     def open(self, method: str, url: str, headers: dict[str, str] | None = None) -> Iterator[httpx2.Response]:
-        """One try. No error's own text is passed on, since it may quote a signed address."""
+        """Make one request, with no retry. Errors never quote the library's text, which may hold a signed URL."""
         try:
             with self._session.stream(
                 method, url, headers=self._headers | (headers or {}), timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT
@@ -111,7 +111,7 @@ class HubClient:
             case 401 if self._has_token:
                 return FaultError("TokenRefused", f"{self.host} refused the token for {name} (401): {_GIVE_A_TOKEN}")
             case 401:
-                # To a stranger, the Hub does not tell a private repo from one that is not there.
+                # Without a token, the Hub gives the same answer for a private repo and a missing one.
                 return FaultError(
                     "TokenNeeded",
                     f"{name} is private or mistyped, and no token was given (401): check the name, or {_GIVE_A_TOKEN}",
@@ -173,7 +173,7 @@ def _named_error(response: httpx2.Response) -> Exception | None:
 
 
 def _host_of(endpoint: str) -> str:
-    """For messages: an endpoint may carry a password."""
+    """Return the host alone, for messages, because the endpoint may contain a password."""
     with contextlib.suppress(httpx2.InvalidURL):
         url = httpx2.URL(endpoint)
         if url.scheme in ("http", "https") and url.host:

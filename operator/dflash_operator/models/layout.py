@@ -1,4 +1,4 @@
-"""Where things lie in the store. Engines' arguments are frozen with these paths, so they never change."""
+"""The paths inside the store. Stored revisions have them in their engine arguments, so they must never change."""
 
 import hashlib
 import json

@@ -1,4 +1,4 @@
-"""How much a repo may ask us to read. Each is far above what real repos need."""
+"""Limits on how much is read from a repo. Each is far above what real repos need."""
 
 KIB = 1024
 MIB = 1024 * KIB

@@ -1,4 +1,4 @@
-"""One look at a drafter's source: what is there, and whether its writer has finished."""
+"""One poll of a drafter's source: which checkpoint is there, and whether it is completely written."""
 
 import time
 from collections.abc import Callable, Collection
@@ -13,7 +13,7 @@ from dflash_operator.models.source import Source
 def look(
     open_source: Callable[[], Source], known: Collection[str], settle_seconds: float, *, needs_config: bool
 ) -> LookReport:
-    """Content that is known costs one listing. New content must be whole, and then stay as it is for a while."""
+    """Poll the source. Known content needs only a listing. New content must be complete and stay unchanged."""
     source = open_source()
     if (content := content_of(source, set())) in known:
         return LookReport(commit=source.commit, content=content)
@@ -21,7 +21,7 @@ def look(
     report = LookReport(commit=repo.commit, content=repo.content or content)
     unfinished = what_is_unfinished(repo, needs_config=needs_config)
     if settle_seconds and not unfinished and report.content not in known:
-        # Shards of two checkpoints have the same shapes, so only time tells a whole one from a mixed one.
+        # Shards of two checkpoints have the same shapes, so only waiting can reveal a mix of the two.
         time.sleep(settle_seconds)
         if _has_moved(source, open_source(), set(repo.shards)):
             unfinished = "it is still being written"

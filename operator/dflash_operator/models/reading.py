@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 
 def read_repo(source: Source, *, with_tokenizer: bool) -> Repo:
-    """A drafter uses its target's tokenizer, so one that it ships does not matter."""
+    """Read what preflight needs. Pass `with_tokenizer` for a target only: a drafter uses the target's tokenizer."""
     reader = _Reader(source)
     config = reader.document(CONFIG, parse_config, MAX_CONFIG_BYTES)
     index = reader.document(INDEX, _parse_index, MAX_TABLE_BYTES)
@@ -56,7 +56,7 @@ def read_repo(source: Source, *, with_tokenizer: bool) -> Repo:
 
 
 class _Reader:
-    """Gives None for a file that is missing or damaged, and notes the damage."""
+    """Reads a repo's files. Returns None for a missing or damaged file, and records the damage."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -97,7 +97,7 @@ class _Reader:
 
 
 def _loose_shards(source: Source) -> list[str]:
-    """With no index, engines load every one at the top. One that is numbered tells which others should be there."""
+    """List the shards of a repo with no index: every top-level one, and those that their numbering implies."""
     paths = {p for p in (*source.files, *source.broken_links) if re.fullmatch(r"[^./][^/]*[.]safetensors", p)}
     if numbered := next(filter(None, map(_NUMBERED_SHARD.fullmatch, sorted(paths))), None):
         stem, first, count = numbered.groups()
@@ -155,7 +155,7 @@ def _added_by_config(settings: Json) -> dict[int, str]:
 
 
 def _base_models(source: Source) -> tuple[str, ...]:
-    """No engine reads the model card, so one that makes no sense only declares nothing."""
+    """Read `base_model` from the model card. No engine reads the card, so a malformed one is ignored."""
     if "README.md" not in source.files:
         return ()
     with contextlib.suppress(yaml.YAMLError, RecursionError):

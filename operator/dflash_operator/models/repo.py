@@ -1,4 +1,4 @@
-"""All that a check knows of one version of a repo."""
+"""What preflight has read of one version of a repo."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ INDEX = "model.safetensors.index.json"
 @dataclass(frozen=True)
 class Tokenizer:
     size: int
-    """One past its highest id."""
+    """The highest token id plus one."""
     added: Mapping[int, str]
     """Special tokens and others that no merge gives, by id."""
 
@@ -30,27 +30,27 @@ class Repo:
     """Its name on a hub, where that is known."""
     config: Json | None = None
     index: Mapping[str, str] | None = None
-    """The shard of each tensor, as the index tells it."""
+    """The shard of each tensor, according to the index file."""
     shards: Mapping[str, Mapping[str, Tensor] | None] = field(default_factory=dict)
     """The safetensors files that an engine would load; None for one that is missing or damaged."""
     damage: Mapping[str, DamageError] = field(default_factory=dict)
     tokenizer: Tokenizer | None = None
     has_chat_template: bool = False
     base_models: tuple[str, ...] = ()
-    """As its model card declares them."""
+    """The base models that its model card declares."""
     content: str | None = None
     """For a drafter, a hash of the files that an engine loads."""
 
     @cached_property
     def tensors(self) -> Mapping[str, Tensor] | None:
-        """None unless every shard could be read, so that one damaged file does not pass for many missing tensors."""
+        """All tensors, or None if a shard is unreadable: one damaged file must not look like missing tensors."""
         if not self.shards or None in self.shards.values():
             return None
         return {name: tensor for shard in self.shards.values() for name, tensor in (shard or {}).items()}
 
     @property
     def pinned_name(self) -> str:
-        """How to name just this content in a command."""
+        """The name that selects exactly this version on a command line."""
         return f"{self.name}@{self.commit}" if self.name == self.repo_id else self.name
 
     @property

@@ -30,7 +30,7 @@ class Tensor:
 
 
 def read_header(read: Callable[[int, int], bytes], file_size: int | None) -> dict[str, Tensor]:
-    """`read(start, length)` gives the file's bytes."""
+    """Parse and check the header, using `read(start, length)` to get the file's bytes."""
     head = read(0, HEAD_BYTES)
     length = int.from_bytes(head[:_LENGTH_BYTES], "little")
     if len(head) <= _LENGTH_BYTES or length > MAX_HEADER_BYTES or not head[_LENGTH_BYTES:].lstrip().startswith(b"{"):
@@ -65,7 +65,7 @@ def _tensor(name: str, entry: Any) -> Tensor:
         case {"dtype": str(dtype), "shape": list(shape), "data_offsets": [start, end]} if len(
             shape
         ) <= _MAX_DIMENSIONS and all(type(n) is int and 0 <= n < 2**64 for n in (*shape, start, end)):
-            # A type that came after this release is taken at its word.
+            # The size of an unknown dtype cannot be checked, so it is accepted.
             if start <= end and (dtype not in _BITS or math.prod(shape) * _BITS[dtype] == (end - start) * 8):
                 return Tensor(dtype, tuple(shape), start, end - start)
             raise _malformed(f"the bytes of {name[:100]!a} do not fit its shape")

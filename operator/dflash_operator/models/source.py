@@ -1,4 +1,4 @@
-"""What any place that holds a model can do: list one version of it, and give the bytes of its files."""
+"""The interface of a model source: it lists one version of a model, and streams its files."""
 
 import re
 from collections.abc import Generator, Iterable
@@ -17,7 +17,7 @@ COMMIT = r"[0-9a-f]{40}"
 class RepoFile:
     path: str
     size: int | None
-    """None when a mirror does not tell."""
+    """None if a mirror does not report it."""
     digest: str | None = None
     """In hex: the SHA-256 of a large file, or git's SHA-1 of a small one."""
 
@@ -40,7 +40,7 @@ def read(source: Source, path: str, start: int, length: int) -> bytes:
 
 
 def index_files(name: str, listing: Iterable[RepoFile]) -> dict[str, RepoFile]:
-    """Every listing passes through here, so that nothing later has to distrust a path."""
+    """Index a listing by path, and refuse unsafe paths. Every listing passes here, so later code can trust them."""
     files: dict[str, RepoFile] = {}
     for count, file in enumerate(listing, 1):
         if count > MAX_FILES:

@@ -1,4 +1,4 @@
-"""The store on disk. A folder under repos/ or views/ is whole: it gets there, and leaves, by one rename."""
+"""The model store on disk. A folder under repos/ or views/ is always complete: one rename adds or removes it."""
 
 import contextlib
 import hashlib
@@ -46,14 +46,14 @@ class Manifest(Model):
 
 
 class Origin(Model):
-    """Whose a record is, and through which volume it was written. Without one, a record is never released."""
+    """The user and the volume that a keep record was written for. A record with no origin is never released."""
 
     user: str
     volume: str
 
 
 class Store:
-    """Every method but `locked` expects the lock to be held."""
+    """The fetched models of one or more users. Every method except `locked` expects the lock to be held."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -89,7 +89,7 @@ class Store:
         return self._home / "partial" / commit
 
     def withdraw(self, commit: str) -> None:
-        """Take back a repo that has lost files, so that what is left of it need not be fetched again."""
+        """Move a repo that has lost files back to partial/, so that its other files need not be fetched again."""
         if (folder := self.root / model_folder(commit)).exists():
             _remove(self.partial_folder(commit))
             folder.rename(self.partial_folder(commit))
@@ -108,7 +108,7 @@ class Store:
         _publish(self.partial_folder(commit), self.root / model_folder(commit))
 
     def publish_view(self, commit: str, overrides: Json) -> None:
-        """The repo as an engine is to see it: links to its files, and the merged config."""
+        """Create the folder that an engine loads: links to the repo's files, and the merged config."""
         repo, view = self.root / model_folder(commit), self.root / model_folder(commit, overrides)
         linked = [entry.name for entry in repo.iterdir() if entry.name != CONFIG]
         if all((view / name).exists() for name in (CONFIG, *linked)):
@@ -128,7 +128,7 @@ class Store:
         return {folder for record in self._records() if record != self._record(user) for folder in _folders_in(record)}
 
     def keep(self, user: str, folders: set[PurePosixPath]) -> None:
-        """The record's time shows that its user was alive. Setting it needs no space, as writing does."""
+        """Record which folders a user needs. If they are unchanged, only touch the record, which needs no space."""
         if folders == self.kept_by(user):
             with contextlib.suppress(OSError):
                 os.utime(self._record(user))
@@ -194,7 +194,7 @@ class Store:
         self._scratch.replace(path)
 
     def _discard(self, path: Path) -> None:
-        """Out of sight first: a kill halfway must not leave half a folder under a whole one's name."""
+        """Rename a folder and then remove it, so that a kill cannot leave half a folder under its real name."""
         if os.path.lexists(path):
             path.rename(self._scratch)
             _remove(self._scratch)
@@ -221,7 +221,7 @@ def _publish(folder: Path, destination: Path) -> None:
 
 
 def _open_to_all(path: Path) -> None:
-    """Engines run as another user, whatever our umask is."""
+    """Make the path readable by everyone, whatever the umask is, because engines run as another user."""
     mode = stat.S_IMODE(path.stat().st_mode)
     if mode != (opened := mode | (0o555 if path.is_dir() else 0o444)):
         path.chmod(opened)

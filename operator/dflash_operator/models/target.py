@@ -51,20 +51,20 @@ class Target:
 
     @cached_property
     def tensors(self) -> Mapping[str, Tensor] | None:
-        """The language model's, by the names that they have with no vision tower around them."""
+        """The language model's tensors, without the name prefixes that a multimodal model adds."""
         if self.repo.tensors is None:
             return None
         return {_WRAPPERS.sub("", name): t for name, t in self.repo.tensors.items()}
 
     def spelt(self, name: str) -> str:
-        """One of those names, as this repo would write it."""
+        """Convert a name in `tensors` to the name that this repo uses."""
         a_layer = next(
             (found for found in self.repo.tensors or () if re.match(rf"{_WRAPPERS.pattern}layers", found)), ""
         )
         return name if name.startswith("lm_head") else a_layer.partition("layers")[0] + name
 
     def expected_tensors(self) -> dict[str, Expected]:
-        """Those that every known architecture has. An engine refuses a target that lacks others, unlike a drafter."""
+        """Return the tensors common to all known architectures. The engine itself reports other missing ones."""
         body, tensors = self.body, self.tensors
         if not (self.is_known and tensors is not None and body.hidden_size and body.vocab_size and body.layers):
             return {}
@@ -81,10 +81,10 @@ class Target:
         return expected
 
     def _has_head_dim(self) -> bool:
-        """Qwen3 alone does not derive a missing one from the width."""
+        """Whether head_dim is known. Qwen3 is the only model that does not derive it from the hidden size."""
         return self.model_type != "qwen3" or self.config.key(f"{self.body.prefix}head_dim") is not None
 
     def mtp_tensors(self) -> list[str]:
-        """They have a name of their own, or pose as the layer after the last."""
+        """Find the MTP tensors, which have their own prefix or are numbered as one layer after the last."""
         after_the_last = f"layers.{self.body.layers}."
         return [n for n in self.tensors or () if "mtp" in n or "nextn" in n or n.startswith(after_the_last)]

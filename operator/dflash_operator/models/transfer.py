@@ -65,7 +65,7 @@ class Transfer:
         )
 
     def _resumable_bytes(self, file: RepoFile) -> int:
-        """Without a hash, nothing could vouch for what an earlier run left."""
+        """Count the bytes of an earlier run that can be reused. With no hash to verify them, there are none."""
         path = self._folder / file.path
         size = path.stat().st_size if can_verify(file) and path.is_file() else 0
         is_shared = size > 0 and path.stat().st_nlink > 1
@@ -103,7 +103,7 @@ class Transfer:
 
 
 def _looks_whole(path: Path) -> bool:
-    """With no size from the source, a broken connection looks like the file's end. Weights tell their own size."""
+    """Detect a truncated file when the source gave no size. Only safetensors files record their own size."""
     if path.suffix == ".safetensors":
         with path.open("rb") as file:
             try:

@@ -18,7 +18,7 @@ METHODS = tuple(USUAL_TOKENS)
 
 @dataclass(frozen=True)
 class PreflightSetup:
-    """None is what the user left open."""
+    """How the models are to be served. None means that the user did not set the value."""
 
     engine: str = DEFAULT_ENGINE
     release: Release | None = None
@@ -81,13 +81,13 @@ class Facts:
 
     @property
     def dtype(self) -> str:
-        """Of the engine, and so also of the drafter. Left to themselves, engines run float32 weights in 16 bits."""
+        """The dtype that the engine and the drafter run in. By default, engines run float32 weights in 16 bits."""
         if self.settings.dtype != "auto":
             return self.settings.dtype
         return "float16" if self.target.dtype == "float16" else "bfloat16"
 
     def launch(self) -> Launch:
-        """With stand-ins for the paths, the names and the port, which only whoever starts the engine knows."""
+        """Describe the engine process, with placeholders for the paths, the names and the port."""
         return Launch(
             target_path="target",
             served_model_names=(),

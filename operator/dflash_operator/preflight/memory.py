@@ -28,7 +28,7 @@ _MEMORY_MIB = {
 
 
 def memory_mib(product: str) -> int | None:
-    """The last size in the label counts, since a MIG slice names its card first."""
+    """Return a GPU's memory from its label. Use the last size in it, since a MIG slice names its card first."""
     sizes = re.findall(r"(?<![0-9])([0-9]{1,4})gb", product.lower())
     return int(sizes[-1]) * 1024 if sizes else _MEMORY_MIB.get(product.removesuffix("-SHARED"))
 
@@ -40,7 +40,7 @@ class Estimate:
     gpus: int
     usable: int
     ceiling: int
-    """What the engine could take at the very most: unless it is given a share, all that there is."""
+    """The most that the engine could use: its memory share if one is set, or else all the memory."""
     weights: int
     kv_a_token: int
     state_a_request: int
@@ -58,7 +58,7 @@ class Estimate:
 
 
 def estimate(facts: Facts, tokens: int | None = None) -> Estimate | None:
-    """With `tokens`, for another number of speculative tokens than the setup's."""
+    """Estimate the memory use, if the GPU is known. `tokens` overrides the number of speculative tokens."""
     setup = facts.setup
     memory = setup.gpu_memory_mib or memory_mib(setup.gpu_product or "")
     if not memory or setup.gpu_count == 0 or any(repo.tensors is None for _, repo in facts.repos()):
@@ -76,13 +76,13 @@ def estimate(facts: Facts, tokens: int | None = None) -> Estimate | None:
 
 
 def _loaded_bytes(repo: Repo, width: int) -> int:
-    """Floats are cast to the engine's type; quantized weights stay as they are."""
+    """Return the weights' size in memory. Floats are cast to the engine's dtype, and quantized weights are not."""
     widths = {"F32": 4, "F16": 2, "BF16": 2}
     return sum(t.size * width // widths.get(t.dtype, width) for t in (repo.tensors or {}).values())
 
 
 def _kv_values(facts: Facts) -> int:
-    """For one token. The drafter's sliding layers are counted in full, since not every engine frees them."""
+    """Count one token's KV cache values. The drafter's sliding layers count fully, as some engines keep them."""
     target = facts.target
     layers = sum(kind not in (LINEAR, SLIDING) for kind in target.layer_types)
     layers += target.mtp_layers if facts.method == "mtp" else 0
@@ -96,12 +96,12 @@ def _kv_values(facts: Facts) -> int:
 
 
 def _kv_values_a_layer(body: Body, parallel_size: int) -> int:
-    """With more GPUs than heads, each GPU holds a copy of one."""
+    """Count one layer's KV cache values. With more GPUs than heads, each GPU holds a copy of one head."""
     return 2 * max(body.kv_heads or 0, parallel_size) * (body.head_dim or 0)
 
 
 def _state_bytes(facts: Facts, tokens: int, width: int) -> int:
-    """A linear layer cannot undo a rejected token, so it keeps a state for each one that is drafted."""
+    """Return one request's recurrent state. A linear layer cannot undo a token, so it keeps one per drafted token."""
     target = facts.target
     values = target.linear_value_heads * target.linear_value_dim
     recurrent = values * target.linear_key_dim * (4 if target.state_dtype == "float32" else width)

@@ -35,7 +35,7 @@ def rule(code: str, severity: Severity) -> Callable[[Callable[[Facts], Found]], 
 
 
 def drafter_rule(code: str, severity: Severity) -> Callable[[Callable[[Facts, DrafterModel], Found]], PreflightRule]:
-    """For a rule that has nothing to say without a drafter's config."""
+    """Declare a rule that runs only if there is a drafter with a config."""
 
     def make(check: Callable[[Facts, DrafterModel], Found]) -> PreflightRule:
         return PreflightRule(

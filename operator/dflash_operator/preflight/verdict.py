@@ -35,7 +35,7 @@ def judge(facts: Facts, *, target_in_place: bool = False) -> CheckReport:
 
 
 def _reported_config(config: Json) -> dict[str, str]:
-    """A quantizer may list every tensor. The keys that matter are the shallow ones."""
+    """Flatten the config for the report, keeping the shallowest keys: a quantizer may list every tensor."""
     flat = flatten(config)
     kept = set(sorted(flat, key=lambda key: key.count("."))[:_MOST_REPORTED_KEYS])
     return {key: value for key, value in flat.items() if key in kept}

@@ -48,7 +48,7 @@ class Completions:
                 raise Unreadable(f"/v1/models lists no model (HTTP {status})")
 
     async def warm_up(self) -> None:
-        """The first request pays for compiling, and shows whether the model has a chat template."""
+        """Send a first request, which triggers compilation and shows whether the model has a chat template."""
         try:
             await self.ask("Say hello.", _WARM_UP_TOKENS)
         except PromptRefused as refusal:
@@ -97,7 +97,7 @@ def _read_stream(body: bytes, seconds: float) -> Reply:
 
 
 def _is_blank(delta: Json) -> bool:
-    """Not even an empty text, as a last pass may give: the chunk only tells why the reply ended."""
+    """Whether the chunk has only a finish reason. A chunk with empty text is still a pass of the target."""
     return all(value is None for value in delta.values())
 
 

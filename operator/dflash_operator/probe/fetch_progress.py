@@ -1,4 +1,4 @@
-"""Asks a running fetch how far it is. A Job has no credentials with which to tell us."""
+"""Reads a fetch Job's progress over HTTP, because the Job has no credentials to write it to the cluster."""
 
 import aiohttp
 from pydantic import ValidationError

@@ -72,7 +72,7 @@ def _identity(series: TimeSeries) -> _Labels:
 
 
 def _pod_names(pods: Sequence[_Labels]) -> list[str]:
-    """The first well-known label that tells them all apart, or else every label in which they differ."""
+    """Name each pod by the first well-known label that is unique, or else by all the labels that differ."""
     for label in _NAMING_A_POD:
         names = [dict(labels).get(label, "") for labels in pods]
         if all(names) and len(set(names)) == len(names):
@@ -107,7 +107,7 @@ def _total(
 
 
 def _values_at(times: "array[float]", pieces: Sequence[TimeSeries]) -> "array[float]":
-    """A series is zero until it appears, and keeps its value across a gap."""
+    """Return a series' value at each time. It is zero until it appears, and keeps its value across a gap."""
     if pieces[0].times == times:
         return pieces[0].values
     known = {time: value for series in pieces for time, value in zip(series.times, series.values, strict=True)}

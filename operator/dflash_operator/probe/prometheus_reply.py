@@ -15,7 +15,7 @@ _SAVE_THE_REPLY = "save the JSON that Prometheus answers at /api/v1/query or /ap
 
 
 class UnusableReply(Exception):
-    """The text says what is wrong and how to get a reply that will do."""
+    """A reply that cannot be replayed. The message says what is wrong and how to get a usable one."""
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ def parse_metrics(page: bytes, names: CounterNames) -> Sample:
 def _series(
     page: bytes, names: tuple[str, ...], with_labels: Container[str | None]
 ) -> Iterator[tuple[str, dict[str, str], float]]:
-    """prometheus_client's parser would take most of the operator's time, and a long line would stop it for seconds."""
+    """Parse only the named series. prometheus_client's parser is too slow, and a long line blocks it for seconds."""
     lines = list(itertools.islice(_lines_of(b"\n%s\n" % page, names), _MOST_SERIES + 1))
     if len(lines) > _MOST_SERIES:
         raise ValueError(f"over {_MOST_SERIES} series")

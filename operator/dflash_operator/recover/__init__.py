@@ -1,1 +1,1 @@
-"""Rebuilds a drafter's lost config.json. What measures needs PyTorch, an optional extra; only cli/ imports this."""
+"""Rebuilds a drafter's lost config.json. Measuring needs PyTorch, an optional extra, so only cli/ imports this."""

@@ -40,7 +40,7 @@ class Pack:
 
     @cached_property
     def starts(self) -> tuple[Tensor, Tensor]:
-        """The same for each block."""
+        """For each block: which text it belongs to, and its position there."""
         return _numbered(stretch.starts for stretch in self.stretches)
 
     def captures(self, layer_ids: Sequence[int]) -> Tensor:
@@ -62,7 +62,7 @@ def all_starts(text: Text) -> Stretch:
 
 
 def split(texts: Sequence[Text]) -> tuple[list[Stretch], list[Stretch]]:
-    """Half of each reply to search on, and half to keep out of the search: by turns the first and the second."""
+    """Split each reply into a half to search on and a half to validate on, alternating which comes first."""
     searched, kept_out = [], []
     for index, text in enumerate(text for text in texts if len(all_starts(text).starts) > 1):
         starts = all_starts(text).starts
@@ -82,7 +82,7 @@ def thinned(stretches: Sequence[Stretch], most: int) -> list[Stretch]:
 
 
 def packed(stretches: Iterable[Stretch]) -> list[Pack]:
-    """Attention is computed over a whole pack, so its cost grows with the square of the size."""
+    """Group the stretches into small packs, because the cost of attention grows with the square of a pack's size."""
     packs: list[list[Stretch]] = []
     for stretch in _in_pieces(stretches):
         joined = [*packs[-1], stretch] if packs else []

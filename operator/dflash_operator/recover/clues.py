@@ -1,4 +1,4 @@
-"""What the weights give away of how they were trained, before anything is drafted.
+"""Infers likely layer ids and mask tokens from the weights alone, before anything is drafted.
 
 Each step of training adds a multiple of a linear layer's input to every row of its weight. So the rows come to lean
 towards the inputs that they saw: those of `fc` towards the captured layers' outputs, and those of the first `q_proj`,
@@ -19,7 +19,7 @@ _ROWS_AT_ONCE = 8192
 
 
 def likely_layer_ids(network: Network, stretches: Sequence[Stretch]) -> tuple[int, ...]:
-    """Matches how the columns of each part of `fc` vary together with how each layer's features do."""
+    """Guess the layer ids by matching the correlations in each part of `fc` with those of each target layer."""
     depth, _, width = stretches[0].text.states.shape
     parts = torch.stack([_correlations(part.float()) for part in torch.split(network.weights["fc.weight"], width, 1)])
     share = _MOST_TOKENS // len(stretches)
@@ -38,7 +38,7 @@ def _correlations(rows: Tensor) -> Tensor:
 
 
 def best_ascending(table: Tensor) -> tuple[int, ...]:
-    """A column for each row, each past the one before, with the highest sum."""
+    """Pick one column in each row, in ascending order, so that the sum is highest."""
     rows: list[list[float]] = table.tolist()
     paths: list[tuple[float, tuple[int, ...]]] = [(value, (column,)) for column, value in enumerate(rows[0])]
     for row in rows[1:]:
@@ -50,7 +50,7 @@ def best_ascending(table: Tensor) -> tuple[int, ...]:
 
 
 def likely_mask_tokens(network: Network) -> list[int]:
-    """The whole vocabulary, the likeliest first."""
+    """Rank the whole vocabulary by how likely each token is to be the mask."""
     queries = network.weights["layers.0.self_attn.q_proj.weight"].float().nan_to_num()
     leaning = torch.linalg.eigh(queries.T @ queries).eigenvectors[:, -1]
     spread, axes = torch.linalg.eigh(sum(rows.T @ rows for rows in _first_inputs(network)))

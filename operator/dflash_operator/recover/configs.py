@@ -19,13 +19,13 @@ _UNMODELLED_KEYS = ("is_neox_style", "dflash_config.attention_value_scale", "dfl
 
 class Value(Model):
     key: str
-    """Dotted."""
+    """A dotted path, such as dflash_config.mask_token_id."""
     value: object
     basis: Basis
 
 
 def values_of(shapes: Shapes, target: Target, settings: Settings, measured: Collection[str] = ()) -> list[Value]:
-    """`measured` names fields of the settings."""
+    """List the config's values, each with its basis. `measured` names the settings that the search determined."""
     values = [Value(key=key, value=value, basis="read") for key, value in _read(shapes, target).items()]
     for field, key, value in _searched(shapes, settings):
         values.append(Value(key=key, value=value, basis="measured" if field in measured else "assumed"))
@@ -88,7 +88,7 @@ def config_of(values: list[Value]) -> Json:
 
 
 def settings_of(drafter: DrafterModel) -> Settings | None:
-    """None for a config that asks for more than the settings can say."""
+    """Extract the settings from a config, or return None if it uses a feature that they cannot express."""
     config = drafter.config
     is_modelled = (
         config.key(*_UNMODELLED_KEYS) is None

@@ -1,4 +1,4 @@
-"""Says which of two settings drafts better, and spends as little as it can on those that cannot win."""
+"""Compares how well settings draft, spending little time on those that cannot win."""
 
 from collections.abc import Iterable, Sequence
 
@@ -21,7 +21,7 @@ _FINALISTS = 3
 
 
 class Contest:
-    """The heats are run on a few blocks of the shortest texts, and the finals on all."""
+    """Scores in two stages: heats on a few blocks of the shortest texts, then finals on all the texts."""
 
     def __init__(self, network: Network, stretches: Sequence[Stretch], favourite: Settings) -> None:
         few = thinned(_shortest(stretches), _FEW_BLOCKS)
@@ -38,7 +38,7 @@ class Contest:
         return self._finals.by_block(settings).mean().item()
 
     def finalists(self, rivals: Iterable[Settings], holder: Settings, margin: float) -> list[Settings]:
-        """The best few of those that beat the holder in the heats, by a share of its score."""
+        """Return the best few rivals whose score in the heats beats the holder's by the share `margin`."""
         ranked = sorted(dict.fromkeys(rivals), key=self.rough_score, reverse=True)
         least = self.rough_score(holder) * (1 + margin)
         return [rival for rival in ranked if rival != holder and self.rough_score(rival) >= least][:_FINALISTS]

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def local_folder(source: Source, repo: Repo) -> Path:
-    """A hub's repo goes to the Hub client's cache, where an engine run by hand has often put it already."""
+    """Return a local folder with the model. A hub's repo is downloaded into the Hub client's cache, if needed."""
     if isinstance(source, FolderSource):
         return source.root
     client = HubClient(HubRepo(source.name, source.commit))

@@ -1,4 +1,4 @@
-"""Looks for the true config: one that lies beside a copy of the same weights."""
+"""Searches for the original config next to other copies of the same weights."""
 
 import contextlib
 import hashlib
@@ -39,7 +39,7 @@ class Found:
 
 
 def find_configs(drafter: Source, stores: Sequence[Path], histories: Sequence[HubRepo]) -> Iterator[Found]:
-    """Nearest first, and in a history newest first."""
+    """Yield the configs found: local copies first, then each repo's history from its newest commit."""
     weights = _Weights(drafter)
     for place, source in _copies(stores, histories):
         if CONFIG in source.files and weights.are_in(source):
@@ -61,7 +61,7 @@ def _copies(stores: Sequence[Path], histories: Sequence[HubRepo]) -> Iterator[tu
 
 
 class _Weights:
-    """Names may have changed, so only content counts. Nothing is hashed until the sizes match."""
+    """Compares weights by content, since files may have been renamed. Hashes them only if the sizes match."""
 
     def __init__(self, source: Source) -> None:
         self._source = source

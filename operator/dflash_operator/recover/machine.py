@@ -18,7 +18,7 @@ _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.lim
 
 @dataclass(frozen=True)
 class Needs:
-    """In numbers, whose size depends on the precision."""
+    """How many values must fit in memory. Their size in bytes depends on the precision."""
 
     target: int
     drafter: int
@@ -33,7 +33,7 @@ class Placement:
 
     @property
     def device(self) -> torch.device:
-        """Of the drafter."""
+        """The device that the drafter runs on."""
         return torch.device("cuda:0" if self.gpu_bytes else "cpu")
 
     def __str__(self) -> str:
@@ -43,7 +43,7 @@ class Placement:
 
 
 def place(needs: Needs, dtype: str | None, free_memory: int, free_gpu_memory: tuple[int, ...]) -> Placement:
-    """The target is let go before the drafter is loaded, and its hidden states stay in main memory."""
+    """Choose the device and precision. The target is freed before the drafter loads; its states stay in RAM."""
     if free_gpu_memory:
         chosen: torch.dtype = getattr(torch, dtype or "bfloat16")
         room = tuple(max(0, free - _GPU_WORKING_BYTES) for free in free_gpu_memory)
@@ -64,7 +64,7 @@ def place(needs: Needs, dtype: str | None, free_memory: int, free_gpu_memory: tu
 
 
 def free_memory() -> int:
-    """In a container, the system's figure is the whole node's."""
+    """Return the free bytes, within the cgroup's limit: in a container, the system reports the whole node's."""
     limits = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if path.exists()]
     taken = psutil.Process().memory_info().rss
     return int(min([psutil.virtual_memory().available, *(int(limit) - taken for limit in limits if limit.isdigit())]))
@@ -77,7 +77,7 @@ def free_gpu_memory() -> tuple[int, ...]:
 
 @contextlib.contextmanager
 def naming_a_shortage() -> Iterator[None]:
-    """The check before loading is an estimate, and others may take memory meanwhile."""
+    """Turn running out of memory into a fault. The check before loading is only an estimate."""
     try:
         yield
     except (torch.OutOfMemoryError, MemoryError):

@@ -67,7 +67,7 @@ class Bench:
         self.network = Network(pair.shapes, weights, replies.embeddings, replies.head)
 
     def formula(self) -> Settings:
-        """What one would guess: z-lab's trainer copies the target's config, and adds a mask token to its tokenizer."""
+        """Guess the settings as z-lab's trainer sets them: from the target's config, with an added mask token."""
         tokenizer, config = self._tokenizer, self._pair.target.config
         masks = (self.stated_mask_token, tokenizer.mask_token, tokenizer.size, max(tokenizer.added, default=0), 0)
         keys = (f"{self._pair.target.body.prefix}{section}rope_theta" for section in ("rope_parameters.", ""))
@@ -128,7 +128,7 @@ class Bench:
 
 
 def affordable(prompts: Sequence[list[int]], reply_tokens: int, context: int | None) -> list[list[int]]:
-    """As many as the limits allow, by turns a short one and a long one: only long ones show a window."""
+    """Pick as many prompts as the limits allow, short and long in turn. Only long ones reveal a sliding window."""
     longest = min(context or MOST_TOKENS, MOST_TOKENS // 2) - reply_tokens
     usable = sorted((list(p) for p in dict.fromkeys(map(tuple, prompts)) if 0 < len(p) <= longest), key=len)
     chosen: list[list[int]] = []
@@ -151,7 +151,7 @@ def _from_both_ends(prompts: list[list[int]]) -> Iterator[list[int]]:
 
 
 def _numbers_in(repo: Repo) -> int:
-    """A quantizer packs several numbers into an integer, which then counts by the room that it takes."""
+    """Count the values in the weights. A quantized tensor counts as the 16-bit values that would fill its bytes."""
     tensors = (repo.tensors or {}).values()
     return sum(
         tensor.size // 2 if tensor.dtype.startswith(("I", "U")) else math.prod(tensor.shape) for tensor in tensors

@@ -19,7 +19,7 @@ MASK_EMBEDDING = "mask_embedding"
 
 class Network:
     def __init__(self, shapes: Shapes, weights: Mapping[str, Tensor], embeddings: Tensor, head: Tensor) -> None:
-        """The target's embeddings and head serve where the drafter has none of its own."""
+        """Use the target's embeddings and head if the drafter has none of its own."""
         self.shapes, self.weights = shapes, weights
         self.device = weights["fc.weight"].device
         self.embeddings = weights.get("embed_tokens.weight", embeddings).to(self.device)
@@ -28,7 +28,7 @@ class Network:
         """The token that each row of the head stands for."""
 
     def draft(self, pack: Pack, settings: Settings) -> Tensor:
-        """What the head takes, shaped (blocks, masks, width)."""
+        """Return the hidden states that go into the head, shaped (blocks, masks, width)."""
         captures = pack.captures(settings.layer_ids).to(self.device)
         context = self._norm("hidden_norm", self._linear("fc", captures), settings)
         layout = _Layout(pack, settings, self.shapes.head_dim, self.device)

@@ -1,4 +1,4 @@
-"""A target and a drafter's bare weights, as far as their headers and preflight's rules can tell."""
+"""Checks a target and a drafter's weights against each other, from their headers and with preflight's rules."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -34,7 +34,7 @@ class Pair:
         self.target = Target(read_repo(target, with_tokenizer=True))
         repo = read_repo(drafter, with_tokenizer=False)
         self.own_config = repo.config
-        """Whatever config.json lies beside the weights is the one in doubt."""
+        """The config.json next to the weights, if any. It is not trusted, since it is what recover replaces."""
         self.bare = replace(
             repo,
             config=None,
@@ -65,7 +65,7 @@ class Pair:
         return usual_layer_ids(taken // width, depth)
 
     def require_a_fit(self) -> None:
-        """Some config must pass the check, and the forward pass must have a use for every tensor."""
+        """Raise unless some config passes preflight, and the forward pass uses every tensor."""
         config = config_of(values_of(self.shapes, self.target, Settings(self.usual_layer_ids(), mask_token=0)))
         errors = [finding for finding in self.findings(config) if finding.severity == "error"]
         if mismatch := next((error for error in errors if error.code in _OF_ANOTHER_TARGET), None):

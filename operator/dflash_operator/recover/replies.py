@@ -51,7 +51,7 @@ class ChatTokenizer:
         self.end_token: int | None = self._tokenizer.eos_token_id
 
     def encode(self, prompt: str) -> list[int]:
-        """As an engine does for a chat request."""
+        """Tokenize the prompt as an engine does for a chat request."""
         with _naming_the_trouble("chat template"):
             if not self._tokenizer.chat_template:
                 return list(self._tokenizer.encode(prompt))
@@ -102,7 +102,7 @@ def _load(folder: Path, placement: Placement) -> Any:
 
 
 def _batches(prompts: Sequence[list[int]]) -> Iterator[list[list[int]]]:
-    """Of similar lengths, since all are padded to the longest."""
+    """Group prompts of similar length, since each batch is padded to its longest."""
     batch: list[list[int]] = []
     for prompt in sorted(prompts, key=len):
         if batch and ((len(batch) + 1) * len(prompt) > _BATCH_TOKENS or len(prompt) > 4 * len(batch[0])):
@@ -135,7 +135,7 @@ def _layers_of(model: Any) -> nn.ModuleList:
 
 @contextlib.contextmanager
 def _recording(layers: nn.ModuleList) -> Iterator[list[list[Tensor]]]:
-    """The model's own `hidden_states` will not do: its last entry is normed, which an engine's is not."""
+    """Record each layer's output. The model's `hidden_states` differs from an engine's: its last entry is normed."""
     outputs: dict[nn.Module, list[Tensor]] = {layer: [] for layer in layers}
 
     def record(layer: nn.Module, _: object, output: Tensor | tuple[Tensor, ...]) -> None:
@@ -153,7 +153,7 @@ def _until_its_end(reply: list[int], ends: set[int]) -> list[int]:
 
 
 def until_it_loops(reply: list[int]) -> list[int]:
-    """A broken target repeats itself, which a drafter that is not its own can predict too."""
+    """Cut a reply where it starts to repeat. Even the wrong drafter can predict repeated text."""
     for start in range(len(reply) - _LOOP_TOKENS + 1):
         span = reply[start : start + _LOOP_TOKENS]
         for period in range(1, _LONGEST_PERIOD + 1):

@@ -1,4 +1,4 @@
-"""What a recovery comes to."""
+"""The result of a recovery."""
 
 from dflash_operator.api.model import Json, Model
 from dflash_operator.api.reports import Acceptance, Finding
@@ -7,23 +7,23 @@ from dflash_operator.recover.configs import Value
 
 class Measurement(Model):
     acceptance: Acceptance
-    """Of the config, on positions that were kept out of the search."""
+    """The config's acceptance, on positions that were kept out of the search."""
     formula_acceptance: Acceptance
-    """Of the usual guess, on the same positions."""
+    """The acceptance of the usual guess, on the same positions."""
     prompts: int
     searched_positions: int
     kept_out_positions: int
     longest_text: int
-    """In tokens. A sliding window that is longer cannot show."""
+    """In tokens. A longer sliding window cannot be detected."""
 
 
 class RecoveryReport(Model):
     ok: bool
     message: str
     found_in: str | None = None
-    """Where the config lay beside the same weights."""
+    """Where the config was found with the same weights."""
     config: Json | None = None
-    """Without `ok`, the best that was tried."""
+    """The recovered config. If `ok` is false, the best one that was tried."""
     config_overrides: Json | None = None
     values: list[Value] = []
     evidence: Measurement | None = None

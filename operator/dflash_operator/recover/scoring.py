@@ -16,7 +16,7 @@ _LOGIT_ROWS = 128
 
 
 class Scorer:
-    """Ranking the whole vocabulary would cost more than the drafter does, so only a shortlist of it is ranked."""
+    """Scores settings against a shortlist of the vocabulary. Ranking all of it would cost more than drafting."""
 
     def __init__(self, network: Network, stretches: Sequence[Stretch], shortlist: Tensor) -> None:
         self._network, self._packs = network, packed(stretches)
@@ -24,7 +24,7 @@ class Scorer:
         self._scores: dict[Settings, Tensor] = {}
 
     def by_block(self, settings: Settings, masks: int | None = None) -> Tensor:
-        """About the acceptance length, plus 1. With `masks`, only so many of a block's first positions count."""
+        """Score each block: about its acceptance length plus 1. `masks` limits how many of its positions count."""
         if settings not in self._scores:
             self._scores[settings] = torch.cat([self._score(pack, settings) for pack in self._packs])
         return 1 + self._scores[settings][:, :masks].sum(1)
@@ -42,7 +42,7 @@ class Scorer:
 
 
 def shortlist(network: Network, stretches: Sequence[Stretch], settings: Settings, wanted: Tensor) -> Tensor:
-    """Rows of the head: those of the wanted tokens, and those that the drafter favours over them."""
+    """Pick the rows of the head to rank: those of the wanted tokens, and the drafter's favourites."""
     rows = [torch.isin(network.head_tokens, wanted.to(network.device)).nonzero()]
     rows += [_best_rows(network, network.draft(pack, settings), _FAVOURITES) for pack in packed(stretches)]
     distinct: Tensor = torch.unique(torch.cat([part.flatten() for part in rows]))
@@ -50,7 +50,7 @@ def shortlist(network: Network, stretches: Sequence[Stretch], settings: Settings
 
 
 def measure(network: Network, stretches: Iterable[Stretch], settings: Settings) -> Acceptance:
-    """What an engine would count. It drafts next from where the last draft failed, so hard places weigh more."""
+    """Measure acceptance as an engine would, starting each draft where the previous one was rejected."""
     accepted = [count for stretch in stretches for count in _walk(network, stretch, settings)]
     masks, mean = settings.block_size - 1, sum(accepted) / len(accepted)
     by_position = [sum(count > position for count in accepted) / len(accepted) for position in range(masks)]

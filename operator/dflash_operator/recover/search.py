@@ -45,7 +45,7 @@ class Search:
         """The fields of `Settings` of which some other value drafted clearly worse."""
 
     def run_from(self, start: Settings) -> None:
-        """Leaves in `best` the better of where it ends, and where an earlier run did.
+        """Search from `start`, and leave in `best` the best result of this run and earlier ones.
 
         A long block costs more, and past the trained size would bend the other settings to what lies there. So it
         grows last, and they are searched again only if its first positions turn out to have needed the later ones.
@@ -78,7 +78,7 @@ class Search:
             if (settled := 0 if gain > CLEAR_GAIN else settled + 1) == len(steps):
                 return
             if gain > _LEAP:
-                # By now it confuses other tokens than it did.
+                # After a large gain the drafter confuses different tokens, so rebuild the shortlist.
                 self.contest = Contest(self._network, self._stretches, self.best)
 
     def _step(self, name: str, step: Callable[[], None]) -> float:
@@ -96,7 +96,7 @@ class Search:
         self._try("rope_theta", self._with("rope_theta", between), is_unusual=True)
 
     def _block_size(self, longest: int) -> None:
-        """Each position costs the target time, so it has to add something."""
+        """Search for the block size. Each position costs the target time, so it must raise the score."""
         contest = self.contest
         tried: list[Settings] = []
         for sized in self._with("block_size", (size for size in _BLOCK_SIZES if size <= longest)):
@@ -117,7 +117,7 @@ class Search:
         self._note("block_size", min(tried, key=contest.rough_score))
 
     def _sliding_layers(self) -> None:
-        """Sliding layers are causal within the block, which shows even in texts shorter than their window."""
+        """Search for sliding layers. They are causal within a block, which shows even in short texts."""
         longest = max(stretch.context_length for stretch in self._stretches)
         windows = [window for window in _WINDOWS if window < longest]
         unseen = next((window for window in _WINDOWS if window >= max(USUAL_WINDOW, longest)), _WINDOWS[-1])
@@ -142,7 +142,7 @@ class Search:
             yield replace(self.best, sliding_layers=pattern, window=window, causal=None)
 
     def _window(self, windows: Sequence[int]) -> None:
-        """A window that is too short does more harm than one that is too long, so the longest as good is taken."""
+        """Search for the window. Of equally good ones take the longest, since too short does more harm."""
         contest = self.contest
         rivals = sorted({self.best, *self._with("window", windows)}, key=lambda settings: -settings.window)
         top = max(rivals, key=contest.score)
@@ -154,7 +154,7 @@ class Search:
         self._note("window", rivals[0])
 
     def _layer_ids(self) -> None:
-        """Neighbouring layers are alike, so far from the present id a few stand for all."""
+        """Search for the layer ids. Neighbouring layers are alike, so distant ones are only sampled."""
         ids, depth = self.best.layer_ids, self._candidates.target_layers
         far = range(depth // _FAR_LAYERS // 2, depth, max(1, depth // _FAR_LAYERS))
         table, moves = torch.full((len(ids), depth), -torch.inf), []
@@ -173,7 +173,7 @@ class Search:
         self._try("norm_epsilon", self._with("norm_epsilon", (1e-6, 1e-5)), is_unusual=True)
 
     def _drop_what_is_needless(self) -> None:
-        """An unusual value may have won while another setting was still wrong."""
+        """Reset unusual values that no longer help. They may have won while another setting was wrong."""
         for field in ("sliding_layers", "causal", "rotary_share", "norm_epsilon"):
             self._prefer(*self._with(field, [getattr(self._candidates.formula, field)]))
         if self.best.sliding_layers:
@@ -197,7 +197,7 @@ class Search:
         self._note(field, min([former, *rivals], key=self.contest.rough_score))
 
     def _take(self, rival: Settings, *, is_unusual: bool) -> None:
-        """Among many tries one wins by chance, so a value that few drafters have must win clearly."""
+        """Adopt the rival if it is better. An unusual value must be clearly better, since it could win by chance."""
         if (self.contest.is_clearly_better if is_unusual else self.contest.is_better)(rival, self.best):
             self.best = rival
 

@@ -1,4 +1,4 @@
-"""The part of a drafter's config that no tensor fixes."""
+"""The values of a drafter's config that cannot be read from its tensors."""
 
 from dataclasses import dataclass
 

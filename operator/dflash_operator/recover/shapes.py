@@ -1,4 +1,4 @@
-"""What a drafter's tensors fix of its config, from their headers alone."""
+"""The values of a drafter's config that can be read from its tensor headers."""
 
 import re
 from collections.abc import Mapping

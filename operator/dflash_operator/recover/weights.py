@@ -27,7 +27,7 @@ def load_weights(folder: Path, shards: Iterable[str], placement: Placement) -> d
 
 
 def read_mask_file(folder: Path, width: int) -> tuple[Tensor | None, int | None]:
-    """Some drafters bring an embedding for the mask, and with it may name its token."""
+    """Read the mask's embedding and token id, which some drafters ship in a separate file."""
     if not (path := folder / MASK_FILE).exists():
         return None, None
     try:

@@ -9,7 +9,7 @@ _HALVINGS = 40
 
 
 def length_at(tokens: int, acceptance: Acceptance, measured_at: int) -> float:
-    """A shorter draft is the longer one cut off, unless the text's easy stretches make it better than that."""
+    """Predict the length at `tokens`: the measured draft cut short, or the same text in shorter steps if higher."""
     shares = acceptance.per_position or _even_decay(acceptance.length, measured_at)
     return max(1 + sum(shares[:tokens]), _in_shorter_steps(shares, tokens))
 
@@ -28,7 +28,7 @@ def _in_shorter_steps(shares: list[float], tokens: int) -> float:
 
 
 def _even_decay(length: float, tokens: int) -> list[float]:
-    """For an engine that does not count by position: each token has the same chance, once those before it passed."""
+    """Estimate acceptance by position for an engine that does not report it, with an equal chance at each."""
     low, high = 0.0, 1.0
     for _ in range(_HALVINGS):
         chance = (low + high) / 2

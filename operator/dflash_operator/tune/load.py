@@ -22,7 +22,7 @@ _SCRAPE_TIMEOUT = 15
 @dataclass
 class Load:
     prompts: Sequence[str]
-    """Those that the first engine refuses are dropped, so that every run answers the same ones."""
+    """Prompts that the first engine refuses are dropped, so that every run answers the same ones."""
     concurrency: int
     reply_tokens: int
     rounds: int
@@ -49,7 +49,7 @@ class Load:
         return list(self.prompts) * math.ceil(self.concurrency / len(self.prompts))
 
     async def _warm_up(self, engine: Completions) -> None:
-        """A whole round, since an engine compiles for each shape of batch, and caches prompts that it has seen."""
+        """Send one untimed round, since an engine compiles for each batch shape and caches prompts."""
         outcomes = (await self._send(engine, self._one_round()))[: len(self.prompts)]
         refusals = [outcome for outcome in outcomes if isinstance(outcome, PromptRefused)]
         if refusals and not self._is_settled:
@@ -61,7 +61,7 @@ class Load:
         self._is_settled = True
 
     async def _send(self, engine: Completions, prompts: Sequence[str]) -> list[Reply | PromptRefused]:
-        """Streams that run out start over, uncounted, or the last replies would have the engine to themselves."""
+        """Send the prompts concurrently. Finished streams send uncounted extras, to keep the load constant."""
         outcomes: dict[int, Reply | PromptRefused] = {}
         queue = enumerate(itertools.cycle(prompts))
 
@@ -85,7 +85,7 @@ class Load:
         return [outcomes[number] for number in range(len(prompts))]
 
     def _speed(self, replies: Sequence[Reply]) -> float:
-        """Every stream is always waiting for a reply, so together they gain this many times what one does."""
+        """Return the tokens a second over all streams: one stream's speed times the concurrency."""
         return self.concurrency * sum(reply.tokens for reply in replies) / sum(reply.seconds for reply in replies)
 
 

@@ -39,13 +39,13 @@ class LocalEngine:
     kind: InferenceEngine
     command: Sequence[str]
     environment: Mapping[str, str]
-    """Over this process's own, and what the operator sets."""
+    """Variables that override this process's own and the operator's defaults."""
     logs: Path
     start_timeout: float
 
     @contextlib.asynccontextmanager
     async def serving(self, session: aiohttp.ClientSession, launch: Launch) -> AsyncIterator[str]:
-        """Yields its address. When this ends, however it ends, so has every process of the engine."""
+        """Start the engine and yield its URL. On any exit, all of the engine's processes are stopped."""
         launch = replace(launch, host=_LOOPBACK, port=_free_port())
         url, log = f"http://{launch.host}:{launch.port}", self._unused_log(launch)
         try:

@@ -13,13 +13,13 @@ from dflash_operator.models.store import Store
 @dataclass(frozen=True)
 class ModelFiles:
     store: Store
-    """For repos of the Hub, which are kept for the next time."""
+    """Holds repos from the Hub, which are kept for later runs."""
     scratch: Store
     claims_dir: Path | None
     progress: TransferProgress
 
     def target(self, model: Wanted) -> Path:
-        """A folder is read in place."""
+        """Return the target's folder. A local folder is read in place."""
         match model.address:
             case Path() as folder:
                 return snapshot_of(folder).absolute()
@@ -28,7 +28,7 @@ class ModelFiles:
         return self._fetched(model)
 
     def drafter(self, model: Wanted) -> Path:
-        """A folder is copied, since a trainer may overwrite it between two starts."""
+        """Return a copy of the drafter, since a trainer may overwrite the original between two starts."""
         return self._fetched(model)
 
     def _fetched(self, model: Wanted) -> Path:

@@ -31,7 +31,7 @@ class TuneReport(Model):
     starts: int
     rows: list[Row]
     fastest: int
-    """Always a count that was measured."""
+    """The fastest token count among those measured, never a predicted one."""
     speculation_wins: bool
     current: int
     """The count that the setup has now, written or by default."""

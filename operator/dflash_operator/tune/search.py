@@ -41,9 +41,9 @@ class Run:
 class Prediction:
     length: float
     speed: float
-    """If the cost rises evenly from the run below to the run above."""
+    """The speed if a step's cost rises linearly between the runs below and above."""
     hoped_speed: float
-    """If it rises later, as on a GPU, where a step's first few tokens come almost free."""
+    """The speed if the cost rises later, as on a GPU, where a step's first few tokens are almost free."""
 
 
 @dataclass
@@ -65,7 +65,7 @@ class CountSearch:
         return [tokens for tokens in range(self.most + 1) if tokens not in self.runs and tokens not in self.failures]
 
     def next_count(self) -> int | None:
-        """None when no other count is worth a start."""
+        """Return the token count to measure next, or None if no other is worth an engine start."""
         for tokens in (0, self.most):
             if tokens in self.untried:
                 return tokens
@@ -76,7 +76,7 @@ class CountSearch:
         return self._towards_a_failure()
 
     def predict(self, tokens: int) -> Prediction | None:
-        """None for a count with no run on either side of it."""
+        """Predict a count's figures from the runs below and above it. None unless both exist."""
         lower = max((count for count in self.runs if count < tokens), default=None)
         upper = min((count for count in self.runs if count > tokens), default=None)
         if lower is None or upper is None:
@@ -92,7 +92,7 @@ class CountSearch:
         return Prediction(length, length / even, length / min(even, late))
 
     def _trends(self, tokens: int, lower: int, upper: int) -> Iterator[float]:
-        """The cost, if it goes on as between the next two runs on either side. The run at 0 pays for no drafter."""
+        """Extrapolate the cost from the nearest two runs on each side. The run at 0 has no drafter, and is skipped."""
         for first, second in pairwise(sorted(self.runs.keys() - {0})):
             if second == lower or first == upper:
                 slope = (self.runs[second].cost - self.runs[first].cost) / (second - first)

@@ -20,7 +20,7 @@ def highest_asked(facts: Facts) -> int:
 
 
 def highest_passing(facts: Facts, most: int) -> int:
-    """The operator would refuse a count that preflight does, however fast it is."""
+    """Return the highest count that passes preflight. The operator would refuse a higher one."""
     return next((tokens for tokens in range(most, 1, -1) if judge(_at(facts, tokens)).ok), 1)
 
 

@@ -169,5 +169,5 @@ def _pickled_weights(repo: Repo) -> list[str]:
 
 
 def _is_specforge_checkpoint(repo: Repo) -> bool:
-    """One step's folder, or the run that holds them."""
+    """Whether this is a SpecForge training run, or the folder of one of its steps."""
     return not repo.shards and any(path.rpartition("/")[2] == _SPECFORGE_STATE for path in repo.files)

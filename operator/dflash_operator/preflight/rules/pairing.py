@@ -203,7 +203,7 @@ def base_model_unchecked(facts: Facts, drafter: DrafterModel) -> Found:
 
 
 def _families(architectures: tuple[str, ...]) -> set[str]:
-    """With or without its vision tower, a model is the same to a drafter."""
+    """Strip the task from each architecture, since a vision tower makes no difference to a drafter."""
     return {name.partition("For")[0] for name in architectures}
 
 
@@ -213,7 +213,7 @@ def _names_of(target: Target) -> list[str]:
 
 
 def _same_model(one: str, other: str) -> bool:
-    """Copies and quantizations keep the name, under another owner and with more words around it."""
+    """Whether two names mean one model, ignoring the owner and the words that copies and quantizations add."""
     first, second = (set(re.split("[-_]+", name.rstrip("/").rpartition("/")[2].lower())) for name in (one, other))
     first, second = ({word for word in words if not _PRECISION.fullmatch(word)} for words in (first, second))
     return first <= second or second <= first

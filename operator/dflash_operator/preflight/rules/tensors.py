@@ -44,7 +44,7 @@ def _some_tensors(model: Target | DrafterModel, names: list[str]) -> str:
 
 
 def _is_there(name: str, tensors: Mapping[str, Tensor], modules: set[str], is_quantized: bool) -> bool:
-    """A quantizer gives the parts of a weight its own names."""
+    """Whether the tensor exists: under its own name, fused with others, or as a quantizer's renamed parts."""
     fused = ".".join(_FUSED.get(part, part) for part in name.split("."))
     if name in tensors or fused in tensors:
         return True
