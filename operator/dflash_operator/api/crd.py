@@ -132,10 +132,8 @@ def _require_with_advice(node: Json) -> None:
     """Replace `required` with rules that say what to write. Kubernetes would only say "Required value"."""
     fields = node["properties"] = dict(node["properties"])
     for name in node.pop("required"):
-        rule = {
-            "rule": f"has(self.{name})",
-            "message": f"{name} is missing: write {name}: {fields[name]['examples'][0]}",
-        }
+        example = fields[name]["examples"][0]
+        rule = {"rule": f"has(self.{name})", "message": f"{name} is missing: write {name}: {example}"}
         node[VALIDATIONS] = [*node.get(VALIDATIONS, []), rule]
         fields[name] = fields[name] | {"description": f"Required. {fields[name]['description']}"}
 

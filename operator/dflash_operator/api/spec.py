@@ -65,6 +65,13 @@ _ExtraOptions = Annotated[Json, WithJsonSchema(EXTRA_OPTIONS_SCHEMA), *OWNED_OPT
 _ModelName = Annotated[
     str, Field(max_length=255), matching(r"[^-\s][^\n]*", "write a name that does not start with '-' or a space")
 ]
+_VERSION = matching(r"v?[0-9]+([.][0-9]+)+\S*", 'write a version such as "0.35.0"')
+_Version = Annotated[str, Field(max_length=64), _VERSION]
+_LABEL_VALUE = r"([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?"
+_PRODUCT = matching(_LABEL_VALUE, "write the node's nvidia.com/gpu.product label, such as NVIDIA-RTX-A6000")
+_GpuProduct = Annotated[str, Field(max_length=63), _PRODUCT]
+_ABSOLUTE = matching(r"/+[^/].*", "write a folder's absolute path, such as /var/lib/models")
+_HostPath = Annotated[str, Field(max_length=1024), NO_PARENT_FOLDER, _ABSOLUTE]
 _Argument = Annotated[str, Field(max_length=4096), *OWNED_ARGUMENT_RULES]
 _Positive = Annotated[int, at_least(1, "write 1 or more, or leave the field out")]
 _TokenCount = Annotated[int, at_least(1, "write 1 or more; to turn speculation off, write method: none")]
@@ -218,10 +225,7 @@ class Engine(UserModel):
     """vllm or sglang; vllm by default."""
     image: Annotated[str, Field(max_length=512), matching(r"\S+", "write an image such as repo/name:tag")] | None = None
     """The engine's image. By default the one in the operator's engineImages setting."""
-    version: (
-        Annotated[str, Field(max_length=64), matching(r"v?[0-9]+([.][0-9]+)+\S*", 'write a version such as "0.35.0"')]
-        | None
-    ) = None
+    version: _Version | None = None
     """The engine's version, if the image's tag does not give it."""
     abilities: Annotated[list[AbilityName], Field(max_length=32)] | None = None
     """Features that a patched image adds to its engine version, such as MixedLayers. Preflight skips these checks. The
@@ -243,17 +247,7 @@ class Engine(UserModel):
 
 
 class Gpu(UserModel):
-    product: (
-        Annotated[
-            str,
-            Field(max_length=63),
-            matching(
-                r"([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?",
-                "write the node's nvidia.com/gpu.product label, such as NVIDIA-RTX-A6000",
-            ),
-        ]
-        | None
-    ) = None
+    product: _GpuProduct | None = None
     """The node's nvidia.com/gpu.product label; empty for any GPU. By default site.gpuProduct (NVIDIA-RTX-A6000)."""
     count: Annotated[int, at_least(0, "write the GPUs for each pod, or 0 for the CPU")] | None = None
     """GPUs for each pod; 0 runs on the CPU. By default site.gpuCount (2)."""
@@ -270,15 +264,7 @@ class Storage(UserModel):
     """Whether that claim outlives the resource; Retain by default."""
     claim_name: ObjectName | None = None
     """An existing claim to use instead, for this resource alone."""
-    host_path: (
-        Annotated[
-            str,
-            Field(max_length=1024),
-            NO_PARENT_FOLDER,
-            matching(r"/+[^/].*", "write a folder's absolute path, such as /var/lib/models"),
-        ]
-        | None
-    ) = None
+    host_path: _HostPath | None = None
     """A folder on the node to use instead; needs site.allowHostPath. Each node gets its own copy of the models."""
 
     rules = (

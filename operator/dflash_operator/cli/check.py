@@ -2,9 +2,7 @@
 
 import argparse
 import json
-import shutil
 import sys
-import textwrap
 
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import CheckReport, ExitStatus, JobMessage
@@ -12,6 +10,7 @@ from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.cli.check_manifests import parse_spec, read_manifests
 from dflash_operator.cli.check_requests import CheckRequest, add_setup_arguments, from_flags, from_spec
 from dflash_operator.cli.model_arguments import add_model_arguments
+from dflash_operator.cli.plugin.terminal import paragraph
 from dflash_operator.cli.reporting import add_output_arguments, leave_message, reporting_faults
 from dflash_operator.models.addresses import Address, open_source
 from dflash_operator.models.faults import FaultError, InputError
@@ -24,9 +23,7 @@ from dflash_operator.preflight.verdict import judge
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     given = parser.add_mutually_exclusive_group()
-    given.add_argument(
-        "-f", "--filename", action="append", metavar="FILE", help="check the DFlashDeployments in this YAML; - is stdin"
-    )
+    given.add_argument("-f", "--filename", action="append", metavar="FILE", help="manifests to check; - is stdin")
     given.add_argument("--spec", metavar="JSON", help="check one resource's spec, as the preflight Job does")
     add_model_arguments(parser)
     add_setup_arguments(parser)
@@ -97,10 +94,8 @@ def _status(report: CheckReport) -> ExitStatus:
 
 def as_text(request: CheckRequest, report: CheckReport) -> str:
     lines = [f"resource {request.name}"] if request.name else []
-    for role, address, model in (
-        ("target", request.target, report.target),
-        ("drafter", request.drafter, report.drafter),
-    ):
+    models = {"target": (request.target, report.target), "drafter": (request.drafter, report.drafter)}
+    for role, (address, model) in models.items():
         if model:
             size = f", {in_units(model.size)}" if model.size else ""
             lines.append(f"{role:8} {address} at {model.commit[:12]}{size}")
@@ -108,20 +103,7 @@ def as_text(request: CheckRequest, report: CheckReport) -> str:
     unused = "; the drafter is not used" if request.drafter and not report.drafter else ""
     lines.append(f"method   {report.method}{tokens}{unused}")
     for finding in report.findings:
-        lines += [
-            "",
-            f"{finding.severity} {finding.code}",
-            _indented(finding.message),
-            _indented(f"Fix: {finding.fix}"),
-        ]
+        lines += ["", f"{finding.severity} {finding.code}", *paragraph(f"{finding.message}\nFix: {finding.fix}")]
     severities = [finding.severity for finding in report.findings]
     counts = ", ".join(f"{n} {word}{'s' * (n != 1)}" for word in ("error", "warning") for n in [severities.count(word)])
     return "\n".join([*lines, "", f"{'Passed' if report.ok else 'Refused'}: {counts}."])
-
-
-def _indented(text: str) -> str:
-    """Wrapped for a terminal; in a log, one line stays one line."""
-    if not sys.stdout.isatty():
-        return f"  {text}"
-    width = min(120, max(40, shutil.get_terminal_size().columns))
-    return textwrap.indent(textwrap.fill(text, width - 2, break_long_words=False, break_on_hyphens=False), "  ")

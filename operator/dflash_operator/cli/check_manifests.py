@@ -28,6 +28,7 @@ _PASTED = {
     "\xa0": "Replace the non-breaking spaces with plain ones",
     "```": "Remove the Markdown fence",
 }
+_MERGE_PATCHES = ("configOverrides", "extraOptions")
 _TOP_LEVEL = ("apiVersion", "kind", "metadata", "spec", "status")
 
 
@@ -178,11 +179,7 @@ def _without_nulls(value: Any) -> Any:
     """Drop null fields as the API server does, except in a merge patch, where null has a meaning."""
     if not isinstance(value, dict):
         return value
-    return {
-        k: v if k in ("configOverrides", "extraOptions") else _without_nulls(v)
-        for k, v in value.items()
-        if v is not None
-    }
+    return {k: v if k in _MERGE_PATCHES else _without_nulls(v) for k, v in value.items() if v is not None}
 
 
 def _problem(details: ErrorDetails) -> str:

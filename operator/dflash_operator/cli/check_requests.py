@@ -4,6 +4,7 @@ import argparse
 from dataclasses import dataclass
 
 from dflash_operator.api.spec import Spec
+from dflash_operator.cli.argument_types import whole_number
 from dflash_operator.engines.profile import Ability, Release, parse_release, release_of_image
 from dflash_operator.engines.registry import DEFAULT_ENGINE, PROFILES, other_engine_of
 from dflash_operator.models.addresses import Address, parse_address
@@ -14,19 +15,10 @@ DEFAULT_GPU_PRODUCT = "NVIDIA-RTX-A6000"
 DEFAULT_GPU_COUNT = 2
 
 # A spec has its own field for each, and it would be unclear which counts.
-_FLAGS_ALONE = (
-    "target",
-    "drafter",
-    "config_overrides",
-    "method",
-    "num_speculative_tokens",
-    "engine",
-    "engine_arg",
-    "engine_ability",
-    "tensor_parallel_size",
-    "max_model_len",
-    "max_num_seqs",
-)
+_MODEL_FLAGS = ("target", "drafter", "config_overrides", "method", "num_speculative_tokens")
+_ENGINE_FLAGS = ("engine", "engine_arg", "engine_ability", "tensor_parallel_size", "max_model_len", "max_num_seqs")
+
+_count, _positive = whole_number(0), whole_number(1)
 
 
 @dataclass(frozen=True)
@@ -87,7 +79,7 @@ def from_flags(options: argparse.Namespace) -> CheckRequest:
 
 
 def from_spec(options: argparse.Namespace, spec: Spec, name: str | None = None) -> CheckRequest:
-    if given := [flag for flag in _FLAGS_ALONE if getattr(options, flag) is not None]:
+    if given := [flag for flag in (*_MODEL_FLAGS, *_ENGINE_FLAGS) if getattr(options, flag) is not None]:
         raise InputError("WrongUsage", f"remove --{given[0].replace('_', '-')}: a manifest has a field for it")
     engine, gpu = spec.engine, spec.gpu
     release = _release_of_site(options, engine.name or DEFAULT_ENGINE)
@@ -114,14 +106,8 @@ def from_spec(options: argparse.Namespace, spec: Spec, name: str | None = None) 
         served_model_names=tuple(spec.served_model_names or [spec.target.location.name]),
         image=engine.image,
     )
-    spare = spec.speculation.fallback_drafter
-    return CheckRequest(
-        name,
-        spec.target.location,
-        spec.drafter.location if spec.drafter else None,
-        setup,
-        spare.location if spare else None,
-    )
+    drafter, spare = (each.location if each else None for each in (spec.drafter, spec.speculation.fallback_drafter))
+    return CheckRequest(name, spec.target.location, drafter, setup, spare)
 
 
 def _release_of_site(options: argparse.Namespace, engine: str) -> Release | None:
@@ -131,15 +117,3 @@ def _release_of_site(options: argparse.Namespace, engine: str) -> Release | None
     if options.engine_image and not other_engine_of(options.engine_image, engine):
         return release_of_image(options.engine_image)
     return PROFILES[engine].newest_known
-
-
-def _count(text: str) -> int:
-    if text.isascii() and text.isdigit() and len(text) < 10:
-        return int(text)
-    raise argparse.ArgumentTypeError("write a whole number")
-
-
-def _positive(text: str) -> int:
-    if number := _count(text):
-        return number
-    raise argparse.ArgumentTypeError("write 1 or more")

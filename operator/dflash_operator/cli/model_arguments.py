@@ -1,13 +1,15 @@
 """The options that name the target and the drafter, shared by several commands."""
 
 import argparse
-import re
 from pathlib import Path
 
 from dflash_operator.api.model import Json
+from dflash_operator.cli.argument_types import matching
 from dflash_operator.models.damage import DamageError
 from dflash_operator.models.documents import parse_config
 from dflash_operator.models.source import COMMIT
+
+parse_commit = matching(COMMIT, "is not a commit: write all 40 hex digits")
 
 
 def add_model_arguments(parser: argparse.ArgumentParser, *, with_overrides: bool = True) -> None:
@@ -19,9 +21,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, *, with_overrides: bool
             "--config-overrides", type=_json_object, metavar="JSON", help="a merge patch over the drafter's config.json"
         )
     for role in ("target", "drafter"):
-        group.add_argument(
-            f"--{role}-commit", type=parse_commit, metavar="COMMIT", help=f"pin the {role} to this commit"
-        )
+        group.add_argument(f"--{role}-commit", type=parse_commit, metavar="COMMIT", help=f"pin the {role} to it")
     group.add_argument("--claims-dir", type=Path, metavar="DIR", help="pvc://claim/path is read from DIR/claim/path")
 
 
@@ -30,9 +30,3 @@ def _json_object(text: str) -> Json:
         return parse_config(text.encode(errors="surrogateescape"))
     except DamageError as error:
         raise argparse.ArgumentTypeError(f'it {error}; write an object such as {{"block_size": 16}}') from None
-
-
-def parse_commit(text: str) -> str:
-    if not re.fullmatch(COMMIT, text):
-        raise argparse.ArgumentTypeError("write all 40 hex digits of the commit")
-    return text

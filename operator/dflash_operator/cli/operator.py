@@ -14,11 +14,15 @@ from dflash_operator.api.model import Json
 from dflash_operator.api.reports import ExitStatus
 from dflash_operator.api.site import Site
 from dflash_operator.api.values import parse_duration
+from dflash_operator.cli.argument_types import matching
 from dflash_operator.models.faults import InputError
 
 _NAME = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _BAD_SETTINGS = "BadSettings"
 _NO_CRD = "the cluster has no DFlashDeployment CRD: install the chart, or run kubectl apply -f crds/"
+
+_namespace = matching(_NAME, "is not a namespace; give the option once for each namespace")
+_lease = matching(rf"{_NAME}/{_NAME}(\.{_NAME})*", "must be NAMESPACE/NAME, such as dflash-system/dflash-operator")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,17 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--job-image", metavar="IMAGE", help="an image with dflashctl, if the settings name none")
     parser.add_argument("--kubeconfig", metavar="FILE", help="by default $KUBECONFIG, the pod's account or ~/.kube")
     parser.add_argument("--context", help="the kubeconfig's context to use")
-    parser.add_argument(
-        "--namespace", type=_namespace, action="append", default=[], help="watch only this one; may be repeated"
-    )
+    parser.add_argument("--namespace", type=_namespace, action="append", default=[], help="watch only this; repeatable")
     parser.add_argument("--lease", type=_lease, metavar="NAMESPACE/NAME", help="act only while holding this Lease")
-    parser.add_argument(
-        "--resync",
-        type=_seconds,
-        default="1m",
-        metavar="DURATION",
-        help="how often to list objects again, in case a watch missed a change; default: %(default)s",
-    )
+    resync = "how often to list objects again, in case a watch missed a change; default: %(default)s"
+    parser.add_argument("--resync", type=_seconds, default="1m", metavar="DURATION", help=resync)
     parser.add_argument("--metrics-host", default="127.0.0.1", metavar="HOST", help="default: %(default)s")
     parser.add_argument("--metrics-port", type=int, default=8080, metavar="PORT", help="default: %(default)s")
     parser.add_argument("-v", "--verbose", action="store_true", help="also log each action")
@@ -57,7 +54,7 @@ def run(options: argparse.Namespace) -> int:
     gc.freeze()
     gc.set_threshold(20_000)
     client = Client(options.kubeconfig, options.context, options.namespace)
-    lease = Key(*options.lease) if options.lease else None
+    lease = Key(*options.lease.split("/")) if options.lease else None
     running = Options(lease, (options.metrics_host, options.metrics_port), options.resync)
     try:
         site = _read_site(options)
@@ -78,18 +75,6 @@ def _raise_open_file_limit() -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-
-
-def _namespace(text: str) -> str:
-    if not re.fullmatch(_NAME, text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a namespace; give the option once for each namespace")
-    return text
-
-
-def _lease(text: str) -> list[str]:
-    if not re.fullmatch(rf"{_NAME}/{_NAME}(\.{_NAME})*", text):
-        raise argparse.ArgumentTypeError(f"{text!r} must be NAMESPACE/NAME, such as dflash-system/dflash-operator")
-    return text.split("/")
 
 
 def _seconds(text: str) -> float:

@@ -14,14 +14,13 @@ import yaml
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import ExitStatus
 from dflash_operator.api.uri import HubRepo, parse_uri
-from dflash_operator.cli.floors import add_floor_arguments, chosen_floors
 from dflash_operator.cli.model_arguments import add_model_arguments
 from dflash_operator.cli.reporting import add_output_arguments, logging_to_stderr, reporting_faults
+from dflash_operator.cli.trial_arguments import add_floor_arguments, chosen_floors, chosen_prompts
 from dflash_operator.models.addresses import open_source, parse_address
 from dflash_operator.models.documents import compact
 from dflash_operator.models.faults import FaultError, InputError, printable
 from dflash_operator.models.layout import FORMAT
-from dflash_operator.probe.prompts import UnusablePrompts, built_in_prompts, read_prompts
 from dflash_operator.recover.pair import Pair
 from dflash_operator.recover.recovery import Request, recover
 from dflash_operator.recover.report import Measurement, RecoveryReport
@@ -34,13 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser, with_overrides=False)
     parser.add_argument("--out", type=Path, metavar="FILE", help="where to write the config")
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
-    lookup = parser.add_argument_group(
-        "where to find the original config", "The Hub client's cache is always searched."
-    )
+    lookup = parser.add_argument_group("where to find the original config", "The Hub's cache is always searched.")
     lookup.add_argument("--store", action="append", default=[], type=Path, metavar="DIR", help="an operator's store")
-    lookup.add_argument(
-        "--history", action="append", default=[], type=_hub_repo, metavar="REPO", help="the commits of this repo"
-    )
+    lookup.add_argument("--history", action="append", default=[], type=_hub_repo, metavar="REPO", help="its commits")
     measuring = parser.add_argument_group("measuring")
     measuring.add_argument("--prompts", type=Path, metavar="FILE", help="one prompt a line; the trial's by default")
     measuring.add_argument("--reply-tokens", type=int, default=64, metavar="N", help="default: %(default)s")
@@ -68,11 +63,8 @@ def run(options: argparse.Namespace) -> ExitStatus:
 
 def _require_the_extra() -> None:
     if missing := [name for name in _EXTRA if not importlib.util.find_spec(name)]:
-        raise InputError(
-            "ExtraMissing",
-            f"recover needs {', '.join(missing)}: install dflash-operator with its recover extra. In its checkout,"
-            " run: pip install '.[recover]'",
-        )
+        advice = "install dflash-operator with its recover extra. In its checkout, run: pip install '.[recover]'"
+        raise InputError("ExtraMissing", f"recover needs {', '.join(missing)}: {advice}")
 
 
 def _request(options: argparse.Namespace) -> Request:
@@ -81,11 +73,7 @@ def _request(options: argparse.Namespace) -> Request:
     for store in options.store:
         if not os.path.isdir(store / FORMAT):  # noqa: PTH112  Path's own raises for a folder that we may not enter
             raise InputError("WrongUsage", f"{store} is not a model store: name the folder that holds {FORMAT}/")
-    try:
-        prompts = read_prompts(options.prompts) if options.prompts else built_in_prompts()
-        floors = chosen_floors(options)
-    except (UnusablePrompts, ValueError) as error:
-        raise InputError("WrongUsage", str(error)) from None
+    prompts, floors = chosen_prompts(options, "WrongUsage"), chosen_floors(options, "WrongUsage")
     return Request(prompts, options.reply_tokens, floors, options.dtype, options.store, options.history)
 
 
@@ -125,7 +113,8 @@ def _as_text(report: RecoveryReport, path: Path) -> str:
         [f"{finding.severity} {finding.code}: {finding.message}" for finding in report.findings],
     ]
     if report.ok:
-        overrides = yaml.dump({"drafter": {"configOverrides": report.config_overrides}}, Dumper=_ListsInLine, width=120)
+        drafter = {"drafter": {"configOverrides": report.config_overrides}}
+        overrides = yaml.safe_dump(drafter, default_flow_style=None, width=120)
         sections += [
             ["To serve the weights as they are, write under spec:", *textwrap.indent(overrides, "  ").splitlines()],
             ["Apply it with --server-side, or kubectl drops the nulls."] if ": null" in overrides else [],
@@ -135,26 +124,15 @@ def _as_text(report: RecoveryReport, path: Path) -> str:
 
 
 def _evidence(evidence: Measurement) -> list[str]:
+    measured = {"the best config": evidence.acceptance, "the formula's guess": evidence.formula_acceptance}
     return [
         f"Acceptance length, on {evidence.kept_out_positions} positions that were kept out of the search:",
         *(
             f"  {name:20}{found.length:5.2f}  by position: {' '.join(f'{share:.0%}' for share in found.per_position)}"
-            for name, found in (
-                ("the best config", evidence.acceptance),
-                ("the formula's guess", evidence.formula_acceptance),
-            )
+            for name, found in measured.items()
         ),
         f"The longest text had {evidence.longest_text:,} tokens, so a longer sliding window could not be detected.",
     ]
-
-
-class _ListsInLine(yaml.SafeDumper):
-    pass
-
-
-_ListsInLine.add_representer(
-    list, lambda dumper, items: dumper.represent_sequence("tag:yaml.org,2002:seq", items, True)
-)
 
 
 def _hub_repo(text: str) -> HubRepo:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import ExitStatus
-from dflash_operator.cli.floors import add_floor_arguments, chosen_floors
-from dflash_operator.cli.reporting import add_output_arguments, give_up
+from dflash_operator.cli.reporting import add_output_arguments, reporting_faults
+from dflash_operator.cli.trial_arguments import add_floor_arguments, chosen_floors
 from dflash_operator.engines.registry import DEFAULT_ENGINE, ENGINES
 from dflash_operator.guard.counters import Counters
 from dflash_operator.guard.evidence import Breach
@@ -22,25 +22,21 @@ _MOST_LINES = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", metavar="FILE", help="Prometheus's JSON reply with the engine's raw counters, or - for standard input"
-    )
+    parser.add_argument("file", metavar="FILE", help="Prometheus's JSON reply with the raw counters; - is stdin")
     add_floor_arguments(parser)
     parser.add_argument("--engine", choices=sorted(ENGINES), help="default: the one whose counters the reply has")
     add_output_arguments(parser, runs_as_job=False)
 
 
+@reporting_faults
 def run(options: argparse.Namespace) -> int:
-    try:
-        floors = chosen_floors(options)
-    except ValueError as error:
-        return give_up(options, InputError("InvalidFloor", str(error)))
+    floors = chosen_floors(options, "InvalidFloor")
     try:
         series = read_series(_read(options.file))
         pods = pod_histories(series, ENGINES[options.engine or _engine_of(series)].counters)
     except UnusableReply as error:
         source = "standard input" if options.file == "-" else options.file
-        return give_up(options, InputError("UnusableReply", f"cannot replay {source}: {error}"))
+        raise InputError("UnusableReply", f"cannot replay {source}: {error}") from None
     result = replay(rounds(pods), floors)
     print(json.dumps(_as_json(result, pods), indent=2) if options.output == "json" else _as_text(result, pods))
     return ExitStatus.NEGATIVE_VERDICT if result.breaches else ExitStatus.FINE

@@ -48,6 +48,8 @@ def reporting_faults(command: Callable[[argparse.Namespace], int]) -> Callable[[
             return command(options)
         except FaultError as error:
             return give_up(options, error)
+        except BrokenPipeError:
+            raise  # `main` ends quietly when the reader has seen enough
         except Exception as error:  # noqa: BLE001  Python would exit with 1, which means a verdict
             # The error's own text is left out, because it could quote a secret.
             frame = traceback.extract_tb(error.__traceback__)[-1]

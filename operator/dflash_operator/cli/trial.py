@@ -10,16 +10,16 @@ import aiohttp
 
 from dflash_operator.api.names import TRIAL_KEY_VARIABLE
 from dflash_operator.api.reports import ExitStatus, JobMessage, TrialReport
-from dflash_operator.cli.floors import add_floor_arguments, chosen_floors
-from dflash_operator.cli.reporting import add_output_arguments, give_up, leave_message
+from dflash_operator.cli.reporting import add_output_arguments, leave_message, reporting_faults
+from dflash_operator.cli.trial_arguments import add_floor_arguments, chosen_floors, chosen_prompts
 from dflash_operator.engines.registry import DEFAULT_ENGINE, ENGINES
 from dflash_operator.guard.counters import Sample
 from dflash_operator.guard.floors import Floor
-from dflash_operator.models.faults import FaultError, InputError
-from dflash_operator.probe.prompts import UnusablePrompts, built_in_prompts, read_prompts
+from dflash_operator.models.faults import InputError
 from dflash_operator.probe.scrape import scrape
 from dflash_operator.probe.trial import TrialRunner
 
+_INVALID = "InvalidTrial"
 _BAR_WIDTH = 40
 _SCRAPE_TIMEOUT = 5
 
@@ -32,28 +32,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--prompts", type=Path, metavar="FILE", help="one prompt a line; built-in ones by default")
     parser.add_argument("--engine", choices=sorted(ENGINES), help="default: detected from its metrics")
     add_floor_arguments(parser)
-    parser.add_argument(
-        "--expect-speculation", action=argparse.BooleanOptionalAction, help="fail an engine that drafts nothing"
-    )
+    parser.add_argument("--expect-speculation", action=argparse.BooleanOptionalAction, help="fail if it drafts nothing")
     parser.add_argument("--under-traffic", action="store_true", help="other clients use the engine during the trial")
     parser.add_argument("--reply-timeout", type=float, default=300, metavar="SECONDS", help="for each prompt")
     add_output_arguments(parser)
 
 
+@reporting_faults
 def run(options: argparse.Namespace) -> int:
-    try:
-        floors = chosen_floors(options)
-        prompts = read_prompts(options.prompts) if options.prompts else built_in_prompts()
-        headers = _authorization()
-    except (UnusablePrompts, ValueError) as error:
-        return give_up(options, InputError("InvalidTrial", str(error)))
+    floors, prompts, headers = chosen_floors(options, _INVALID), chosen_prompts(options, _INVALID), _authorization()
     if options.list_prompts:
         print(json.dumps(prompts, indent=2))
         return ExitStatus.FINE
-    try:
-        report = asyncio.run(_run_trial(options, floors, prompts, headers))
-    except FaultError as error:
-        return give_up(options, error)
+    report = asyncio.run(_run_trial(options, floors, prompts, headers))
     leave_message(options, JobMessage(trial=report))
     print(json.dumps(report.to_json(), indent=2) if options.output == "json" else _as_text(report))
     return ExitStatus.FINE if report.passed else ExitStatus.NEGATIVE_VERDICT
@@ -95,7 +86,7 @@ def _engine_url(text: str) -> str:
 def _authorization() -> dict[str, str]:
     key = os.environ.get(TRIAL_KEY_VARIABLE, "")
     if not key.isprintable():
-        raise ValueError("the API key holds a line break, which no client can send: store it without one (echo -n)")
+        raise InputError(_INVALID, "the API key holds a line break, which no client can send: store it with echo -n")
     return {"Authorization": f"Bearer {key}"} if key else {}
 
 

@@ -17,6 +17,7 @@ from dflash_operator.cli import check, fetch_progress, tune_arguments, tune_tabl
 from dflash_operator.cli.check_manifests import NamedSpec, read_manifests
 from dflash_operator.cli.check_requests import CheckRequest, from_flags, from_spec
 from dflash_operator.cli.reporting import as_a_job, reporting_faults
+from dflash_operator.cli.trial_arguments import chosen_prompts
 from dflash_operator.engines.registry import ENGINES
 from dflash_operator.guard.floors import floors_of
 from dflash_operator.models.faults import InputError
@@ -25,7 +26,6 @@ from dflash_operator.models.progress import TransferProgress
 from dflash_operator.models.store import Store
 from dflash_operator.preflight.facts import Facts, PreflightSetup
 from dflash_operator.preflight.verdict import judge
-from dflash_operator.probe.prompts import UnusablePrompts, built_in_prompts, read_prompts
 from dflash_operator.tune import setups
 from dflash_operator.tune.load import Load
 from dflash_operator.tune.local_engine import LocalEngine
@@ -41,7 +41,8 @@ add_arguments = tune_arguments.add_arguments
 @reporting_faults
 def run(options: argparse.Namespace) -> ExitStatus:
     request, guard = _request(options)
-    load = _load(options)
+    prompts = chosen_prompts(options, "BadPrompts")
+    load = Load(prompts, options.concurrency, options.reply_tokens, options.rounds, options.reply_timeout, _say)
     facts = check.read_facts(options, request)
     if facts.method == "none":
         raise InputError("WrongUsage", "the method is none, so there is nothing to tune: give a drafter or a method")
@@ -89,14 +90,6 @@ def _chosen(resources: list[NamedSpec], name: str | None) -> NamedSpec:
         names = ", ".join(resource.name for resource in resources)
         raise InputError("WrongUsage", f"tune takes one resource, and the manifest has {names}: pick one with --name")
     return chosen[0]
-
-
-def _load(options: argparse.Namespace) -> Load:
-    try:
-        prompts = read_prompts(options.prompts) if options.prompts else built_in_prompts()
-    except UnusablePrompts as error:
-        raise InputError("BadPrompts", str(error)) from None
-    return Load(prompts, options.concurrency, options.reply_tokens, options.rounds, options.reply_timeout, _say)
 
 
 def _search(options: argparse.Namespace, request: CheckRequest, facts: Facts, load: Load) -> CountSearch:

@@ -3,9 +3,9 @@
 import argparse
 import os
 import shlex
-from collections.abc import Callable
 from pathlib import Path
 
+from dflash_operator.cli.argument_types import whole_number
 from dflash_operator.cli.check_requests import add_setup_arguments
 from dflash_operator.cli.model_arguments import add_model_arguments
 from dflash_operator.cli.reporting import add_output_arguments
@@ -14,14 +14,12 @@ from dflash_operator.tune.setups import MOST_TOKENS, USUAL_MOST_TOKENS
 
 # Each stream takes a file descriptor, of which a process often has 1,024.
 _MOST_STREAMS = 512
-_DAY = 86_400
+_up_to_a_day = whole_number(1, 86_400)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.description = f"{parser.description}. It starts an engine of its own on this machine, a few times."
-    parser.add_argument(
-        "-f", "--filename", action="append", metavar="FILE", help="tune the DFlashDeployment in this YAML; - is stdin"
-    )
+    parser.add_argument("-f", "--filename", action="append", metavar="FILE", help="a manifest to tune; - is stdin")
     parser.add_argument("--name", help="which one, if the YAML has several")
     add_output_arguments(parser, runs_as_job=False)
     _add_load_arguments(parser)
@@ -38,13 +36,10 @@ def _add_load_arguments(parser: argparse.ArgumentParser) -> None:
         ("--reply-tokens", REPLY_TOKENS, 2**15, "the longest reply"),
         ("--rounds", 3, 100, "timed passes over the prompts at each start, after one to warm up"),
     ):
-        group.add_argument(flag, type=_up_to(most), default=default, metavar="N", help=f"{meaning}; default: {default}")
-    group.add_argument(
-        "--up-to",
-        type=_up_to(MOST_TOKENS),
-        metavar="K",
-        help=f"the most speculative tokens to try; default: what the drafter's block holds, or {USUAL_MOST_TOKENS}",
-    )
+        kind = whole_number(1, most)
+        group.add_argument(flag, type=kind, default=default, metavar="N", help=f"{meaning}; default: {default}")
+    highest = f"the most speculative tokens to try; default: what the drafter's block holds, or {USUAL_MOST_TOKENS}"
+    group.add_argument("--up-to", type=whole_number(1, MOST_TOKENS), metavar="K", help=highest)
     group.add_argument("--sweep", action="store_true", help="measure every count, and predict none")
 
 
@@ -54,25 +49,11 @@ def _add_engine_arguments(parser: argparse.ArgumentParser) -> None:
         "--engine-command", type=_command, metavar="COMMAND", help="e.g. /opt/venv/bin/vllm or 'numactl -N0 vllm serve'"
     )
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111  never raises
-    group.add_argument(
-        "--store",
-        type=Path,
-        default=cache / "dflashctl" / "store",
-        metavar="DIR",
-        help="where repos of the Hub are fetched to; default: %(default)s",
-    )
+    store = cache / "dflashctl" / "store"
+    group.add_argument("--store", type=Path, default=store, metavar="DIR", help="for Hub repos; default: %(default)s")
     group.add_argument("--log-dir", type=Path, metavar="DIR", help="keep each start's log here, as engine-K.log")
     for flag, default in (("--start-timeout", 1800), ("--reply-timeout", 600)):
-        group.add_argument(flag, type=_up_to(_DAY), default=default, metavar="SECONDS", help=f"default: {default}")
-
-
-def _up_to(most: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if text.isascii() and text.isdigit() and len(text) < 10 and 1 <= int(text) <= most:
-            return int(text)
-        raise argparse.ArgumentTypeError(f"write a whole number from 1 to {most}")
-
-    return parse
+        group.add_argument(flag, type=_up_to_a_day, default=default, metavar="SECONDS", help=f"default: {default}")
 
 
 def _command(text: str) -> list[str]:

@@ -149,16 +149,14 @@ class Client(Connection):
         """List objects one page at a time, by default in all watched namespaces."""
         accept = _METADATA_ONLY if metadata_only else "application/json"
         for namespace in namespaces or self.namespaces_of(kind):
-            position: dict[str, str] = {}
+            position: Json = {"limit": _PAGE_SIZE}
             while True:
-                page = await self._json(
-                    "GET", kind.path(namespace), query=query | position | {"limit": _PAGE_SIZE}, accept=accept
-                )
+                page = await self._json("GET", kind.path(namespace), query=query | position, accept=accept)
                 for item in page["items"] or ():
                     yield item if metadata_only else {"apiVersion": kind.api_version, "kind": kind.name} | item
                 if not page["metadata"].get("continue"):
                     break
-                position = {"continue": page["metadata"]["continue"]}
+                position["continue"] = page["metadata"]["continue"]
 
     async def create(self, kind: Kind, body: Json) -> Json:
         # Sent as YAML, so that the server stores its own JSON encoding. It compares a ControllerRevision's data byte

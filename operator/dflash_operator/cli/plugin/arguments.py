@@ -1,10 +1,10 @@
 """Parses kubectl's usual options and resource names."""
 
 import argparse
-import re
 import shlex
 
 from dflash_operator.api import names
+from dflash_operator.cli.argument_types import matching
 
 _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _DURATION = r"([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+|0"
@@ -13,6 +13,8 @@ _KINDS = {
     for kind in (names.SHORT_NAME, names.KIND.lower(), names.PLURAL)
     for suffix in ("", f".{names.GROUP}", f".{names.VERSION}.{names.GROUP}")
 }
+_namespace = matching(f"({_LABEL})?", "is not a namespace: use lower-case letters, digits and '-'")
+_duration = matching(_DURATION, "is not a duration: write it with its unit, such as 90s, 45m or 1h30m")
 
 
 def add_resource_arguments(parser: argparse.ArgumentParser, *, without_name: str | None = None) -> None:
@@ -30,12 +32,8 @@ def add_resource_arguments(parser: argparse.ArgumentParser, *, without_name: str
 
 
 def add_watch_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-w", "--watch", action="store_true", help="follow the rollout to its end; exit 1 on a rollback or a refusal"
-    )
-    parser.add_argument(
-        "--timeout", type=_duration, metavar="DURATION", help="give up watching after this long, such as 45m"
-    )
+    parser.add_argument("-w", "--watch", action="store_true", help="follow the rollout; exit 1 if it is rejected")
+    parser.add_argument("--timeout", type=_duration, metavar="DURATION", help="stop watching after this, such as 45m")
 
 
 def kubectl_flags(options: argparse.Namespace, namespace: str) -> str:
@@ -48,18 +46,4 @@ def _resource_name(text: str) -> str:
     kind, slash, name = text.rpartition("/")
     if slash and kind.lower() not in _KINDS:
         raise argparse.ArgumentTypeError(f"write NAME or {names.SHORT_NAME}/NAME, and give a namespace with -n")
-    if not re.fullmatch(_LABEL, name):
-        raise argparse.ArgumentTypeError(f"{name!r} is not a resource name: use lower-case letters, digits and '-'")
-    return name
-
-
-def _namespace(text: str) -> str:
-    if text and not re.fullmatch(_LABEL, text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a namespace: use lower-case letters, digits and '-'")
-    return text
-
-
-def _duration(text: str) -> str:
-    if not re.fullmatch(_DURATION, text):
-        raise argparse.ArgumentTypeError("write a duration with its unit, such as 90s, 45m or 1h30m")
-    return text
+    return matching(_LABEL, "is not a resource name: use lower-case letters, digits and '-'")(name)

@@ -23,16 +23,9 @@ def recount(history: Sequence[HistoryEntry]) -> list[str]:
 
 
 def _row(entry: HistoryEntry) -> tuple[str, ...]:
-    return (
-        entry.revision,
-        entry.outcome,
-        entry.method,
-        short(entry.target_commit),
-        short(entry.drafter_commit),
-        *acceptance_cells(entry.acceptance),
-        figure(entry.tokens_per_second, ".1f"),
-        age(entry.created_at),
-    )
+    makeup = entry.method, short(entry.target_commit), short(entry.drafter_commit)
+    figures = *acceptance_cells(entry.acceptance), figure(entry.tokens_per_second, ".1f")
+    return entry.revision, entry.outcome, *makeup, *figures, age(entry.created_at)
 
 
 def _events(entry: HistoryEntry, earlier: HistoryEntry | None) -> Iterator[tuple[datetime, str, str]]:

@@ -33,20 +33,10 @@ def describe(resource: ResourceView, steps: Sequence[Advice]) -> list[str]:
 def overview(resources: Sequence[ResourceView], *, with_namespaces: bool) -> list[str]:
     rows = [["NAMESPACE", "NAME", "PHASE", "READY", "METHOD", "RATE", "LENGTH", "TOKENS/S", "REVISION", "ATTENTION"]]
     for resource in resources:
-        status = resource.status
-        rows.append(
-            [
-                resource.namespace,
-                resource.name,
-                status.phase or "-",
-                f"{status.ready_replicas or 0}/{resource.replicas}",
-                status.method or "-",
-                *acceptance_cells(status.acceptance),
-                figure(status.tokens_per_second, ".1f"),
-                status.serving_revision or "-",
-                _attention(resource),
-            ]
-        )
+        status, pods = resource.status, f"{resource.status.ready_replicas or 0}/{resource.replicas}"
+        state = resource.namespace, resource.name, status.phase or "-", pods, status.method or "-"
+        figures = *acceptance_cells(status.acceptance), figure(status.tokens_per_second, ".1f")
+        rows.append([*state, *figures, status.serving_revision or "-", _attention(resource)])
     return table(rows if with_namespaces else [row[1:] for row in rows])
 
 

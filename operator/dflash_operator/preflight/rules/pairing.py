@@ -41,10 +41,8 @@ def width_mismatch(facts: Facts, drafter: DrafterModel) -> Found:
         return
     if drafter.target_hidden_size != width:
         key = drafter.config.key("target_hidden_size") or "hidden_size"
-        yield (
-            f"The drafter's {key} is {drafter.target_hidden_size}, and the target's hidden_size {width}.",
-            _OWN_DRAFTER,
-        )
+        problem = f"The drafter's {key} is {drafter.target_hidden_size}, and the target's hidden_size {width}."
+        yield problem, _OWN_DRAFTER
     elif own_width != width and (borrowed := _borrowed(drafter)):
         yield (
             f"The drafter's hidden_size is {own_width}, but it borrows {some(borrowed)} from the target, whose"
@@ -67,10 +65,8 @@ def vocabulary_mismatch(facts: Facts, drafter: DrafterModel) -> Found:
     if own_size != size and not _differ_by_padding(facts.target, drafter):
         yield f"The drafter's vocab_size is {own_size}, and the target's {size}.", _OWN_DRAFTER
     elif (drafter.draft_vocab_size or 0) > own_size:
-        yield (
-            f"The drafter's draft_vocab_size, {drafter.draft_vocab_size}, is over its vocab_size, {own_size}.",
-            AS_TRAINED,
-        )
+        problem = f"The drafter's draft_vocab_size, {drafter.draft_vocab_size}, is over its vocab_size, {own_size}."
+        yield problem, AS_TRAINED
 
 
 @drafter_rule("VocabularyPadding", "warning")
@@ -108,10 +104,8 @@ def layer_id_out_of_range(facts: Facts, drafter: DrafterModel) -> Found:
 def layer_id_repeated(facts: Facts, drafter: DrafterModel) -> Found:
     """A layer id is given twice. The engine starts, and dies on its first request."""
     if repeated := [id_ for id_, count in Counter(drafter.layer_ids or ()).items() if count > 1]:
-        yield (
-            f"The drafter's {drafter.layer_ids_key}, {shown(drafter.layer_ids)}, repeats {shown(repeated)}.",
-            AS_TRAINED,
-        )
+        problem = f"The drafter's {drafter.layer_ids_key}, {shown(drafter.layer_ids)}, repeats {shown(repeated)}."
+        yield problem, AS_TRAINED
 
 
 @drafter_rule("LayerIdsUnordered", "warning")
@@ -185,11 +179,8 @@ def base_model_differs(facts: Facts, drafter: DrafterModel) -> Found:
         yield f"The drafter's base model is {some(drafter.base_models)}, but the target is {names[0]}.", fix
     families, declared = _families(target.architectures), _families(drafter.base_architectures)
     if families and declared and families.isdisjoint(declared):
-        yield (
-            f"The drafter's verifier is a {some(drafter.base_architectures)}, but the target is a"
-            f" {some(target.architectures)}.",
-            fix,
-        )
+        trained_for, given = some(drafter.base_architectures), some(target.architectures)
+        yield f"The drafter's verifier is a {trained_for}, but the target is a {given}.", fix
 
 
 @drafter_rule("BaseModelUnchecked", "info")

@@ -45,15 +45,15 @@ class Plan:
         return any(isinstance(action, HistoryWrite) for action in self.actions)
 
 
-def safe_together(wanted: tuple[Action, ...], *, stable_is_unrecorded: bool) -> tuple[Action, ...]:
+def safe_together(planned: tuple[Action, ...], *, stable_is_unrecorded: bool) -> tuple[Action, ...]:
     """Keep the actions that can run in one pass, so that the operator may stop between any two of them.
 
     A verdict is stored before anything acts on it, and the revision to fall back to is recorded before a pod stops
     for it. Any other new record holds up nothing, because the API server may keep refusing it.
     """
-    updates = [action for action in wanted if isinstance(action, actions.UpdateRevision)]
-    records = [action for action in wanted if isinstance(action, actions.CreateRevision)]
-    others = [action for action in wanted if not isinstance(action, HistoryWrite)]
+    updates = [action for action in planned if isinstance(action, actions.UpdateRevision)]
+    records = [action for action in planned if isinstance(action, actions.CreateRevision)]
+    others = [action for action in planned if not isinstance(action, HistoryWrite)]
     if updates or stable_is_unrecorded:
         others = [action for action in others if isinstance(action, actions.ApplyService | actions.SetDisruptionBudget)]
     return (*(updates or records)[:1], *others)

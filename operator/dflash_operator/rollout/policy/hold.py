@@ -12,16 +12,16 @@ from dflash_operator.rollout.policy.fallbacks import Targets
 _LONGEST_OUTAGE = timedelta(minutes=5)
 
 
-def hold_if_stuck(world: World, targets: Targets, forward: Progress | None, back: Progress | None) -> Step:
+def hold_if_stuck(world: World, targets: Targets, ahead: Progress | None, behind: Progress | None) -> Step:
     """Hold an incoming revision when it has long been stalled, nothing good serves, and another revision could."""
     is_down = _has_lasted(world, ConditionType.AVAILABLE, "False") and not any(p.gets_traffic for p in world.pods)
     if not (_has_lasted(world, ConditionType.STALLED, "True") and (is_down or world.failed_revision_serves)):
         return Step()
     candidate, stable = targets.candidate, targets.stable
-    if candidate and forward and forward.stalled and candidate.id in world.observed.replica_sets:
-        return _hold(world, candidate, forward)
-    if stable and back and back.stalled and not targets.is_last_fallback(stable):
-        return _hold(world, stable, back)
+    if candidate and ahead and ahead.stalled and candidate.id in world.observed.replica_sets:
+        return _hold(world, candidate, ahead)
+    if stable and behind and behind.stalled and not targets.is_last_fallback(stable):
+        return _hold(world, stable, behind)
     return Step()
 
 
