@@ -71,7 +71,7 @@ def _resources() -> table.Panel:
         headroom,
         (*RESOURCE, "phase"),
         column("Ready", _EACH.gauge("dflash_ready_replicas")),
-        column("Wanted", _EACH.gauge("dflash_desired_replicas")),
+        column("Desired", _EACH.gauge("dflash_desired_replicas")),
         column("Length", length, decimals=2),
         column("Minimum", floor, decimals=2),
         column("Rate", recent.rate(), "percentunit", 1),

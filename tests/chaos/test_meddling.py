@@ -135,7 +135,7 @@ def test_a_resource_that_is_made_again_starts_afresh_on_its_old_store(rig, opera
 
 @pytest.mark.lengthy
 @pytest.mark.parametrize("kind", ["persistentvolumeclaim", "controllerrevision", "replicaset"])
-def test_a_strangers_object_with_our_name_is_left_alone(undisturbed, rig, operator, kind):
+def test_another_workloads_object_with_our_name_is_left_alone(undisturbed, rig, operator, kind):
     name, labels = f"qwen-{undisturbed['first_deployment'].end_state['serving']}", {"app": "theirs"}
     template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "main", "image": "theirs"}]}}
     claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}

@@ -181,7 +181,7 @@ def test_an_engine_that_dies_or_hangs_is_rejected(bench, qwen, fault, reason, ev
 
 
 @pytest.mark.lengthy
-def test_the_last_rung_is_never_stopped(qwen):
+def test_the_last_fallback_is_never_stopped(qwen):
     qwen.apply(spec(engine=engine_env(STANDIN_FAULT="crash-at-start", STANDIN_FAULT_ALWAYS=1)))
     status = qwen.wait(lambda status: "Nothing else could serve" in status["conditions"]["Stalled"]["message"])
     assert [(entry["method"], entry["outcome"]) for entry in status["history"]] == [
@@ -192,7 +192,7 @@ def test_the_last_rung_is_never_stopped(qwen):
 
 
 @pytest.mark.lengthy
-def test_a_drafter_that_passes_the_floor_but_slows_the_server_is_rejected(qwen):
+def test_a_drafter_that_passes_the_threshold_but_slows_the_server_is_rejected(qwen):
     qwen.apply(spec(trial={"minSpeedup": 0.8}))
     good = qwen.wait_for_phase("Serving")["servingRevision"]
     qwen.apply(spec(trial={"minSpeedup": 0.8}, engine=engine_env(STANDIN_STEP_SECONDS=0.015)))

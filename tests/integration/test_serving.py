@@ -131,7 +131,7 @@ def test_secrets_reach_their_pods_and_nothing_else(bench, qwen):
         assert key not in text
 
 
-def test_a_service_that_is_edited_is_put_right_and_a_strangers_is_left_alone(bench, qwen):
+def test_a_service_that_is_edited_is_put_right_and_another_workloads_service_is_left_alone(bench, qwen):
     bench.create("services", "qwen", spec={"selector": {"app": "by-hand"}, "ports": [{"port": 80}]})
     qwen.apply(spec(drafter=None))
     assert 'services "qwen" already exists' in qwen.wait_for("Stalled", "NameTaken")

@@ -73,7 +73,7 @@ def test_the_blame_nearly_always_falls_rightly(bad, pods, blamed, length):
 
 @pytest.mark.parametrize("interval", [0.2, 5])
 @pytest.mark.parametrize("length", [1.05, 1.15])
-def test_one_client_finds_a_collapse_under_the_default_floor_in_about_twenty_requests(length, interval):
+def test_one_client_finds_a_collapse_under_the_default_threshold_in_about_twenty_requests(length, interval):
     def requests_until_breach(seed):
         generator, fleet = random.Random(seed), Fleet(length=1.5, interval=interval)
         engine, clock = fleet.engines["a"], 0

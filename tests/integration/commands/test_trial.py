@@ -62,7 +62,7 @@ def test_a_sound_engine_passes_and_its_positions_are_drawn(start_engine, capsys)
     ("arguments", "prompts", "reason"),
     [((), b"unfamiliar", "LowAcceptanceLength"), (("--min-acceptance-rate=0.9",), b"Hello", "LowAcceptanceRate")],
 )
-def test_each_floor_holds_on_its_own(start_engine, trial, arguments, prompts, reason):
+def test_each_threshold_holds_on_its_own(start_engine, trial, arguments, prompts, reason):
     status, report = trial(start_engine()[1], *arguments, prompts=prompts)
     assert (status, report["reason"]) == (1, reason)
 

@@ -69,7 +69,7 @@ def times(report):
     return [breach["time"] for breach in report["breaches"]]
 
 
-def test_the_report_gives_each_breach_and_the_figures_for_choosing_a_floor(report):
+def test_the_report_gives_each_breach_and_the_figures_for_choosing_a_threshold(report):
     found = report(reply(pod(FALL, pod="a")))
 
     assert [(breach["time"], breach["reason"]) for breach in found["breaches"]] == [
@@ -136,7 +136,7 @@ def test_it_starts_afresh_after_each_breach_and_the_text_lists_the_first(run, re
         (("--min-acceptance-rate", "0.15"), {"LowAcceptanceRate"}),
     ],
 )
-def test_the_floors_are_options(report, arguments, reasons):
+def test_the_thresholds_are_options(report, arguments, reasons):
     assert {breach["reason"] for breach in report(reply(pod([2.0] * 60)), *arguments)["breaches"]} == reasons
 
 
@@ -275,7 +275,7 @@ def test_a_missing_file_is_explained_in_json_too(tmp_path, capsys):
     ("option", "value", "fix"),
     [("rate", "10", "10 % is 0.1"), ("length", "0.3", "1 or more"), ("length", "nan", "is not a valid threshold")],
 )
-def test_a_floor_that_the_resource_would_refuse_is_refused(run, option, value, fix):
+def test_a_threshold_that_the_resource_would_refuse_is_refused(run, option, value, fix):
     status, _, error = run(reply(pod(FALL)), f"--min-acceptance-{option}", value)
 
     assert status == 2

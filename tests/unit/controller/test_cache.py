@@ -36,7 +36,7 @@ class Listing:
             yield body
 
 
-def test_a_list_mends_what_the_watch_missed_and_wakes_only_those_it_concerns():
+def test_a_list_fixes_what_the_watch_missed_and_wakes_only_those_it_concerns():
     woken = []
     cache = Cache(woken.append)
     for body in (pod("deleted"), pod("changed"), pod("same", owner="other")):

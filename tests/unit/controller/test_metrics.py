@@ -102,7 +102,7 @@ def test_a_resource_that_cannot_be_read_is_stalled():
     assert metrics.registry.get_sample_value("dflash_problem", KEY._asdict() | {"problem": "Stalled"}) == 1
 
 
-def test_the_floors_are_those_that_bind_what_serves():
+def test_the_thresholds_are_those_that_bind_what_serves():
     floors = {"guard": {"minAcceptanceLength": 2, "minAcceptanceRate": 0.1}}
     for sim, length, rate in (
         (serving(spec(**floors)), [2], [0.1]),

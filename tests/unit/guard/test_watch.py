@@ -38,7 +38,7 @@ def test_a_smaller_fall_takes_more_requests(length, requests):
         (1, None, set()),
     ],
 )
-def test_each_floor_holds_on_its_own(length, rate, reasons):
+def test_each_threshold_holds_on_its_own(length, rate, reasons):
     fleet = Fleet(length=length, rate=rate)
     fleet.serve(100, a=1.3)
 
@@ -46,7 +46,7 @@ def test_each_floor_holds_on_its_own(length, rate, reasons):
 
 
 @pytest.mark.parametrize("length", [2.5, 2.52])
-def test_a_server_on_its_floor_does_not_drift_into_a_breach(length):
+def test_a_server_on_its_threshold_does_not_drift_into_a_breach(length):
     fleet = Fleet()
     for _ in range(2000):
         fleet.serve(1, requests=5, a=length - 0.3)
@@ -126,7 +126,7 @@ def test_a_breach_stands_until_thirty_sound_requests_have_come():
     assert fleet.reading.acceptance.length == pytest.approx(SOUND)
 
 
-def test_traffic_just_under_the_floor_is_no_recovery():
+def test_traffic_just_under_the_threshold_is_no_recovery():
     fleet = Fleet()
     fleet.serve(7, a=COLLAPSED)
     fleet.serve(200, a=2.45)

@@ -147,7 +147,7 @@ def test_a_cordon_that_blocks_a_rollback_is_named():
     assert stall(sim.breach().settle()) == "NodeUnavailable"
 
 
-def test_an_old_revisions_failing_fetch_does_not_block_the_edit_that_mends_it():
+def test_an_old_revisions_failing_fetch_does_not_block_the_edit_that_fixes_it():
     sim = serving(spec(), gpus={"a": 2, "b": 2})
     sim.faults["fetch"].add("good")
     del sim.gpus["a"]

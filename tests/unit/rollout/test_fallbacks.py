@@ -17,7 +17,7 @@ def degraded(sim):
 
 
 @pytest.mark.parametrize("drafter", ["bare", "guessed", "crashing"])
-def test_a_first_deployment_falls_back_to_mtp_which_the_users_floor_does_not_bind(drafter):
+def test_a_first_deployment_falls_back_to_mtp_which_the_users_threshold_does_not_bind(drafter):
     sim = serving(spec(drafter, target=WITH_MTP, guard={"minAcceptanceLength": 3}))
     assert (sim.serving, sim.status.phase) == (["mtp"], "RolledBack")
 
@@ -33,7 +33,7 @@ def test_a_fallback_that_preflight_refuses_or_that_fails_its_trial_is_skipped():
     assert "Rejected" in [event.reason for event in sim.events]
 
 
-def test_the_ladder_only_goes_down():
+def test_the_chain_only_goes_down():
     sim = serving(spec("good", target=WITH_MTP), spec("better", target=WITH_MTP))
     assert [sim.breach().settle().serving for _ in range(4)] == [["good"], ["mtp"], ["none"], ["none"]]
 
@@ -52,7 +52,7 @@ def test_a_failed_trial_returns_to_what_was_serving_whatever_its_target():
 
 
 @pytest.mark.parametrize(("fallbacks", "last"), [([], "good"), ([{"method": "ngram"}], "ngram")])
-def test_the_last_rung_stays_and_says_so(fallbacks, last):
+def test_the_last_fallback_stays_and_says_so(fallbacks, last):
     sim = serving(spec("good", speculation={"fallbacks": fallbacks}))
     sim.breach().settle().breach().settle()
     assert sim.serving == [last]
@@ -100,7 +100,7 @@ def test_slightly_worse_drafters_cannot_ratchet_the_length_down():
     assert sim.apply(spec("weakest", trial={"maxRelativeDrop": 0.5})).serving == ["weakest"]
 
 
-def test_a_speed_floor_rejects_a_slow_drafter_but_not_its_fallback():
+def test_a_speed_threshold_rejects_a_slow_drafter_but_not_its_fallback():
     sim = serving(spec("good", target=WITH_MTP, trial={"minTokensPerSecond": 100}))
     assert sim.serving == ["mtp"]
     assert "80 tokens/s is under trial.minTokensPerSecond, 100" in sim.message
@@ -138,7 +138,7 @@ def test_the_claim_has_room_for_two_versions_and_grows_when_more_are_kept():
     assert sim.claims["qwen-models"].size in (55 * 2**30, 56 * 2**30)
 
 
-def test_a_mended_site_setting_reaches_a_revision_that_never_ran():
+def test_a_fixed_site_setting_reaches_a_revision_that_never_ran():
     sim = serving(spec(), gpus={"a": 1})
     assert sim.status.condition(ConditionType.STALLED).reason == "NoMatchingNode"
     sim.site = sim.site.replace(gpu_count=1)

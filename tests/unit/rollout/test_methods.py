@@ -27,14 +27,14 @@ def test_the_method_is_the_one_that_the_drafter_is_for_and_naming_it_restarts_no
 
 
 @pytest.mark.parametrize(("drafter", "wrong", "right"), [("eagle", "dflash", "eagle3"), ("good", "eagle3", "dflash")])
-def test_removing_a_wrong_method_mends_it(drafter, wrong, right):
+def test_removing_a_wrong_method_fixes_it(drafter, wrong, right):
     sim = started(spec(drafter, speculation={"method": wrong}), eagle=3)
     assert sim.status.method == "none"
     assert (sim.apply(spec(drafter)).status.phase, sim.status.method) == ("Serving", right)
 
 
 @pytest.mark.parametrize(("engine", "rendered"), [({}, '"method": "eagle3"'), (SGLANG, "algorithm=EAGLE3")])
-def test_an_eagle3_fallback_is_on_disk_before_it_is_needed_and_the_users_floor_does_not_bind_it(engine, rendered):
+def test_an_eagle3_fallback_is_on_disk_before_it_is_needed_and_the_users_threshold_does_not_bind_it(engine, rendered):
     sim = started(spec(engine=engine, speculation={"fallbacks": [EAGLE3, {"method": "none"}]}))
     sim.faults["fetch"] = {"good", "eagle", "none"}
     assert sim.breach().settle().serving == ["eagle"]
@@ -42,7 +42,7 @@ def test_an_eagle3_fallback_is_on_disk_before_it_is_needed_and_the_users_floor_d
     assert sim.breach().settle().serving == ["none"]
 
 
-def test_an_eagle3_fallback_outlasts_the_rungs_above_it():
+def test_an_eagle3_fallback_outlasts_the_fallbacks_above_it():
     fallbacks = [{"method": "mtp"}, EAGLE3, {"method": "none"}]
     sim = started(spec("bare", target=WITH_MTP, speculation={"fallbacks": fallbacks}))
     assert [sim.serving, *(sim.breach().settle().serving for _ in range(2))] == [["mtp"], ["eagle"], ["none"]]

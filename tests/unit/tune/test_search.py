@@ -87,7 +87,7 @@ def test_without_shares_the_length_alone_predicts():
     assert length_at(2, Acceptance(rate=0.26, length=1 + sum(SOUND)), 15) == pytest.approx(2.44, rel=0.01)
 
 
-def test_the_report_tells_of_noise_and_of_a_floor_that_the_choice_misses():
+def test_the_report_tells_of_noise_and_of_a_threshold_that_the_choice_misses():
     weak = Acceptance(rate=0.4, length=1.4, per_position=[0.4])
     search = CountSearch(1, {0: Run((100, 101, 125)), 1: Run((110, 111, 112), weak)})
     close, noisy, floor = report(search, floors_of(1.5, None)).notes
