@@ -1,6 +1,6 @@
 """The Python names that a release offered can still be imported from the same paths.
 
-Each line of tests/released/VERSION-names.txt is `module:name` or `module:Class.member`. Never edit those files: after a
+Each line of tests/released/names-VERSION.txt is `module:name` or `module:Class.member`. Never edit those files: after a
 rename, leave an alias.
 """
 
@@ -17,7 +17,7 @@ RECOVER_EXTRA = ("accelerate", "psutil", "safetensors", "torch", "transformers")
 
 def released_names():
     by_module = defaultdict(list)
-    for path in sorted((Path(__file__).parents[1] / "released").glob("*-names.txt")):
+    for path in sorted((Path(__file__).parents[1] / "released").glob("names-*.txt")):
         for line in path.read_text().splitlines():
             module, name = line.split(":")
             by_module[module].append(name)
