@@ -9,9 +9,11 @@ import sys
 
 if __name__ == "__main__":
     if folder := os.environ.get("SERVICE_ACCOUNT_FOLDER"):
-        from kubernetes.aio.config import incluster_config
+        from kubernetes.aio.config import incluster_config as of_the_first_release
+        from kubernetes.config import incluster_config
 
-        incluster_config.SERVICE_TOKEN_FILENAME = f"{folder}/token"
-        incluster_config.SERVICE_CERT_FILENAME = f"{folder}/ca.crt"
+        for loader in (incluster_config, of_the_first_release):
+            loader.SERVICE_TOKEN_FILENAME = f"{folder}/token"
+            loader.SERVICE_CERT_FILENAME = f"{folder}/ca.crt"
     del sys.argv[0]
     runpy.run_path(sys.argv[0], run_name="__main__")
