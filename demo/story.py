@@ -130,11 +130,10 @@ class Story:
         return self.deployment.kubectl("get", "pods", "-l", "app.kubernetes.io/component=engine").stdout
 
     def _plugin_status(self):
-        """Show `kubectl dflash status`. Its exit status is 1 after a rollback, which is no error here."""
-        done = self.deployment.kubectl("dflash", "status", self.deployment.name, check=False)
-        if not done.stdout:
-            raise StoryError(f"kubectl dflash status failed: {done.stderr}")
-        self.narrator.command(f"kubectl dflash status {self.deployment.name}", done.stdout)
+        name, namespace = self.deployment.name, self.deployment.namespace
+        # kubectl takes no flag before a plugin's name.
+        done = self.platform.cluster.kubectl("dflash", "status", name, "--namespace", namespace)
+        self.narrator.command(f"kubectl dflash status {name}", done.stdout)
 
     def _ready_message(self):
         self._get()
