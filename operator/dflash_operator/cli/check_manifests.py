@@ -110,7 +110,7 @@ def _candidates(text: str) -> Iterator[str]:
 
 
 def _parse(document: str) -> Any:
-    """JSON is tried first, since it may be indented with tabs, and YAML may not."""
+    """Parse a document as JSON, or else as YAML. JSON goes first, since it may be indented with tabs."""
     with contextlib.suppress(json.JSONDecodeError):
         return json.loads(document)
     return yaml.load(document, _Loader)

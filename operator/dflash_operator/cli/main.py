@@ -35,7 +35,7 @@ class _Version(argparse.Action):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Each subcommand's module has `add_arguments(parser)` and `run(options) -> int`."""
+    """Run a subcommand. Each one's module has `add_arguments(parser)` and `run(options) -> int`."""
     arguments = _subcommand_first(sys.argv[1:] if arguments is None else arguments)
     program = "kubectl dflash" if Path(sys.argv[0]).stem == "kubectl-dflash" else "dflashctl"
     parser = argparse.ArgumentParser(prog=program, epilog=EXIT_STATUSES)
@@ -59,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _subcommand_first(arguments: Sequence[str]) -> Sequence[str]:
-    """Flags may come before the subcommand, as with kubectl."""
+    """Move the subcommand to the front, since flags may come before it, as with kubectl."""
     index = 0
     while index < len(arguments) and arguments[index].startswith("-"):
         index += 2 if arguments[index] in _FLAGS_WITH_VALUES else 1

@@ -69,7 +69,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _raise_open_file_limit() -> None:
-    """Each scraped pod needs a socket, and some container runtimes set a soft limit of 1,024 files."""
+    """Raise the soft limit on open files. Each scraped pod needs a socket, and some runtimes allow only 1,024."""
     import resource  # Windows lacks this module, and --help must work there.
 
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)

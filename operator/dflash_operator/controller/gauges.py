@@ -46,7 +46,7 @@ _Values = Iterator[tuple[Series, float | None]]
 
 
 def gauges_of(status: Status, world: World | None) -> dict[Series, float]:
-    """There is no world when the spec or a revision cannot be read."""
+    """Return a resource's gauges. `world` is None if the spec or a revision cannot be read."""
     values = [*_of_status(status), *(_of_world(status, world) if world else ())]
     if world is None:
         values += _of_problems(problems_of(status, should_answer=False, on_fallback=False))

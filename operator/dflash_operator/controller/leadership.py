@@ -20,7 +20,7 @@ class Leadership(NamedTuple):
 
 @contextlib.asynccontextmanager
 async def leader_election(key: Key, client: Client) -> AsyncIterator[Leadership]:
-    """From now on the client writes only while the Lease is held. It is released at the end."""
+    """Allow the client to write only while the Lease is held, and release the Lease on exit."""
     loop, own_client = asyncio.new_event_loop(), client.sibling()
     thread = threading.Thread(target=loop.run_forever, name="lease", daemon=True)
     thread.start()

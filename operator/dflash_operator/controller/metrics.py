@@ -25,7 +25,7 @@ COUNTERS = {
 
 
 def _zeroes() -> Counter[Series]:
-    """increase() misses the first step of a counter that was never seen at 0."""
+    """Start the counters at 0, because Prometheus's increase() would otherwise miss their first step."""
     stages = [("dflash_rollbacks_total", stage.value) for stage in Stage if stage is not Stage.PREFLIGHT]
     plain = [(name,) for name, (_, labels) in COUNTERS.items() if not labels]
     return Counter(dict.fromkeys([*stages, *plain], 0))
@@ -33,7 +33,7 @@ def _zeroes() -> Counter[Series]:
 
 @dataclass
 class _Facts:
-    """Plain figures, worked out once a reconciliation and not on each scrape."""
+    """One resource's metric values, computed once a reconciliation and not on each scrape."""
 
     gauges: dict[Series, float] = field(default_factory=dict)
     serving: tuple[str, str] = ("", "")

@@ -92,7 +92,7 @@ async def _reconcile(client: Client, cache: Cache, queue: WorkQueue, site: Site,
 
 
 async def _first_of(*coroutines: Coroutine[object, object, object]) -> None:
-    """End as the first of them ends, and cancel the others."""
+    """Wait until the first task ends, and cancel the others."""
     tasks = [asyncio.create_task(each) for each in coroutines]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -6,7 +6,7 @@ from dflash_operator.api.status import ConditionType, Phase, Status
 
 
 class Problem(StrEnum):
-    """The most urgent first."""
+    """What can be wrong with a resource, the most urgent first."""
 
     UNAVAILABLE = "Unavailable"
     LOW_ACCEPTANCE = "LowAcceptance"

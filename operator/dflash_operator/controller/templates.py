@@ -15,7 +15,7 @@ _LAST_POD_WITHIN = timedelta(seconds=5)
 
 
 async def restore_template(replica_set: Json, recorded: Json, client: Client) -> None:
-    """Restore it in one write that also notes what was undone, so that the edit's pods are found after a crash."""
+    """Undo an edit of the pod template. The same write records the edit, so that its pods are found after a crash."""
     metadata, template = replica_set["metadata"], replica_set["spec"]["template"]
     notes, labels = metadata.get("annotations", {}), dict(template["metadata"]["labels"])
     if names.ADMITTED_ANNOTATION in notes:

@@ -76,7 +76,7 @@ class _Retries:
 
 
 def _unless_closing_a_watch(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """When kopf is stopped between two events, its watch fails to close, which does no harm."""
+    """Log the event loop's errors, except the harmless one that kopf's watch raises when it is stopped."""
     if "asyncgen" not in context:
         loop.default_exception_handler(context)
 

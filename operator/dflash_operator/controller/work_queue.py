@@ -14,14 +14,14 @@ class WorkQueue:
         self._timers: dict[Key, asyncio.TimerHandle] = {}
 
     def add(self, key: Key) -> None:
-        """A key that is being worked on runs once more afterwards, however often it was added."""
+        """Queue a key. If it is being worked on, it runs once more afterwards, however often it was added."""
         if key not in self._waiting:
             self._waiting.add(key)
             if key not in self._running:
                 self._ready.put_nowait(key)
 
     def add_after(self, key: Key, seconds: float) -> None:
-        """Of two times for one key, the earlier holds."""
+        """Queue a key after a delay, unless it is already due sooner."""
         loop = asyncio.get_running_loop()
         if timer := self._timers.get(key):
             if timer.when() <= loop.time() + seconds:

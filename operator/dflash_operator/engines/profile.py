@@ -53,7 +53,7 @@ class EngineProfile:
 
 
 def parse_release(version: str) -> Release | None:
-    """A release candidate or a local build counts as its release."""
+    """Parse an engine's version. A release candidate or a local build counts as its release."""
     found = re.match(r"v?([0-9]{1,6})[.]([0-9]{1,6})(?:[.]([0-9]{1,6}))?", version)
     return (int(found[1]), int(found[2]), int(found[3] or 0)) if found else None
 
@@ -88,7 +88,7 @@ class Flags:
         return {"half": "float16", "float": "float32"}.get(dtype, dtype)
 
     def number(self, *flags: str) -> float | None:
-        """vLLM takes 8k for 8,000 and 8K for 8,192."""
+        """Parse a flag's number as vLLM does: 8k is 8,000 and 8K is 8,192."""
         for flag in flags:
             if found := re.fullmatch(r"([0-9]{0,12}[.]?[0-9]{1,12})([kK]?)", self.text(flag, "")):
                 return float(found[1]) * {"": 1, "k": 1000, "K": 1024}[found[2]]

@@ -19,7 +19,7 @@ _SERVE_WITH_KEY = (
 
 
 class Sglang:
-    """Needs no shutdown argument: on SIGTERM it finishes its requests, until the pod's grace period ends."""
+    """The SGLang engine. It needs no shutdown argument: on SIGTERM it finishes its requests within the grace period."""
 
     health_path = "/health"
     ready_path = "/ready"
@@ -62,7 +62,7 @@ class Sglang:
 
 
 def _speculative_arguments(launch: Launch) -> list[str]:
-    """Each method drafts a chain of k tokens, as on vLLM. SGLang's own count includes the target's token."""
+    """Return the arguments that draft a chain of k tokens, as on vLLM. SGLang's count includes the target's token."""
     if launch.method == "none":
         return []
     tokens = launch.num_speculative_tokens

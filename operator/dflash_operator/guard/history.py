@@ -17,7 +17,7 @@ _LONGEST_PAUSE_IN_A_ROUND = 60
 
 @dataclass(frozen=True)
 class PodHistory:
-    """Columns of the same length, in the order of time."""
+    """One pod's counters over time, as columns of the same length."""
 
     times: Sequence[float]
     requests: Sequence[float]

@@ -45,7 +45,7 @@ def pod_template(resource: Resource, record: Record) -> Json:
 
 
 def replica_set(resource: Resource, revision: Revision, replicas: int, serving: bool, node: str | None) -> Json:
-    """The serving label is not in the selector, so it can be given to pods that are running."""
+    """Build a revision's ReplicaSet. Its selector omits the serving label, so that running pods can be given it."""
     template, name = revision.pod_template, revision_name(resource, revision.id)
     commits = " ".join(f"{quote(name)}={commit}" for name, commit in revision.record.commits_by_source.items())
     annotations = {names.NODE_ANNOTATION: node, names.COMMITS_ANNOTATION: commits} | write_marker(1, serving)

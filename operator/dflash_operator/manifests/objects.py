@@ -15,7 +15,7 @@ _MOST_EVENT_BYTES = 1024
 
 
 def controller_revision(resource: Resource, record: Record, state: State, number: int) -> Json:
-    """Kubernetes keeps `data` immutable, so what may change is an annotation."""
+    """Build a revision's stored record. Its state is an annotation, because Kubernetes keeps `data` immutable."""
     name = revision_name(resource, record.id)
     return {
         "metadata": metadata(resource, name, "revision", revision_id=record.id, annotations=state_annotation(state)),

@@ -111,7 +111,7 @@ def container(name: str, image: str, command: list[str], args: list[str], env: l
 
 
 def tool(name: str, image: str, command: list[str], args: list[str], env: list[Json], mounts: list[Json]) -> Json:
-    """A container that does one small thing and ends."""
+    """Build a container that does one small task and ends."""
     built = container(name, image, command, args, env, mounts)
     built["securityContext"]["readOnlyRootFilesystem"] = True
     return built | {"resources": _TOOL_RESOURCES}

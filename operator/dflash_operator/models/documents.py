@@ -60,7 +60,7 @@ def parse_config(data: bytes) -> Json:
 
 
 def merge_patch(base: Any, patch: Any) -> Any:
-    """RFC 7386: objects merge, null removes a key, and all else replaces."""
+    """Apply a JSON merge patch (RFC 7386): objects merge, null removes a key, and all else replaces."""
     if not isinstance(patch, dict):
         return patch
     kept = base if isinstance(base, dict) else {}

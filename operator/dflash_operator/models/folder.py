@@ -22,7 +22,7 @@ _IGNORED_NAMES = ("lost+found", "__pycache__")
 
 class FolderSource:
     def __init__(self, root: Path, name: str | None = None, boundary: Path | None = None) -> None:
-        """A link that leads out of the boundary counts as broken, as it would be in an engine's pod."""
+        """Open a folder. A link that leads out of the boundary counts as broken, as it would be in an engine's pod."""
         self.root = root
         self.name = name or str(root)
         self.repo_id = cached_repo_id(str(root))

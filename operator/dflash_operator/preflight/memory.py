@@ -35,7 +35,7 @@ def memory_mib(product: str) -> int | None:
 
 @dataclass(frozen=True)
 class Estimate:
-    """In bytes, over all the GPUs that the model is split over."""
+    """Estimated memory use in bytes, over all the GPUs that the model is split over."""
 
     gpus: int
     usable: int

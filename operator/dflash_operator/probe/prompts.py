@@ -29,7 +29,7 @@ class UnusablePrompts(Exception):
 
 
 def built_in_prompts() -> list[str]:
-    """Chat, code and maths, and a long shared prefix: some faults show only past the drafter's window."""
+    """Return chat, code and maths prompts. Two are long, since some faults show only past the drafter's window."""
     goods, towns = ("bolts", "cables", "filters", "gaskets", "hinges"), ("Aarhus", "Bergen", "Cork", "Dresden")
     ledger = "\n".join(
         f"Entry {n}: {n * 37 % 90 + 10} boxes of {goods[n % 5]} went to {towns[n % 4]} on day {n % 28 + 1}."

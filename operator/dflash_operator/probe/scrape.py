@@ -77,7 +77,7 @@ def _series(
 
 
 def _lines_of(page: bytes, names: tuple[str, ...]) -> Iterator[tuple[str, bytes]]:
-    """Yield what follows each name. `find` leaps over the histograms, which are nearly all of the page."""
+    """Yield what follows each name. `find` skips the histograms, which are nearly all of the page."""
     for name in dict.fromkeys(names):
         opening, end = b"\n" + name.encode(), 0
         while (start := page.find(opening, end)) >= 0:

@@ -28,7 +28,7 @@ class Stretch:
 
 
 class Pack:
-    """Several texts laid end to end, then their blocks."""
+    """Several texts joined into one sequence, followed by their draft blocks."""
 
     def __init__(self, stretches: Sequence[Stretch]) -> None:
         self.stretches = stretches

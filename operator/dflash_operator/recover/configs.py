@@ -115,7 +115,7 @@ def settings_of(drafter: DrafterModel) -> Settings | None:
 
 
 def patch_between(old: Json, new: Json) -> Json:
-    """The JSON merge patch that turns one into the other."""
+    """Return the JSON merge patch that turns one config into the other."""
     patch: Json = {key: None for key, value in old.items() if new.get(key) is None and value is not None}
     for key, value in new.items():
         if value != old.get(key):

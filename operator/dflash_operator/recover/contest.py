@@ -21,7 +21,7 @@ _FINALISTS = 3
 
 
 class Contest:
-    """Scores in two stages: heats on a few blocks of the shortest texts, then finals on all the texts."""
+    """Compares settings in two stages: heats on a few blocks of the shortest texts, then finals on all the texts."""
 
     def __init__(self, network: Network, stretches: Sequence[Stretch], favourite: Settings) -> None:
         few = thinned(_shortest(stretches), _FEW_BLOCKS)

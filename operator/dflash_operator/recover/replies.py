@@ -34,7 +34,7 @@ class Text:
 
 @dataclass(frozen=True)
 class Replies:
-    """All that a drafter takes from its target."""
+    """The target's replies, and everything else that a drafter needs from the target."""
 
     texts: list[Text]
     embeddings: Tensor

@@ -25,7 +25,7 @@ class Settings:
 
 
 def usual_layer_ids(captures: int, target_layers: int) -> tuple[int, ...]:
-    """The formula of z-lab's trainer. In a target too shallow for it, they are spread over all layers."""
+    """Return the layer ids that z-lab's trainer would choose. In a shallow target, spread them over all layers."""
     if captures == 1:
         return (target_layers // 2,)
     first, last = (1, target_layers - 3) if captures <= target_layers - 3 else (0, target_layers - 1)

@@ -45,7 +45,7 @@ class Load:
         return Run(tuple(map(self._speed, rounds)), gained.acceptance if gained else None)
 
     def _one_round(self) -> list[str]:
-        """Every prompt equally often, and at least one for each stream."""
+        """Return a round of prompts: each equally often, and at least one for each stream."""
         return list(self.prompts) * math.ceil(self.concurrency / len(self.prompts))
 
     async def _warm_up(self, engine: Completions) -> None:

@@ -99,7 +99,7 @@ class CountSearch:
                 yield self.runs[first].cost + slope * (tokens - first)
 
     def _towards_a_failure(self) -> int | None:
-        """The engine failed at a high count, as when memory is short. While more tokens are faster, halve the gap."""
+        """While more tokens are faster, pick the count halfway to the lowest one at which the engine failed."""
         highest = max(self.runs)
         if highest != self.fastest or not (failed := [tokens for tokens in self.failures if tokens > highest]):
             return None

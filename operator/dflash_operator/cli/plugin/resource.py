@@ -68,7 +68,7 @@ class ResourceView:
 
     @property
     def retry_is_pending(self) -> bool:
-        """An annotation does not change the generation, so only status.lastHandledRetry shows that it was seen."""
+        """Whether the operator has yet to echo the retry annotation, which does not change the generation."""
         return self.retry is not None and self.retry != self.status.last_handled_retry
 
     @property

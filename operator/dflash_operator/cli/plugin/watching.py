@@ -39,7 +39,7 @@ async def follow(
 
 
 def _outcome(resource: ResourceView, first: ResourceView) -> Outcome:
-    """The status never echoes a retry whose preflight cannot run, so a new stall counts as that retry's outcome."""
+    """Return the outcome so far. A new stall is a retry's outcome, since a stalled preflight never echoes the retry."""
     if resource.outcome is Outcome.PENDING and not resource.edit_is_pending and resource.status.phase == Phase.CHECKING:
         return Outcome.STALLED if _stall(resource) not in (None, _stall(first)) else Outcome.PENDING
     return resource.outcome

@@ -25,7 +25,7 @@ def mislabelled(snapshot: Snapshot) -> list[ObjectRef]:
 
 
 def was_edited(replica_set: Json) -> bool:
-    """Compare generations, because comparing templates would mistake a webhook's changes for an edit."""
+    """Detect an edit by the generation. Comparing templates would mistake a webhook's changes for an edit."""
     metadata = replica_set["metadata"]
     return str(metadata.get("generation")) != str(metadata.get("annotations", {}).get(names.GENERATION_ANNOTATION))
 

@@ -38,7 +38,7 @@ def demand_of(pod_spec: Json) -> Demand:
 
 
 def requests_of(pod_spec: Json) -> Amounts:
-    """A limit without a request is also the request. Init containers run alone, unless they are sidecars."""
+    """Return what a pod requests. Init containers run alone, so only sidecars add to the sum."""
     inits = pod_spec.get("initContainers", ())
     sidecars = [container for container in inits if container.get("restartPolicy") == "Always"]
     needed = total(map(_requests, [*pod_spec["containers"], *sidecars]))

@@ -138,7 +138,7 @@ def _counts(pod: Json) -> bool:
 
 
 def _may_use(claim: Json, resource: Json) -> bool:
-    """A retained claim has no owner, and serves the next resource of its name."""
+    """Whether the resource may use the claim. A retained claim has no owner, and goes to the next of its name."""
     return not claim["metadata"].get("ownerReferences") or is_owned(claim, resource)
 
 

@@ -56,7 +56,7 @@ class Targets:
         return revision is self.stable and revision.state.good
 
     def is_last_fallback(self, revision: Revision) -> bool:
-        """The last fallback keeps running even if it fails, because nothing could replace it."""
+        """Whether this is the last fallback. It keeps running even if it fails, because nothing could replace it."""
         if revision is self.stable:
             return sum(entry.usable for entry in self.chain) == 1
         return self.stable_entry is None and not revision.speculates

@@ -12,16 +12,18 @@ from dflash_operator.rollout.policy.fallbacks import Targets
 _LONGEST_OUTAGE = timedelta(minutes=5)
 
 
-def hold_if_stuck(world: World, targets: Targets, ahead: Progress | None, behind: Progress | None) -> Step:
+def hold_if_stuck(
+    world: World, targets: Targets, desired_progress: Progress | None, stable_progress: Progress | None
+) -> Step:
     """Hold an incoming revision when it has long been stalled, nothing good serves, and another revision could."""
     is_down = _has_lasted(world, ConditionType.AVAILABLE, "False") and not any(p.gets_traffic for p in world.pods)
     if not (_has_lasted(world, ConditionType.STALLED, "True") and (is_down or world.failed_revision_serves)):
         return Step()
     candidate, stable = targets.candidate, targets.stable
-    if candidate and ahead and ahead.stalled and candidate.id in world.observed.replica_sets:
-        return _hold(world, candidate, ahead)
-    if stable and behind and behind.stalled and not targets.is_last_fallback(stable):
-        return _hold(world, stable, behind)
+    if candidate and desired_progress and desired_progress.stalled and candidate.id in world.observed.replica_sets:
+        return _hold(world, candidate, desired_progress)
+    if stable and stable_progress and stable_progress.stalled and not targets.is_last_fallback(stable):
+        return _hold(world, stable, stable_progress)
     return Step()
 
 

@@ -8,7 +8,7 @@ from dflash_operator.rollout.policy.fallbacks import Targets
 
 
 def fetch_goes_first(stable: Step) -> bool:
-    """Run one fetch at a time, so that both choose the same node. A stalled one must not block its own fix."""
+    """Whether the candidate waits for the stable fetch, so that both choose one node. A stalled one blocks nothing."""
     return bool(stable.jobs) and not (stable.progress and stable.progress.stalled)
 
 
@@ -25,14 +25,14 @@ def is_being_recorded_again(world: World, targets: Targets) -> bool:
 
 
 def _rollback_goes_first(world: World, candidate: Revision) -> bool:
-    """A candidate that may never pass must not keep a failed revision in service."""
+    """Whether a rollback goes before the candidate, which may never pass and would keep a failed revision serving."""
     timeout = parse_duration(world.spec.rollout.start_timeout)
     under_way = any(pod.started_at and world.now < pod.started_at + timeout for pod in world.pods_of(candidate.id))
     return world.failed_revision_serves and not under_way
 
 
 def _service_goes_first(world: World, targets: Targets, candidate: Revision) -> bool:
-    """A followed checkpoint must not take room that the stable revision needs for a missing replica."""
+    """Whether a followed checkpoint must wait, because the stable revision needs the room for a missing replica."""
     is_waiting = candidate.is_offered and not any(pod.node for pod in world.pods_of(candidate.id))
     is_short = targets.stable is not None and not world.serves_in_full(targets.stable)
     return is_waiting and is_short and world.spec.rollout.strategy != "Replace"

@@ -29,7 +29,7 @@ def clean_up(world: World, targets: Targets, goal: Revision | None, needed_jobs:
 
 
 def _wants_disruption_budget(world: World) -> bool:
-    """A budget would block a drain for ever with one replica, or with pods that can only run on the drained node."""
+    """Whether to keep a budget. With one replica, or pods tied to a drained node, it would block the drain for ever."""
     nodes, pins = world.observed.nodes, [each.node for each in world.observed.replica_sets.values() if each.replicas]
     return world.spec.replicas > 1 and not any(pin in nodes and not world.is_open(pin) for pin in pins)
 

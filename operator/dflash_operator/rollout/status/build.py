@@ -28,13 +28,13 @@ def build_status(
     world: World,
     targets: Targets,
     guards: Sequence[GuardResult],
-    ahead: Progress | None,
-    behind: Progress | None,
+    desired_progress: Progress | None,
+    stable_progress: Progress | None,
     following: Following | None,
 ) -> Status:
-    """`ahead` is what the desired revision is waiting for, and `behind` what the stable one is."""
+    """Derive the status from the world, the guards, and what the desired and stable revisions are waiting for."""
     resource, serving = world.resource, _serving(world)
-    summary = summarise(world, targets, ahead, behind)
+    summary = summarise(world, targets, desired_progress, stable_progress)
     trial = serving.state.trial if serving else None
     watched = next((each for each in guards if serving and each.order.revision == serving.id), None)
     incoming = targets.candidate or (targets.stable if targets.stable is not serving else None)
@@ -57,7 +57,7 @@ def build_status(
         rejected_checkpoint=following.rejected_checkpoint if following else None,
         last_look=following.last_poll if following else None,
         tokens_per_second=trial.tokens_per_second if trial else None,
-        fetch=next((progress.fetch for progress in (ahead, behind) if progress), None),
+        fetch=next((progress.fetch for progress in (desired_progress, stable_progress) if progress), None),
         findings=_findings(targets.desired) if targets.desired else [],
         history=[_entry(revision, serving) for revision in _worth_listing(world)],
         last_handled_retry=resource.status.last_handled_retry if world.retry_is_pending else resource.retry,

@@ -34,7 +34,7 @@ class Summary:
 
 
 def summarise(world: World, targets: Targets, desired: Progress | None, stable: Progress | None) -> Summary:
-    """`desired` and `stable` are what those two revisions are waiting for."""
+    """Sum up the rollout. `desired` and `stable` are what those two revisions are waiting for."""
     summary = _while_following(world, targets, stable) or _of_the_spec(world, targets, desired, stable)
     if world.spec.suspend and summary.readiness is Readiness.RECONCILING:
         return Summary(None, Phase.SUSPENDED, Phase.SUSPENDED, SUSPENDED_MESSAGE)

@@ -35,23 +35,25 @@ class Following:
     wake_at: datetime | None = None
 
 
-def follow(world: World, targets: Targets, ahead: Progress | None, behind: Progress | None) -> Following | None:
-    """`ahead` is what the desired revision is waiting for, and `behind` what the stable one is."""
+def follow(
+    world: World, targets: Targets, desired_progress: Progress | None, stable_progress: Progress | None
+) -> Following | None:
+    """Poll the drafter's source and offer new checkpoints, unless a rollout that the user asked for goes first."""
     drafter, interval, desired = world.setup.drafter, follow_interval(world), targets.desired
     if drafter is None or interval is None:
         return None
-    if (until := _paused_until(world, targets, ahead)) or desired is None:
+    if (until := _paused_until(world, targets, desired_progress)) or desired is None:
         return Following(None, "Paused", f"The source is not polled until {until}.")
     if forbidden := forbidden_host_access(world):
         return Following(False, forbidden.reason, forbidden.message)
     polls = keep_polling(world, drafter, interval)
-    result = _answer(world, targets, desired, polls, _is_busy(world, targets, ahead, behind))
+    result = _answer(world, targets, desired, polls, _is_busy(world, targets, desired_progress, stable_progress))
     if result.holds is False:
         # Poll again soon: the checkpoint may be gone, for example if a trainer has overwritten its folder.
         polls = keep_polling(world, drafter, min(interval, LONGEST_PAUSE_AFTER_TROUBLE))
-    if targets.candidate and ahead and not result.step.jobs:
-        message = f"Checkpoint {_short(desired.record.commits[1])}: {ahead.message}"
-        result = Following(not ahead.stalled, ahead.reason, message, result.step)
+    if targets.candidate and desired_progress and not result.step.jobs:
+        message = f"Checkpoint {_short(desired.record.commits[1])}: {desired_progress.message}"
+        result = Following(not desired_progress.stalled, desired_progress.reason, message, result.step)
     next_room_check = world.now + ROOM_POLL if desired.room_hold else None
     last, report = polls.last, polls.report
     seen = LastLook(commit=report.commit, at=last.ended_at) if last and last.ended_at and report else None
@@ -76,27 +78,29 @@ def _withdraw(revision: Revision) -> UpdateRevision:
     return UpdateRevision(revision, revision.state.replace(checkpoint=Checkpoint.WITHDRAWN, room_hold=None, jobs=jobs))
 
 
-def _paused_until(world: World, targets: Targets, ahead: Progress | None) -> str | None:
+def _paused_until(world: World, targets: Targets, desired_progress: Progress | None) -> str | None:
     """Say what following waits for. A rollout that the user asked for goes first, and no checkpoint replaces it."""
     if world.spec.suspend:
         return "spec.suspend is false again"
     if targets.hold:
         return "you edit the spec or ask for a retry"
     candidate = targets.candidate
-    is_users = candidate is not None and not candidate.is_offered and bool(ahead or world.spec.replicas)
+    is_users = candidate is not None and not candidate.is_offered and bool(desired_progress or world.spec.replicas)
     must_wait = is_users or world.retry_is_pending or not targets.desired
     return "the spec's own revision has its verdict" if must_wait else None
 
 
-def _is_busy(world: World, targets: Targets, ahead: Progress | None, behind: Progress | None) -> bool:
+def _is_busy(
+    world: World, targets: Targets, desired_progress: Progress | None, stable_progress: Progress | None
+) -> bool:
     """Whether a new checkpoint must wait. Otherwise a fast trainer could replace each one before its verdict."""
-    if any(progress and not progress.stalled for progress in (ahead, behind)):
+    if any(progress and not progress.stalled for progress in (desired_progress, stable_progress)):
         return True
     is_failing = world.failed_revision_serves or not any(pod.gets_traffic for pod in world.pods)
     stable, candidate = targets.stable, targets.candidate
     can_be_held = stable is not None and (
-        (ahead and candidate and candidate.id in world.observed.replica_sets)
-        or (behind and not targets.is_last_fallback(stable))
+        (desired_progress and candidate and candidate.id in world.observed.replica_sets)
+        or (stable_progress and not targets.is_last_fallback(stable))
     )
     return bool(is_failing and can_be_held)
 
