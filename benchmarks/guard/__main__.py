@@ -20,7 +20,7 @@ def parse_arguments() -> argparse.Namespace:
         prog="python -m benchmarks.guard", formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
     parser.add_argument(
-        "--rates", type=float, nargs="+", default=[0.5, 6, 120], help="requests a minute, over all pods"
+        "--rates", type=float, nargs="+", default=[0.5, 6, 30, 120], help="requests a minute, over all pods"
     )
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2], help="each gives a healthy run and its falls")
     parser.add_argument("--days", type=float, default=30, help="of a healthy run")

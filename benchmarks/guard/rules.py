@@ -1,13 +1,13 @@
 """The rules that are compared. Each reads the pods' traces and yields the times of its alarms."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from benchmarks.guard.traffic import SCRAPE_SECONDS, SPECULATIVE_TOKENS, Column, Trace
-from dflash_operator.guard.counters import Counters, FailedScrape, Sample
+from dflash_operator.guard.counters import Activity, Counters, FailedScrape, Sample
 from dflash_operator.guard.floors import Floor
 from dflash_operator.guard.watch import Watch
 
@@ -20,16 +20,29 @@ class Rule(Protocol):
 
 @dataclass(frozen=True)
 class Guard:
-    """The operator's own guard, given four counters and no process start time. A bad pod counts as an alarm."""
+    """The operator's own guard, given no process start time. A bad pod and a hang count as alarms."""
 
     floors: Sequence[Floor]
+    with_activity: bool = False
+    """Give it the other metrics that the operator reads, and not only the four counters."""
+    as_one_pod: bool = False
+    """The traces are the data-parallel engines of one pod."""
+    confirmation: float = 0
+    """Count only a breach that lasts for this many seconds, as the operator does if the trial prompts still pass."""
 
     def alarms(self, pods: Sequence[Trace]) -> Iterator[float]:
-        watch, names, named = Watch(self.floors), [f"pod-{number}" for number in range(len(pods))], 0
-        for time, *scrapes in zip(pods[0].times.tolist(), *map(scrapes_of, pods), strict=True):
-            breach = watch.record(dict(zip(names, scrapes, strict=True)), time)
-            named_before, named = named, len(watch.bad_pods)
-            if breach or named > named_before:
+        watch, names = Watch(self.floors), [str(number) for number in range(len(pods))]
+        named, since = 0, None
+        columns = (scrapes_of(pod, with_activity=self.with_activity) for pod in pods)
+        for time, *scrapes in zip(pods[0].times.tolist(), *columns, strict=True):
+            by_name = dict(zip(names, scrapes, strict=True))
+            breach = watch.record({"pod": _as_one_pod(by_name)} if self.as_one_pod else by_name, time)
+            if breach and since is None:
+                since = time
+            elif since is not None and self.confirmation and watch.reading.recovered:
+                since = None
+            named_before, named = named, len(watch.bad_pods) + len(watch.hung_pods)
+            if named > named_before or (breach and since is not None and time >= since + self.confirmation):
                 yield time
 
 
@@ -71,10 +84,23 @@ def flagger(least_length: float) -> FixedWindow:
     return FixedWindow(least_length, seconds=60, every=60)
 
 
-def scrapes_of(trace: Trace) -> Iterator[Sample | FailedScrape]:
-    columns = (*trace.totals.T.tolist(), trace.answered.tolist())
-    sample = Sample(Counters())
-    for requests, drafts, accepted, answered in zip(*columns, strict=True):
-        if (requests, drafts) != (sample.counters.requests, sample.counters.drafts):
-            sample = Sample(Counters(requests, drafts, drafts * SPECULATIVE_TOKENS, accepted))
+def scrapes_of(trace: Trace, *, with_activity: bool = False) -> Iterator[Sample | FailedScrape]:
+    columns = (trace.totals.tolist(), trace.activity.tolist() if with_activity else [None] * len(trace.times))
+    last, sample = None, Sample(Counters())
+    for row, answered in zip(zip(*columns, strict=True), trace.answered.tolist(), strict=True):
+        if row != last:
+            last, ((requests, drafts, accepted), figures) = row, row
+            counters = Counters(requests, drafts, drafts * SPECULATIVE_TOKENS, accepted)
+            sample = Sample(counters, activity=figures and _activity(*figures))
         yield sample if answered else _MISSED
+
+
+def _activity(running: float, generated: float, started: float, checks: float, work: float) -> Activity:
+    return Activity(running, 0, generated, started, checks, checks, work)
+
+
+def _as_one_pod(scrapes: Mapping[str, Sample | FailedScrape]) -> Sample | FailedScrape:
+    engines = {label: scrape for label, scrape in scrapes.items() if isinstance(scrape, Sample)}
+    if len(engines) < len(scrapes):
+        return _MISSED
+    return Sample(sum((each.counters for each in engines.values()), Counters()), engines=engines)

@@ -18,8 +18,19 @@ _ODD_SHARE = 0.02
 _ODD_ACCEPTED = (0.0, 0.1)
 _MISSED_SHARE = 0.02
 _RESTART_SECONDS = 120
+_BATCH_SECONDS = 20
+_STREAMS_BEGIN_WITHIN_SECONDS = 300
 
 Column = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class OddBatch:
+    """Requests that accept almost nothing, and arrive together on top of the traffic."""
+
+    requests: int
+    reply_tokens: float
+    every_seconds: float = DAY / 4
 
 
 @dataclass(frozen=True)
@@ -35,6 +46,18 @@ class Traffic:
     counted_at_end: bool = False
     """An engine counts drafts as it makes them. This adds them all when their request ends."""
     restarts_a_day: float = 1.0
+    reply_tokens: float | None = None
+    """The length of every reply. By default it varies."""
+    streams: int | None = None
+    """In place of `per_minute`: this many clients, each of which sends a request when its last has ended."""
+    aborted_after: float = np.inf
+    """Clients abort a request after this many seconds."""
+    prefill_seconds: float = 0
+    health_checks: float = 0
+    """One-token requests a minute."""
+    odd_batch: OddBatch | None = None
+    hangs_at: float = np.inf
+    stops_drafting_at: float = np.inf
 
 
 @dataclass(frozen=True)
@@ -46,6 +69,8 @@ class Trace:
     totals: Column
     answered: NDArray[np.bool_]
     arrivals: Column
+    activity: Column
+    """A row a scrape: running requests, and the totals of tokens, started requests, health checks and prompt work."""
 
     @cached_property
     def increase(self) -> tuple[Column, Column]:
@@ -55,25 +80,32 @@ class Trace:
 
 def simulate(traffic: Traffic, random: np.random.Generator) -> Trace:
     scrapes = int(traffic.seconds / SCRAPE_SECONDS)
-    arrivals = np.sort(random.uniform(0, traffic.seconds, random.poisson(traffic.per_minute * traffic.seconds / 60)))
-    accepted_a_draft = _accepted_a_draft(traffic, arrivals, random)
-    tokens = random.lognormal(np.log(_MEDIAN_REPLY_TOKENS), _REPLY_SIGMA, len(arrivals))
-    steps = np.ceil(tokens / (1 + accepted_a_draft))
-    ends = arrivals + steps * STEP_SECONDS
-
-    def at_end(amounts: Column) -> Column:
-        return _by_scrape(ends, amounts, scrapes)
+    times = np.arange(1.0, scrapes + 1) * SCRAPE_SECONDS
+    arrivals, accepted_a_draft, tokens = _requests(traffic, random)
+    steps, most_steps = np.ceil(tokens / (1 + accepted_a_draft)), np.ceil(traffic.aborted_after / STEP_SECONDS)
+    finishes, steps = (steps <= most_steps).astype(np.float64), np.minimum(steps, most_steps)
+    starts = arrivals + traffic.prefill_seconds
+    ends = starts + steps * STEP_SECONDS
 
     def spread(a_step: Column) -> Column:
         if traffic.counted_at_end:
-            return at_end(a_step * steps)
+            return _by_scrape(ends, a_step * steps, scrapes)
         pace = a_step / STEP_SECONDS
-        return np.maximum(_flow(arrivals, pace, scrapes) - _flow(ends, pace, scrapes), 0)
+        return np.maximum(_flow(starts, pace, scrapes) - _flow(ends, pace, scrapes), 0)
 
     ones = np.ones(len(arrivals))
     drafts = np.round(spread(ones))
     accepted = _draw_accepted(drafts, spread(accepted_a_draft), random)
-    gains = np.column_stack([at_end(ones), drafts, accepted])
+    checks = random.poisson(traffic.health_checks * SCRAPE_SECONDS / 60, scrapes)
+    started = _by_scrape(starts, ones, scrapes) + checks
+    prompt_work = np.round(_flow(arrivals, ones, scrapes) - _flow(starts, ones, scrapes))
+    finished, drafting = _by_scrape(ends, finishes, scrapes) + checks, times <= traffic.stops_drafting_at
+    gains = np.column_stack(
+        [finished, drafts * drafting, accepted * drafting, drafts + accepted + started, started, checks, prompt_work]
+    )
+    running = (_by_scrape(arrivals, ones, scrapes) - _by_scrape(ends, ones, scrapes)).cumsum()
+    if (is_hung := (times > traffic.hangs_at) & (np.maximum.accumulate(running * (times > traffic.hangs_at)) > 0)).any():
+        gains[is_hung], running[is_hung] = 0, running[is_hung][0]
     totals, answered = gains.cumsum(axis=0), random.random(scrapes) >= _MISSED_SHARE
     for restart in np.sort(
         random.integers(scrapes, size=random.poisson(traffic.restarts_a_day * traffic.seconds / DAY))
@@ -82,7 +114,36 @@ def simulate(traffic: Traffic, random: np.random.Generator) -> Trace:
         answered[restart:back] = False
         gains[restart : back + 1] = 0
         totals[back:] -= totals[back].copy()
-    return Trace(np.arange(1.0, scrapes + 1) * SCRAPE_SECONDS, gains, totals, answered, arrivals)
+    return Trace(times, gains[:, :3], totals[:, :3], answered, arrivals, np.column_stack([running, totals[:, 3:]]))
+
+
+def _requests(traffic: Traffic, random: np.random.Generator) -> Column:
+    """Return three rows: each request's arrival, accepted tokens a draft, and tokens."""
+    if traffic.streams:
+        return np.concatenate([_one_stream(traffic, random) for _ in range(traffic.streams)], axis=1)
+    arrivals = np.sort(random.uniform(0, traffic.seconds, random.poisson(traffic.per_minute * traffic.seconds / 60)))
+    requests = np.array([arrivals, _accepted_a_draft(traffic, arrivals, random), _tokens(traffic, arrivals, random)])
+    if batch := traffic.odd_batch:
+        sent = np.repeat(np.arange(batch.every_seconds / 2, traffic.seconds, batch.every_seconds), batch.requests)
+        tokens = batch.reply_tokens * random.uniform(0.5, 1.5, len(sent))
+        odd = [sent + random.uniform(0, _BATCH_SECONDS, len(sent)), random.uniform(*_ODD_ACCEPTED, len(sent)), tokens]
+        requests = np.concatenate([requests, odd], axis=1)
+    return requests
+
+
+def _one_stream(traffic: Traffic, random: np.random.Generator) -> Column:
+    requests, arrival = [], random.uniform(0, _STREAMS_BEGIN_WITHIN_SECONDS, 1)
+    while arrival < traffic.seconds:
+        accepted, tokens = _accepted_a_draft(traffic, arrival, random), _tokens(traffic, arrival, random)
+        requests.append([arrival, accepted, tokens])
+        arrival = arrival + np.ceil(tokens / (1 + accepted)) * STEP_SECONDS
+    return np.concatenate(requests, axis=1)
+
+
+def _tokens(traffic: Traffic, arrivals: Column, random: np.random.Generator) -> Column:
+    if traffic.reply_tokens:
+        return np.full(len(arrivals), float(traffic.reply_tokens))
+    return random.lognormal(np.log(_MEDIAN_REPLY_TOKENS), _REPLY_SIGMA, len(arrivals))
 
 
 def _accepted_a_draft(traffic: Traffic, arrivals: Column, random: np.random.Generator) -> Column:

@@ -1,7 +1,9 @@
 """The reasons that one part of the operator gives and another acts on. Scripts match them, so they never change."""
 
 CHECKPOINT_REJECTED = "CheckpointRejected"
+ENGINE_CRASHED = "EngineCrashed"
 ENGINE_ERROR = "EngineError"
+ENGINE_HUNG = "EngineHung"
 LONG_PROMPTS_COLLAPSE = "LongPromptsCollapse"
 METHOD_MISMATCH = "MethodMismatch"
 NO_SPEEDUP = "NoSpeedup"
@@ -10,5 +12,11 @@ QUOTA_EXCEEDED = "QuotaExceeded"
 REMAKING = "Remaking"
 REPLACING = "Replacing"
 SOURCE_CHANGED = "SourceChanged"
+START_TIMEOUT = "StartTimeout"
+STORE_DAMAGED = "StoreDamaged"
 TOO_SLOW = "TooSlow"
 UP_TO_DATE = "UpToDate"
+WORKLOAD_SHIFT = "WorkloadShift"
+
+ENGINE_FAILURES = (ENGINE_CRASHED, ENGINE_HUNG, START_TIMEOUT)
+"""The reasons for an engine that answers nothing."""

@@ -5,13 +5,16 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+from dflash_operator.api import reasons
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import ExitStatus
+from dflash_operator.api.text import harmless
 from dflash_operator.cli.reporting import add_output_arguments, reporting_faults
 from dflash_operator.cli.trial_arguments import add_floor_arguments, chosen_floors
 from dflash_operator.engines.registry import DEFAULT_ENGINE, ENGINES
 from dflash_operator.guard.counters import Counters
 from dflash_operator.guard.evidence import Breach
+from dflash_operator.guard.hangs import Hang
 from dflash_operator.guard.history import PodHistory, rounds
 from dflash_operator.guard.replay import Replay, replay
 from dflash_operator.models.faults import InputError
@@ -25,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="Prometheus's JSON reply with the raw counters; - is stdin")
     add_floor_arguments(parser)
     parser.add_argument("--engine", choices=sorted(ENGINES), help="default: the one whose counters the reply has")
+    parser.add_argument("--may-not-draft", action="store_true", help="the method skips drafts at times, as ngram does")
     add_output_arguments(parser, runs_as_job=False)
 
 
@@ -37,9 +41,10 @@ def run(options: argparse.Namespace) -> int:
     except UnusableReply as error:
         source = "standard input" if options.file == "-" else options.file
         raise InputError("UnusableReply", f"cannot replay {source}: {error}") from None
-    result = replay(rounds(pods), floors)
+    result = replay(rounds(pods), floors, always_drafts=not options.may_not_draft)
     print(json.dumps(_as_json(result, pods), indent=2) if options.output == "json" else _as_text(result, pods))
-    return ExitStatus.NEGATIVE_VERDICT if result.breaches else ExitStatus.FINE
+    has_failed = result.breaches or result.hangs or any(breach.engine for _, breach in result.bad_pods)
+    return ExitStatus.NEGATIVE_VERDICT if has_failed else ExitStatus.FINE
 
 
 def _read(file: str) -> bytes:
@@ -65,6 +70,7 @@ def _as_json(result: Replay, pods: Mapping[str, PodHistory]) -> Json:
     return {
         "breaches": [_breach_as_json(breach) for breach in result.breaches],
         "badPods": [{"pod": name, **_breach_as_json(breach)} for name, breach in result.bad_pods],
+        "hangs": [{"pod": name, **_hang_as_json(hang)} for name, hang in result.hangs],
         "start": _seconds(start),
         "end": _seconds(end),
         "pods": sorted(pods),
@@ -81,7 +87,16 @@ def _breach_as_json(breach: Breach) -> Json:
         "requests": breach.requests,
         "length": round(breach.acceptance.length, 2),
         "rate": round(breach.acceptance.rate, 3),
-    }
+    } | _engine_as_json(breach.engine)
+
+
+def _hang_as_json(hang: Hang) -> Json:
+    found = {"time": _seconds(hang.at), "reason": reasons.ENGINE_HUNG, "message": hang.summary}
+    return found | _engine_as_json(hang.engine)
+
+
+def _engine_as_json(engine: str | None) -> Json:
+    return {} if engine is None else {"engine": engine}
 
 
 def _figures(counters: Counters) -> Json:
@@ -102,11 +117,18 @@ def _as_text(result: Replay, pods: Mapping[str, PodHistory]) -> str:
     if result.lowest:
         lines.append(f"lowest:  {_words(result.lowest.counters)}, ending {_date(result.lowest.end)}")
     if result.bad_pods:
-        lines.append(f"{_count(len(result.bad_pods), 'pod', 'pods')} would have been replaced:")
+        lines.append(f"{_count(len(result.bad_pods), 'pod', 'pods')} drafted badly beside sound ones:")
         lines += _listed([f"{_date(breach.at)}  {name}: {breach.summary}" for name, breach in result.bad_pods])
+    if result.hangs:
+        lines.append(f"{_count(len(result.hangs), 'hang', 'hangs')}:")
+        lines += _listed([f"{_date(hang.at)}  {name}: {hang.summary}" for name, hang in result.hangs])
     lines.append(f"{_count(len(result.breaches), 'breach', 'breaches')}:" if result.breaches else "no breach")
-    lines += _listed([f"{_date(b.at)}  over {b.requests:,} requests, {b.summary}" for b in result.breaches])
-    return "\n".join(lines)
+    lines += _listed([f"{_date(b.at)}  over {_basis(b)}, {b.summary}" for b in result.breaches])
+    return "\n".join(map(harmless, lines))
+
+
+def _basis(breach: Breach) -> str:
+    return breach.basis or f"{breach.requests:,} requests"
 
 
 def _words(counters: Counters) -> str:

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from dflash_operator.api.model import Json
 from dflash_operator.api.owned_arguments import OWNED_OPTIONS
+from dflash_operator.engines.activity import Selector
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,9 @@ class CounterNames:
     """The labels of the series of accepted_tokens that count."""
     shown_from_the_start: str | None = None
     """A metric that identifies the engine before its counters appear, which is on first use."""
+    activity: tuple[Selector, ...] = ()
+    engine_label: str | None = None
+    """The label that tells a pod's data-parallel engines apart, if every counter has it."""
 
     @property
     def all(self) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 import json
 import re
 
+from dflash_operator.engines.activity import Selector
 from dflash_operator.engines.base import CounterNames, Launch, around
 from dflash_operator.engines.profile import Ability, EngineProfile, EngineSettings, Flags
 from dflash_operator.engines.queries import Queries, Series
@@ -34,6 +35,13 @@ class Sglang:
         counts_passes=True,
         accepted_where=(("mode", "decode"),),
         shown_from_the_start="sglang:max_total_num_tokens",
+        activity=(
+            Selector("running", "sglang:num_running_reqs", "priority"),
+            Selector("waiting", "sglang:num_queue_reqs", "priority"),
+            Selector("generated", "sglang:realtime_tokens_total", "mode", ("decode",)),
+            Selector("started", "sglang:time_to_first_token_seconds_count"),
+            Selector("work", "sglang:realtime_tokens_total", "mode", ("prefill_compute", "prefill_cache")),
+        ),
     )
 
     def command(self, *, with_api_key: bool = False) -> list[str]:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
+from dflash_operator.engines.activity import Selector
 from dflash_operator.engines.base import CounterNames, Launch, around, flag_of
 from dflash_operator.engines.profile import Ability, EngineProfile, EngineSettings, Flags
 from dflash_operator.engines.queries import Queries, Series
@@ -24,6 +25,18 @@ class Vllm:
         accepted_tokens="vllm:spec_decode_num_accepted_tokens_total",
         accepted_by_position="vllm:spec_decode_num_accepted_tokens_per_pos_total",
         requests="vllm:request_success_total",
+        activity=(
+            Selector("running", "vllm:num_requests_running"),
+            Selector("waiting", "vllm:num_requests_waiting"),
+            Selector("generated", "vllm:generation_tokens_total"),
+            Selector("started", "vllm:time_to_first_token_seconds_count"),
+            Selector("one_token_replies", "vllm:request_generation_tokens_bucket", "le", ("1.0", "1")),
+            Selector("few_token_replies", "vllm:request_generation_tokens_bucket", "le", ("5.0", "5")),
+            # A prompt's tokens are counted only once all of it has been read. Until then, only the cache grows.
+            Selector("work", "vllm:prompt_tokens_total"),
+            Selector("work", "vllm:kv_cache_usage_perc"),
+        ),
+        engine_label="engine",
     )
 
     def command(self, *, with_api_key: bool = False) -> list[str]:

@@ -1,6 +1,7 @@
 """An engine's running totals, and what their differences say."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
 from dflash_operator.api.reports import Acceptance
@@ -61,14 +62,38 @@ class Counters:
 
 
 @dataclass(frozen=True, slots=True)
+class Activity:
+    """What an engine is doing, apart from how well it drafts. A figure that it does not report is None."""
+
+    running: float | None = None
+    waiting: float | None = None
+    generated: float | None = None
+    """Tokens, in total."""
+    started: float | None = None
+    """Requests that have had their first token, in total. Unlike finished requests, this includes aborted ones."""
+    one_token_replies: float | None = None
+    few_token_replies: float | None = None
+    """Replies of up to five tokens, in total."""
+    work: float | None = None
+    """A figure that changes while the engine reads a prompt."""
+
+    @property
+    def in_flight(self) -> float:
+        return (self.running or 0) + (self.waiting or 0)
+
+
+@dataclass(frozen=True, slots=True)
 class Sample:
-    """One reading of one engine."""
+    """One reading of one pod."""
 
     counters: Counters
     speculating: bool = True
     process_started: float | None = None
     draft_size: float | None = None
     """Tokens in each draft, for an engine that has no total of them. 0 until the engine reports it."""
+    activity: Activity | None = field(default=None, compare=False)
+    engines: "Mapping[str, Sample] | None" = field(default=None, compare=False)
+    """Of a pod with several data-parallel engines: each one's own reading, by its label."""
 
     def since(self, earlier: "Sample") -> Counters | None:
         # A restarted engine can pass its old totals between two scrapes.
@@ -89,6 +114,14 @@ class Sample:
 @dataclass(frozen=True)
 class FailedScrape:
     cause: str
+
+
+def gain_of(total: str, sample: Sample, earlier: Sample) -> float | None:
+    """Return the increase in one of Activity's totals, or None if it is not known."""
+    if sample.activity is None or earlier.activity is None or sample.process_started != earlier.process_started:
+        return None
+    now, then = getattr(sample.activity, total), getattr(earlier.activity, total)
+    return None if now is None or then is None or now < then else float(now - then)
 
 
 def rounded(acceptance: Acceptance) -> Acceptance:

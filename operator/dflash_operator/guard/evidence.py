@@ -28,6 +28,10 @@ class Breach:
     requests: int
     at: float
     """Unix seconds."""
+    basis: str = ""
+    """What it was measured over, if not over ended requests."""
+    engine: str | None = None
+    """The label of the data-parallel engine that alone is at fault."""
 
 
 @dataclass(frozen=True, slots=True)

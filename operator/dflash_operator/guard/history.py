@@ -1,13 +1,14 @@
 """Recorded counters, turned back into the rounds of scrapes that the operator would have made."""
 
 import heapq
+import math
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress, groupby, pairwise
 from operator import itemgetter, ne
 
-from dflash_operator.guard.counters import Counters, FailedScrape, Sample
+from dflash_operator.guard.counters import Activity, Counters, FailedScrape, Sample
 
 Round = tuple[float, dict[str, Sample | FailedScrape]]
 
@@ -24,6 +25,10 @@ class PodHistory:
     drafts: Sequence[float]
     draft_tokens: Sequence[float]
     accepted_tokens: Sequence[float]
+    activity: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    """By the field of Activity. NaN where nothing was recorded."""
+    engines: Mapping[str, "PodHistory"] = field(default_factory=dict)
+    """Of a pod with several data-parallel engines: each one's history at the same times, by its label."""
 
     @classmethod
     def of_samples(cls, times: Sequence[float], samples: Iterable[Sample]) -> "PodHistory":
@@ -62,13 +67,29 @@ def _samples(name: str, history: PodHistory) -> Iterator[tuple[float, str, Sampl
     """Yield a pod's samples, without the repeats that a short query step adds: they make a busy pod look idle."""
     echo = 2 * _shortest_change(history)
     columns = (history.requests, history.drafts, history.draft_tokens, history.accepted_tokens)
+    rows = zip(*columns, *(map(_known, column) for column in history.activity.values()), strict=True)
     last, changed_at, sample = None, 0.0, Sample(Counters())
-    for time, values in zip(history.times, zip(*columns, strict=True), strict=True):
+    for index, (time, values) in enumerate(zip(history.times, rows, strict=True)):
         if values != last:
-            last, changed_at, sample = values, time, Sample(Counters(*values))
+            last, changed_at, sample = values, time, _sample_at(index, history)
         elif time - changed_at < echo:
             continue
         yield time, name, sample
+
+
+def _sample_at(index: int, history: PodHistory) -> Sample:
+    columns = (history.requests, history.drafts, history.draft_tokens, history.accepted_tokens)
+    requests, drafts, draft_tokens, accepted = (column[index] for column in columns)
+    figures = {figure: _known(column[index]) for figure, column in history.activity.items()}
+    return Sample(
+        Counters(requests, drafts, draft_tokens, accepted),
+        activity=Activity(**figures) if figures else None,
+        engines={label: _sample_at(index, engine) for label, engine in history.engines.items()} or None,
+    )
+
+
+def _known(value: float) -> float | None:
+    return None if math.isnan(value) else value
 
 
 def _shortest_change(history: PodHistory) -> float:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from dflash_operator.guard.counters import Counters, Sample
 from dflash_operator.guard.evidence import Breach
 from dflash_operator.guard.floors import Floor
+from dflash_operator.guard.hangs import Hang
 from dflash_operator.guard.history import Round
 from dflash_operator.guard.watch import Watch
 
@@ -25,11 +26,13 @@ class Replay:
     total: Counters = field(default_factory=Counters)
     lowest: Period | None = None
     """The period with the lowest acceptance. Each period has at least STRETCH_REQUESTS requests."""
+    hangs: list[tuple[str, Hang]] = field(default_factory=list)
 
 
-def replay(rounds: Iterable[Round], floors: Sequence[Floor]) -> Replay:
-    watch, result = Watch(floors), Replay()
+def replay(rounds: Iterable[Round], floors: Sequence[Floor], *, always_drafts: bool = True) -> Replay:
+    watch, result = Watch(floors, always_drafts=always_drafts), Replay()
     named: dict[str, Breach] = {}
+    hung: dict[str, Hang] = {}
     last: dict[str, Sample] = {}
     stretch = Counters()
     for now, scrapes in rounds:
@@ -37,6 +40,8 @@ def replay(rounds: Iterable[Round], floors: Sequence[Floor]) -> Replay:
             result.breaches.append(breach)
         already, named = named, watch.bad_pods
         result.bad_pods += [(name, breach) for name, breach in named.items() if name not in already]
+        were_hung, hung = hung, watch.hung_pods
+        result.hangs += [(name, hang) for name, hang in hung.items() if name not in were_hung]
         for name, sample in scrapes.items():
             if isinstance(sample, Sample) and sample is not last.get(name):
                 stretch += sample.since(last.get(name, sample)) or Counters()

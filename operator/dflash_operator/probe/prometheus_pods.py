@@ -1,8 +1,10 @@
 """Sorts Prometheus's series into the history of each pod's counters."""
 
+import math
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from dflash_operator.engines.base import CounterNames
 from dflash_operator.guard.counters import Sample
@@ -10,6 +12,10 @@ from dflash_operator.guard.history import PodHistory
 from dflash_operator.probe.prometheus_reply import TimeSeries, UnusableReply
 
 _Labels = tuple[tuple[str, str], ...]
+
+# A pod's metrics are a list: the four counters, and then one entry for each selector of the engine's activity.
+_Metrics = Sequence[Sequence[TimeSeries]]
+_COUNTERS = 4
 
 _WITHIN_A_POD = frozenset({"__name__", "engine", "finished_reason", "engine_type"})
 _NAMING_A_POD = ("pod", "kubernetes_pod_name", "pod_name", "instance")
@@ -24,11 +30,13 @@ def pod_histories(found: Sequence[TimeSeries], names: CounterNames) -> dict[str,
     _check(found, dict(zip(wanted, counters, strict=True)))
     # A label that only some of the counters have cannot be the pod's.
     shared = set.intersection(*({label for series in counter for label in series.labels} for counter in counters))
-    pods: defaultdict[_Labels, list[list[TimeSeries]]] = defaultdict(lambda: [[] for _ in wanted])
-    for index, counter in enumerate(counters):
-        for series in counter:
+    activity = [[s for s in counted if _is_named(s, each.name) and each.takes(s.labels)] for each in names.activity]
+    metrics = [*counters, *activity]
+    pods: defaultdict[_Labels, list[list[TimeSeries]]] = defaultdict(lambda: [[] for _ in metrics])
+    for index, metric in enumerate(metrics):
+        for series in metric:
             pods[tuple(pair for pair in _identity(series) if pair[0] in shared - _WITHIN_A_POD)][index].append(series)
-    histories = {labels: _history(pod, names) for labels, pod in pods.items() if all(pod)}
+    histories = {labels: _pod_history(pod, names) for labels, pod in pods.items() if all(pod[:_COUNTERS])}
     histories = {labels: history for labels, history in histories.items() if history.times}
     if not histories:
         raise UnusableReply(
@@ -81,13 +89,38 @@ def _pod_names(pods: Sequence[_Labels]) -> list[str]:
     return [",".join("=".join(pair) for pair in labels if pair not in common) or "engine" for labels in pods]
 
 
-def _history(counters: Sequence[Sequence[TimeSeries]], names: CounterNames) -> PodHistory:
+def _pod_history(metrics: _Metrics, names: CounterNames) -> PodHistory:
     """Keep the moments at which every counter has a value."""
-    moments = ({time for series in counter for time in series.times} for counter in counters)
+    moments = ({time for series in counter for time in series.times} for counter in metrics[:_COUNTERS])
     complete = next(moments)
     for others in moments:
         complete &= others
-    times = array("d", sorted(complete))
+    times, label = array("d", sorted(complete)), names.engine_label or ""
+    labels = sorted({series.labels.get(label, "") for counter in metrics[:_COUNTERS] for series in counter})
+    own = {each: [[s for s in metric if s.labels.get(label) == each] for metric in metrics] for each in labels}
+    is_split = len(own) > 1 and all(all(engine[:_COUNTERS]) for engine in own.values())
+    engines = {each: _history(engine, times, names) for each, engine in own.items()} if is_split else {}
+    return replace(_history(metrics, times, names), engines=engines)
+
+
+def _history(metrics: _Metrics, times: "array[float]", names: CounterNames) -> PodHistory:
+    by_field: defaultdict[str, list[TimeSeries]] = defaultdict(list)
+    for selector, metric in zip(names.activity, metrics[_COUNTERS:], strict=True):
+        by_field[selector.field] += metric
+    activity = {field: _where_recorded(metric, times) for field, metric in by_field.items() if metric}
+    return replace(_counters_history(metrics[:_COUNTERS], times, names), activity=activity)
+
+
+def _where_recorded(metric: Sequence[TimeSeries], times: "array[float]") -> "array[float]":
+    """Sum a metric, with NaN where it has no value. Carried across a gap, it could make an idle engine look hung."""
+    totals = _total(metric, times)
+    if any(series.times == times for series in metric):
+        return totals
+    recorded = {time for series in metric for time in series.times}
+    return array("d", (total if time in recorded else math.nan for time, total in zip(times, totals, strict=True)))
+
+
+def _counters_history(counters: _Metrics, times: "array[float]", names: CounterNames) -> PodHistory:
     if not names.counts_passes:
         return PodHistory(times, *(_total(counter, times) for counter in counters))
     requests, passes, pass_sizes, tokens = counters

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from dflash_operator.api import names
 from dflash_operator.cli.plugin.resource import ResourceView
-from dflash_operator.cli.plugin.terminal import harmless
+from dflash_operator.api.text import harmless
 from dflash_operator.kube.client import ApiError, Connection
 from dflash_operator.kube.kinds import RESOURCE
 from dflash_operator.kube.kubeconfig import Login

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import TextIO
 
 from dflash_operator.api.model import Json
+from dflash_operator.api.text import harmless
 
 _WIDEST, _NARROWEST = 120, 40
 _COMMIT_CHARACTERS = 10
@@ -25,11 +26,6 @@ def show(lines: Iterable[str], stream: TextIO | None = None) -> None:
 
 def show_json(document: Json) -> None:
     print(json.dumps(document, indent=2, ensure_ascii=True), flush=True)
-
-
-def harmless(text: str) -> str:
-    """Escape control codes, line breaks and marks that reorder text, as in \\x1b."""
-    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
 
 
 def paragraph(text: str, indent: str = "  ") -> list[str]:
