@@ -22,11 +22,12 @@ from dflash_operator.api.spec import Spec
 from dflash_operator.api.status import Status
 from dflash_operator.controller.observe.nodes import demand_of
 from dflash_operator.guard.evidence import Breach
+from dflash_operator.guard.hangs import Hang
 from dflash_operator.guard.watch import Reading
 from dflash_operator.manifests.engine import pod_template
 from dflash_operator.rollout.model import actions
 from dflash_operator.rollout.model.capacity import Node, total
-from dflash_operator.rollout.model.jobs import CheckJob, FetchJob, PollJob
+from dflash_operator.rollout.model.jobs import CheckJob, FetchJob, PollJob, VerifyJob
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.world import Claim, Crash, Job, Observed, Obstacle, Pod, ReplicaSet, Resource, World
 from dflash_operator.rollout.planner import plan
@@ -41,9 +42,8 @@ LENGTHS = {"good": 4.0, "better": 4.4, "weaker": 3.2, "weakest": 2.6, "guessed":
 
 def spec(drafter="good", **changes):
     source = {"uri": f"acme/{drafter}"} if drafter else None
-    base = {"target": {"uri": "acme/target"}, "rollout": {"surgeTimeout": "10s"}} | (
-        {"drafter": source} if source else {}
-    )
+    base = {"target": {"uri": "acme/target"}, "rollout": {"surgeTimeout": "10s"}, "guard": {"confirmation": "0s"}}
+    base |= {"drafter": source} if source else {}
     return Spec.model_validate(changed(base, changes))
 
 
@@ -78,7 +78,11 @@ class Simulation:
         self.store, self.pulled, self.trials = set(), set(), 0
         self.commits, self.lengths = {}, dict(LENGTHS)
         # Infrastructure faults, as sets of drafters' or methods' names that they strike.
-        self.faults = {"fetch": set(), "trial": set(), "mount": set(), "schedule": set()}
+        self.faults = {"fetch": set(), "trial": set(), "mount": set(), "schedule": set(), "verify": set()}
+        # What makes an engine crash after its trial: the name of its drafter or method, its image, or its node.
+        self.crashes_in_service = set()
+        # Folders that have lost a file, and (revision, pod) for each stop that a Job has cleared.
+        self.damaged, self.verified = set(), set()
         self.fault_reason = "Outage"
         # By commit. A checkpoint does as the drafter after which its content is named: "weaker 2".
         self.contents, self.unfinished, self.hub_is_down, self.tried = {}, set(), False, []
@@ -110,9 +114,30 @@ class Simulation:
     def breach(self):
         breach = Breach("LowAcceptanceLength", "acceptance length 1.14 is low", COLLAPSED, 12, self.now.timestamp())
         self.readings |= {
-            order.key: Reading(COLLAPSED, breach, has_baseline=True) for order in self.watches if order.urls
+            order.key: Reading(COLLAPSED, breach, has_baseline=True)
+            for order in self.watches
+            if order.urls.keys() - order.hangs_only
         }
         return self
+
+    def hang(self, *pods, engine=None):
+        """Have the guard find these pods hung, or all that it watches."""
+        hang = Hang("the engine has made no progress", self.now.timestamp(), engine)
+        for order in self.watches:
+            hung = {name: hang for name in order.urls if name in pods or not pods}
+            self.readings[order.key] = Reading(has_baseline=True, hung_pods=hung)
+        return self
+
+    def crash(self, name, log="ValueError: no"):
+        pod = self.pods[name]
+        crash = Crash(1, "Error", log, pod.started_at, self.now)
+        self.pods[name] = replace(pod, crash=crash, ready=False, came_up=False, started_at=None)
+        return self
+
+    def condition(self, kind):
+        """The condition's reason if it is true, else None."""
+        found = self.status.condition(kind, "True")
+        return found and found.reason
 
     def settle(self, each_tick=lambda: None, most_ticks=400):
         quiet = 0
@@ -189,6 +214,7 @@ class Simulation:
                 {GPU_PRODUCT_LABEL: "NVIDIA-RTX-A6000"},
                 {GPU_RESOURCE: count, "cpu": 32, "memory": 2**38},
                 open=name not in self.cordoned,
+                cordoned=name in self.cordoned,
                 used=total(pod.requests for pod in self.pods.values() if pod.node == name),
             )
             for name, count in self.gpus.items()
@@ -207,7 +233,9 @@ class Simulation:
             free = [
                 n.name
                 for n in self._nodes().values()
-                if n.open and pin in (None, n.name) and n.has_room(revision.demand)
+                if (n.open or (pod.takeover and pod.takeover.past_cordon))
+                and pin in (None, n.name)
+                and n.has_room(revision.demand)
             ]
             refused = pod.unschedulable or Obstacle(
                 "Unschedulable", "Insufficient nvidia.com/gpu", self.now, lacks_room=True
@@ -217,7 +245,13 @@ class Simulation:
             pod = replace(pod, obstacle=Obstacle("FailedMount", "no such volume"))
         elif pod.started_at is None:
             assert folders_of(revision) <= self.store, "a model in use was pruned, or never fetched"
-            pod = replace(pod, started_at=self.now, url=f"http://127.0.0.1/{pod.name}", obstacle=None)
+            restarts = pod.restarts + (pod.crash is not None)
+            pod = replace(
+                pod, started_at=self.now, url=f"http://127.0.0.1/{pod.name}", obstacle=None, restarts=restarts
+            )
+        elif (not pod.ready and folders_of(revision) & self.damaged) or self._crashes_in_service(pod, revision):
+            self.crash(pod.name)
+            return
         elif kind == "hanging":
             pass
         elif kind == "crashing":
@@ -226,6 +260,10 @@ class Simulation:
             pod = replace(pod, ready=True, came_up=True)
         self.pods[pod.name] = pod
 
+    def _crashes_in_service(self, pod, revision):
+        causes = {kind_of(revision.record), revision.record.image, pod.node}
+        return pod.gets_traffic and not causes.isdisjoint(self.crashes_in_service)
+
     def _fill(self, replica_set):
         live = [pod for pod in self.pods.values() if pod.revision == replica_set.revision and not pod.terminating]
         live.sort(key=lambda pod: (pod.node is None, not pod.ready, pod.first_to_stop))
@@ -233,10 +271,13 @@ class Simulation:
             self.pods[pod.name] = replace(pod, terminating=True)
         for _ in range(replica_set.replicas - len(live)):
             name, requests = f"pod-{next(self._numbers)}", self.made[replica_set.revision].demand.requests
-            self.pods[name] = Pod(name, name, replica_set.revision, requests, serving=replica_set.serving)
+            marks = {"serving": replica_set.serving, "takeover": replica_set.takeover}
+            self.pods[name] = Pod(name, name, replica_set.revision, requests, **marks)
 
     def _run(self, request):
-        if self.hub_is_down and request.kind != "trial":
+        if isinstance(request, VerifyJob):
+            return self._verify(request)
+        if self.hub_is_down and self._needs_the_hub(request):
             return JobMessage(fault=Fault(reason="HubUnavailable", message="the hub answered 503"))
         if isinstance(request, PollJob):
             commit = self._head_of(request.drafter.uri)
@@ -250,6 +291,7 @@ class Simulation:
             return JobMessage(fault=Fault(reason=self.fault_reason, message="it cannot be done"))
         if isinstance(request, FetchJob):
             self.store = self.store & set(request.keep or self.store) | folders_of(request.revision)
+            self.damaged -= folders_of(request.revision)
             self.claims = {name: replace(claim, bound=True) for name, claim in self.claims.items()}
             self.pulled.add((request.revision.id, request.node))
             running = [self.made[pod.revision] for pod in self.pods.values() if pod.started_at]
@@ -270,6 +312,21 @@ class Simulation:
             tokens_per_second=20 * (length or 1),
         )
         return JobMessage(trial=report)
+
+    def _verify(self, request):
+        if kind_of(request.revision.record) in self.faults["verify"]:
+            return JobMessage(fault=Fault(reason=self.fault_reason, message="it cannot be done"))
+        if not folders_of(request.revision) <= self.store - self.damaged:
+            return JobMessage(fault=Fault(reason="StoreDamaged", message="model.safetensors has the wrong size"))
+        self.verified.add((request.revision.id, request.pod))
+        return JobMessage(fetch=FetchReport(verified=True))
+
+    def _needs_the_hub(self, request):
+        whole = self.store - self.damaged
+        if isinstance(request, CheckJob):
+            pinned = {f"v1/repos/{request.commits.get(role)}" for role in request.setup.sources}
+            return not (request.store_of and pinned <= whole)
+        return isinstance(request, PollJob) or (request.kind == "fetch" and not folders_of(request.revision) <= whole)
 
     def _has_been_overwritten(self, request):
         """A folder has only its latest content."""
@@ -347,6 +404,8 @@ class Simulation:
                 )
             case actions.ScaleReplicaSet(current, replicas, serving):
                 self.sets[current.revision] = replace(current, replicas=replicas, serving=serving)
+            case actions.SetTakeover(current, _, takeover):
+                self.sets[current.revision] = replace(current, takeover=takeover)
             case actions.DeleteReplicaSet(current):
                 del self.sets[current.revision]
                 self.pods = {name: pod for name, pod in self.pods.items() if pod.revision != current.revision}

@@ -50,7 +50,9 @@ SHAPES = (
     Shape("4 data-parallel engines", replace(_USUAL, per_minute=3, restarts_a_day=0.25), engines=4),
     Shape("Prompts take 5 minutes; a hang", replace(_USUAL, per_minute=0.5, prefill_seconds=300), "hangs_at", 180),
     Shape("Drafting stops", _USUAL, "stops_drafting_at"),
-    Shape("200 odd requests, 4 a day", replace(_USUAL, odd_batch=OddBatch(200, 250)), confirmation=_CONFIRMATION_SECONDS),
+    Shape(
+        "200 odd requests, 4 a day", replace(_USUAL, odd_batch=OddBatch(200, 250)), confirmation=_CONFIRMATION_SECONDS
+    ),
     Shape("n=16 and odd, 4 a day", replace(_USUAL, odd_batch=OddBatch(16, 1000)), confirmation=_CONFIRMATION_SECONDS),
 )
 
@@ -67,7 +69,9 @@ def delays(shape: Shape, guard: Guard, seeds: Sequence[int], faults: int) -> lis
         for _ in range(faults):
             at = _WARM_UP_SECONDS * random.uniform(1, 2)
             faulty = replace(shape.traffic, seconds=at + _LONGEST_WAIT_SECONDS, restarts_a_day=0, **{shape.fault: at})
-            found.append(next((time - at for time in guard.alarms(shape.traces(faulty, random)) if time > at), math.inf))
+            found.append(
+                next((time - at for time in guard.alarms(shape.traces(faulty, random)) if time > at), math.inf)
+            )
     return found
 
 

@@ -104,7 +104,9 @@ def simulate(traffic: Traffic, random: np.random.Generator) -> Trace:
         [finished, drafts * drafting, accepted * drafting, drafts + accepted + started, started, checks, prompt_work]
     )
     running = (_by_scrape(arrivals, ones, scrapes) - _by_scrape(ends, ones, scrapes)).cumsum()
-    if (is_hung := (times > traffic.hangs_at) & (np.maximum.accumulate(running * (times > traffic.hangs_at)) > 0)).any():
+    if (
+        is_hung := (times > traffic.hangs_at) & (np.maximum.accumulate(running * (times > traffic.hangs_at)) > 0)
+    ).any():
         gains[is_hung], running[is_hung] = 0, running[is_hung][0]
     totals, answered = gains.cumsum(axis=0), random.random(scrapes) >= _MISSED_SHARE
     for restart in np.sort(

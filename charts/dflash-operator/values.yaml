@@ -27,8 +27,9 @@ site: {}
 
 # The PriorityClass of engines and Jobs. It gives the GPUs that an old engine frees to its replacement, and not to
 # another waiting pod. It evicts no pod. `helm uninstall` leaves it, since no engine pod could be replaced without it.
+# A second class, NAME-cutover, is one higher. It keeps other resources' waiting engines from taking those GPUs.
 priorityClass:
-  # False: use an existing class of this name, or none if the name is empty.
+  # False: use an existing class of this name, or none if the name is empty. Set site.cutoverPriorityClassName too.
   create: true
   name: dflash-engine
   # Set it above the priority of other pods that need the same GPUs. To change it, you must change the name too.
@@ -71,8 +72,10 @@ monitoring:
     # The `job` label of the operator's metrics. Empty: the one that its PodMonitor gives.
     job: ""
     rules:
+      DFlashOutage: {enabled: true, for: 1m, severity: critical}
       DFlashUnavailable: {enabled: true, for: 10m, severity: critical}
       DFlashOperatorDown: {enabled: true, for: 5m, severity: critical}
+      DFlashEngineFailing: {enabled: true, for: 1m, severity: warning}
       DFlashLowAcceptance: {enabled: true, for: 5m, severity: warning}
       DFlashGuardBlind: {enabled: true, for: 5m, severity: warning}
       DFlashStalled: {enabled: true, for: 10m, severity: warning}

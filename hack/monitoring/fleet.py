@@ -12,7 +12,9 @@ from hack.monitoring.panels import DEPLOYMENT_UID, Column, Line, frame, graph, l
 _EACH = Figures(('namespace=~"$namespace"', 'name=~"$resource"'), RESOURCE)
 _ALL = _EACH.per()
 _PROBLEMS = {
+    Problem.OUTAGE: ("Outage", "answer no requests, and no rollout explains it"),
     Problem.UNAVAILABLE: ("Unavailable", "were in service and answer no requests"),
+    Problem.ENGINE_FAILING: ("Engine failing", "have an engine that keeps crashing, hangs or was edited"),
     Problem.LOW_ACCEPTANCE: ("Low acceptance", "are under a threshold and still in service"),
     Problem.GUARD_BLIND: ("Guard blind", "have a pod that the guard cannot read"),
     Problem.STALLED: ("Stalled", "cannot go on without you"),

@@ -27,6 +27,7 @@ def spec(**changes):
         "target": {"uri": "hf://acme/target"},
         "drafter": {"uri": "hf://acme/drafter"},
         "rollout": {"surgeTimeout": "0s"},
+        "guard": {"confirmation": "0s"},
     }
     return changed(sound, changes)
 

@@ -1,5 +1,9 @@
 # What each alert says. templates/monitoring/rules.yaml puts the problem's reason in place of REASON, and the resource
 # in place of RESOURCE. An alert with no `problem` is about the operator itself.
+DFlashOutage:
+  problem: Outage
+  summary: A model answers no requests, and no rollout explains it.
+  description: RESOURCE has stopped answering (REASON).
 DFlashUnavailable:
   problem: Unavailable
   summary: A model that was in service answers no requests.
@@ -9,6 +13,10 @@ DFlashOperatorDown:
   description: >-
     No replica of dflash-operator reports holding the Lease. Models keep serving, but nothing guards them or rolls them
     back, and the other DFlash alerts are silent.
+DFlashEngineFailing:
+  problem: EngineFailing
+  summary: An engine in service keeps crashing, hangs, or was edited.
+  description: An engine of RESOURCE is failing (REASON).
 DFlashLowAcceptance:
   problem: LowAcceptance
   summary: Live traffic is under an acceptance threshold.

@@ -633,8 +633,17 @@ spec:
                       rule: self >= 1.0
                   probation:
                     default: 1h
-                    description: For this long after promotion, a breach rejects the revision at once. A later one repeats
-                      the trial first.
+                    description: For this long after promotion, a lasting breach is blamed on the new revision, and not on
+                      the traffic.
+                    maxLength: 64
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a duration with its unit, such as 90s, 30m or 1h30m
+                      rule: string(self).matches(r'^(([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+)$')
+                  confirmation:
+                    default: 2m
+                    description: How long a breach may last within probation, unless the repeated trial fails first. 0s acts
+                      at once.
                     maxLength: 64
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -642,15 +651,28 @@ spec:
                       rule: string(self).matches(r'^(([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+)$')
                   patience:
                     default: 10m
-                    description: How long a breach may last, when the trial prompts still pass, before a fallback takes over.
+                    description: How long a breach may last after probation, when the trial prompts still pass, before a fallback
+                      takes over.
                     maxLength: 64
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write a duration with its unit, such as 90s, 30m or 1h30m
                       rule: string(self).matches(r'^(([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+)$')
+                  retryAfter:
+                    maxLength: 64
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a duration with its unit, such as 90s, 30m or 1h30m
+                      rule: string(self).matches(r'^(([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+)$')
+                    - message: write 1s or more, such as 15m
+                      rule: duration(self) >= duration('1s')
+                    description: 'When to try a revision again that was rolled back although its trial prompts still passed.
+                      The wait doubles with each failed try. Unset by default: the rollback then stands until an edit or a
+                      retry.'
                   mode:
                     default: Enforce
-                    description: Observe reports a breach in live traffic but never acts on it. Trials are still enforced.
+                    description: Observe reports a breach, a crash or a hang in service but never acts on it. Trials are still
+                      enforced.
                     enum:
                     - Enforce
                     - Observe
@@ -744,7 +766,8 @@ spec:
                 description: How one revision takes over from another.
               suspend:
                 default: false
-                description: Stop the operator from changing anything. Serving and metrics continue.
+                description: Stop the operator from changing anything, once it has replaced a pod that it stopped. Serving
+                  and metrics continue.
                 type: boolean
               podTemplate:
                 properties:
@@ -944,9 +967,9 @@ spec:
                   RollingBack, RolledBack or Failed after a rejection; or Suspended.
               conditions:
                 description: 'Ready: what the spec asks for is serving and has passed. Available: something answers requests.
-                  Validated: preflight passed. Guarded: scrapes succeed. Degraded: live acceptance is too low. Reconciling:
-                  work is under way. Stalled: a person must act. Following (with drafter.followInterval): new checkpoints
-                  can come in.'
+                  Validated: preflight passed. Guarded: scrapes succeed. Degraded: an engine in service drafts badly, crashes
+                  or hangs. Reconciling: work is under way. Stalled: a person must act. Following (with drafter.followInterval):
+                  new checkpoints can come in.'
                 items:
                   properties:
                     type:
@@ -1027,6 +1050,17 @@ spec:
                 - revision
                 type: object
                 description: The rejection that the Ready condition reports.
+              notInEffect:
+                items:
+                  type: string
+                type: array
+                description: The fields of the spec that the service does not follow, such as the drafter after a rollback.
+              downtime:
+                enum:
+                - Planned
+                - Unplanned
+                type: string
+                description: 'While nothing answers: Planned if a rollout or a change of replicas is the cause.'
               rejectedCheckpoint:
                 type: string
                 description: With drafter.followInterval, the revision of the latest checkpoint, if it was rejected.
@@ -1196,6 +1230,10 @@ spec:
                     message:
                       type: string
                       description: Why it was rejected, with the evidence.
+                    log:
+                      type: string
+                      description: The last lines of its engine's log, if that crashed before it got traffic. Credentials
+                        are masked.
                   required:
                   - revision
                   - outcome

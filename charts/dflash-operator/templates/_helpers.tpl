@@ -34,6 +34,9 @@ labels: {{- include "dflash-operator.labels" . | nindent 2 }}
 {{- $settings := dict "jobImage" (include "dflash-operator.image" .) -}}
 {{- with .Values.priorityClass.name }}{{ $_ := set $settings "priorityClassName" . }}{{ end -}}
 {{- range $key, $value := .Values.site }}{{ $_ := set $settings $key $value }}{{ end -}}
+{{- if and .Values.priorityClass.create (eq $settings.priorityClassName .Values.priorityClass.name) -}}
+{{- $settings = merge $settings (dict "cutoverPriorityClassName" (print .Values.priorityClass.name "-cutover")) -}}
+{{- end -}}
 {{- toYaml $settings -}}
 {{- end }}
 

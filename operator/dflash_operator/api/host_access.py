@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from dflash_operator.api.pod_template import PodTemplate
+from dflash_operator.api.spec import Storage
 
 _BASELINE_CAPABILITIES = (
     *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE"),
@@ -52,6 +53,11 @@ _POD: dict[str, _Refuses] = {
         f"{kind}.*.{path}": refuses for kind in ("containers", "initContainers") for path, refuses in _CONTAINER.items()
     },
 }
+
+
+def host_access_of(storage: Storage, template: PodTemplate | None) -> list[str]:
+    """Return the paths of all fields of a spec that need site.allowHostPath."""
+    return [*(["storage.hostPath"] if storage.host_path else []), *(host_access(template) if template else [])]
 
 
 def host_access(template: PodTemplate) -> list[str]:

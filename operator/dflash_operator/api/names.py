@@ -27,9 +27,11 @@ COMMITS_ANNOTATION = f"{GROUP}/commits"  # so that a deleted record is made agai
 GENERATION_ANNOTATION = f"{GROUP}/generation"  # the generation after the operator's last write
 ADMITTED_ANNOTATION = f"{GROUP}/admitted"  # whether that write gave the template the serving label
 UNDONE_ANNOTATION = f"{GROUP}/undone"  # hashes of an edit that was undone, by which its pods are found
+TAKEOVER_ANNOTATION = f"{GROUP}/takeover"  # on a template and its pods, while they wait for another pod's GPUs
 
 GPU_RESOURCE = "nvidia.com/gpu"
 GPU_PRODUCT_LABEL = "nvidia.com/gpu.product"
+CORDON_TAINT = "node.kubernetes.io/unschedulable"
 
 SERVICE_PORT = 8000
 

@@ -78,6 +78,9 @@ class Site(PodDefaults, UserModel):
     allow_host_path: bool = False
     """Allow storage.hostPath, and a podTemplate with access to the node, such as a privileged container. Anyone who can
     create a resource can then take over a node."""
+    cutover_priority_class_name: str | None = None
+    """A non-preempting PriorityClass just above priorityClassName, for a pod that waits for the GPUs of the pod that it
+    replaces. Without it, another resource's waiting engine can take them."""
     scrape_interval: Annotated[Duration, _NOT_ZERO] = "5s"
     """How often the guard reads each serving pod's metrics."""
     stall_after: Duration = "1m"

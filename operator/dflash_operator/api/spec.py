@@ -296,11 +296,16 @@ class Guard(UserModel):
     ] = 1.5
     """Minimum of 1 + accepted tokens per draft, which is comparable across block sizes. Every threshold applies."""
     probation: Duration = "1h"
-    """For this long after promotion, a breach rejects the revision at once. A later one repeats the trial first."""
+    """For this long after promotion, a lasting breach is blamed on the new revision, and not on the traffic."""
+    confirmation: Duration = "2m"
+    """How long a breach may last within probation, unless the repeated trial fails first. 0s acts at once."""
     patience: Duration = "10m"
-    """How long a breach may last, when the trial prompts still pass, before a fallback takes over."""
+    """How long a breach may last after probation, when the trial prompts still pass, before a fallback takes over."""
+    retry_after: _Interval | None = None
+    """When to try a revision again that was rolled back although its trial prompts still passed. The wait doubles
+    with each failed try. Unset by default: the rollback then stands until an edit or a retry."""
     mode: Literal["Enforce", "Observe"] = "Enforce"
-    """Observe reports a breach in live traffic but never acts on it. Trials are still enforced."""
+    """Observe reports a breach, a crash or a hang in service but never acts on it. Trials are still enforced."""
 
 
 class Trial(UserModel):
@@ -352,7 +357,8 @@ class Spec(UserModel):
     rollout: Rollout = Rollout()
     """How one revision takes over from another."""
     suspend: bool = False
-    """Stop the operator from changing anything. Serving and metrics continue."""
+    """Stop the operator from changing anything, once it has replaced a pod that it stopped. Serving and metrics
+    continue."""
     pod_template: PodTemplate | None = None
     """Merged over the engine pod. It cannot set the operator's labels, the command or the store's mounts."""
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from dflash_operator.api.model import Model
 from dflash_operator.api.reports import Acceptance, FetchProgress, Finding
+from dflash_operator.api.text import Text
 
 
 class Phase(StrEnum):
@@ -45,7 +46,7 @@ class Condition(Model):
     """Whether the condition holds."""
     reason: str
     """Why, in one word that scripts can match."""
-    message: str
+    message: Text
     """Why, for people."""
     last_transition_time: datetime
     """When the condition's status last changed."""
@@ -83,8 +84,10 @@ class HistoryEntry(Model):
     """Its speed in the trial, on a single stream."""
     reason: str | None = None
     """Why it was rejected, in one word."""
-    message: str | None = None
+    message: Text | None = None
     """Why it was rejected, with the evidence."""
+    log: Text | None = None
+    """The last lines of its engine's log, if that crashed before it got traffic. Credentials are masked."""
 
 
 class LastLook(Model):
@@ -97,7 +100,7 @@ class LastLook(Model):
 class ReportedRejection(Model):
     revision: str
     """The rejected revision."""
-    evidence: str = ""
+    evidence: Text = ""
     """Its figures, what changed, and the likely causes."""
     rolled_back_to: str | None = None
     """The revision that replaced it, once the rollback is done."""
@@ -112,7 +115,7 @@ class StalledJob(Model):
     """The Job's name."""
     reason: str
     """Its last fault, in one word."""
-    message: str
+    message: Text
     """Its last fault, for people."""
 
 
@@ -124,8 +127,9 @@ class Status(Model):
     RolledBack or Failed after a rejection; or Suspended."""
     conditions: list[Condition] = []
     """Ready: what the spec asks for is serving and has passed. Available: something answers requests. Validated:
-    preflight passed. Guarded: scrapes succeed. Degraded: live acceptance is too low. Reconciling: work is under
-    way. Stalled: a person must act. Following (with drafter.followInterval): new checkpoints can come in."""
+    preflight passed. Guarded: scrapes succeed. Degraded: an engine in service drafts badly, crashes or hangs.
+    Reconciling: work is under way. Stalled: a person must act. Following (with drafter.followInterval): new checkpoints
+    can come in."""
     url: str | None = None
     """The Service's address inside the cluster."""
     replicas: int | None = None
@@ -146,6 +150,10 @@ class Status(Model):
     """The serving revision's drafter."""
     rejection: ReportedRejection | None = None
     """The rejection that the Ready condition reports."""
+    not_in_effect: list[str] | None = None
+    """The fields of the spec that the service does not follow, such as the drafter after a rollback."""
+    downtime: Literal["Planned", "Unplanned"] | None = None
+    """While nothing answers: Planned if a rollout or a change of replicas is the cause."""
     rejected_checkpoint: str | None = None
     """With drafter.followInterval, the revision of the latest checkpoint, if it was rejected."""
     stalled_job: StalledJob | None = None

@@ -3,13 +3,14 @@
 import argparse
 import json
 import sys
+from pathlib import Path
 
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import CheckReport, ExitStatus, JobMessage
 from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.cli.check_manifests import parse_spec, read_manifests
 from dflash_operator.cli.check_requests import CheckRequest, add_setup_arguments, from_flags, from_spec
-from dflash_operator.cli.model_arguments import add_model_arguments
+from dflash_operator.cli.model_arguments import add_model_arguments, parse_commit
 from dflash_operator.cli.plugin.terminal import paragraph
 from dflash_operator.cli.reporting import add_output_arguments, leave_message, reporting_faults
 from dflash_operator.models.addresses import Address, open_source
@@ -17,6 +18,8 @@ from dflash_operator.models.faults import FaultError, InputError
 from dflash_operator.models.limits import in_units
 from dflash_operator.models.reading import read_repo
 from dflash_operator.models.repo import Repo
+from dflash_operator.models.store import Store
+from dflash_operator.models.stored import stored_source
 from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.verdict import judge
 
@@ -26,6 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     given.add_argument("-f", "--filename", action="append", metavar="FILE", help="manifests to check; - is stdin")
     given.add_argument("--spec", metavar="JSON", help="check one resource's spec, as the preflight Job does")
     add_model_arguments(parser)
+    parser.add_argument("--fallback-drafter-commit", type=parse_commit, metavar="COMMIT", help="pin that drafter to it")
+    parser.add_argument("--store", type=Path, metavar="DIR", help="read pinned models from this store, if it has them")
     add_setup_arguments(parser)
     add_output_arguments(parser)
 
@@ -52,12 +57,16 @@ def _requests(options: argparse.Namespace) -> list[CheckRequest]:
 
 
 def read_facts(options: argparse.Namespace, request: CheckRequest) -> Facts:
+    store, spare_commit = getattr(options, "store", None), getattr(options, "fallback_drafter_commit", None)
+
     def read(address: Address, commit: str | None = None, *, with_tokenizer: bool = False) -> Repo:
-        return read_repo(open_source(address, commit, options.claims_dir), with_tokenizer=with_tokenizer)
+        stored = stored_source(Store(store), address, commit) if store else None
+        return read_repo(stored or open_source(address, commit, options.claims_dir), with_tokenizer=with_tokenizer)
 
     target = read(request.target, options.target_commit, with_tokenizer=True)
     drafter = read(request.drafter, options.drafter_commit) if request.drafter and request.setup.uses_drafter else None
-    return Facts(request.setup, target, drafter, read(request.fallback_drafter) if request.fallback_drafter else None)
+    spare = read(request.fallback_drafter, spare_commit) if request.fallback_drafter else None
+    return Facts(request.setup, target, drafter, spare)
 
 
 def _check(options: argparse.Namespace, request: CheckRequest) -> CheckReport:

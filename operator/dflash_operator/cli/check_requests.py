@@ -3,6 +3,7 @@
 import argparse
 from dataclasses import dataclass
 
+from dflash_operator.api.host_access import host_access_of
 from dflash_operator.api.spec import Spec
 from dflash_operator.cli.argument_types import whole_number
 from dflash_operator.engines.profile import Ability, Release, parse_release, release_of_image
@@ -51,6 +52,7 @@ def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
     site.add_argument("--engine-image", metavar="IMAGE", help="its tag gives the version")
     site.add_argument("--gpu-product", metavar="LABEL", help=f"for a manifest, {DEFAULT_GPU_PRODUCT} by default")
     site.add_argument("--gpu-count", type=_count, metavar="N", help=f"for a manifest, {DEFAULT_GPU_COUNT} by default")
+    site.add_argument("--allow-host-path", action="store_true", help="the cluster sets site.allowHostPath")
     site.add_argument("--gpu-memory", type=_positive, metavar="MIB", help="per GPU, if its label does not give it")
 
 
@@ -105,6 +107,10 @@ def from_spec(options: argparse.Namespace, spec: Spec, name: str | None = None) 
         abilities=frozenset(map(Ability, engine.abilities or ())),
         served_model_names=tuple(spec.served_model_names or [spec.target.location.name]),
         image=engine.image,
+        # For --spec, the operator has already applied the site's setting.
+        host_access=()
+        if options.allow_host_path or options.spec
+        else (*host_access_of(spec.storage, spec.pod_template),),
     )
     drafter, spare = (each.location if each else None for each in (spec.drafter, spec.speculation.fallback_drafter))
     return CheckRequest(name, spec.target.location, drafter, setup, spare)

@@ -18,12 +18,14 @@ from dflash_operator.models.faults import InputError
 from dflash_operator.models.fetching import Fetched, Retention, Wanted, fetch
 from dflash_operator.models.progress import TransferProgress
 from dflash_operator.models.store import MODEL_FOLDER, Store
+from dflash_operator.models.stored import verify
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     parser.add_argument("--fallback-drafter", metavar="MODEL", help="one more drafter, to fall back to")
     parser.add_argument("--fallback-drafter-commit", type=parse_commit, metavar="COMMIT", help="pin it to this commit")
+    parser.add_argument("--verify-only", action="store_true", help="check that the store has each file; change nothing")
     store = parser.add_argument_group("store")
     store.add_argument("--store", type=Path, metavar="DIR", help="the store; a pvc:// target alone needs none")
     store.add_argument("--user", default="by-hand", metavar="NAME", help="the models' owner, in a shared store")
@@ -56,7 +58,9 @@ def run(options: argparse.Namespace) -> ExitStatus:
     if isinstance(in_place := wanted["target"].address, ClaimFolder):
         open_source(in_place, wanted.pop("target").commit, options.claims_dir)
         fetched["target"] = Fetched(options.claims_dir / in_place.name, verified=True)
-    if options.store:
+    if options.store and options.verify_only:
+        fetched |= {role: verify(Store(options.store), model) for role, model in wanted.items()}
+    elif options.store:
         fetched |= zip(wanted, _fetch_into_store(options, list(wanted.values())), strict=True)
     elif wanted:
         raise InputError("WrongUsage", "give --store, the folder to fetch into")

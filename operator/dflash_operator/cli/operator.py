@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import ExitStatus
 from dflash_operator.api.site import Site
+from dflash_operator.api.text import harmless
 from dflash_operator.api.values import parse_duration
 from dflash_operator.cli.argument_types import matching
 from dflash_operator.models.faults import InputError
@@ -23,6 +24,13 @@ _NO_CRD = "the cluster has no DFlashDeployment CRD: install the chart, or run ku
 
 _namespace = matching(_NAME, "is not a namespace; give the option once for each namespace")
 _lease = matching(rf"{_NAME}/{_NAME}(\.{_NAME})*", "must be NAMESPACE/NAME, such as dflash-system/dflash-operator")
+
+
+class _OneLineEach(logging.Formatter):
+    """Escapes control codes, since messages quote engines' logs and labels."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return harmless(super().formatMessage(record))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,7 +55,9 @@ def run(options: argparse.Namespace) -> int:
     from dflash_operator.controller.snapshot import Key
     from dflash_operator.kube.client import ApiError, Client
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLineEach("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("dflash_operator").setLevel(logging.DEBUG if options.verbose else logging.INFO)
     _raise_open_file_limit()
     # Otherwise each large listing makes the garbage collector scan every imported module again.

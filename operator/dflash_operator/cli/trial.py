@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
+from dflash_operator.api import reasons
 from dflash_operator.api.names import TRIAL_KEY_VARIABLE
 from dflash_operator.api.reports import ExitStatus, JobMessage, TrialReport
 from dflash_operator.cli.reporting import add_output_arguments, leave_message, reporting_faults
@@ -15,7 +16,8 @@ from dflash_operator.cli.trial_arguments import add_floor_arguments, chosen_floo
 from dflash_operator.engines.registry import DEFAULT_ENGINE, ENGINES
 from dflash_operator.guard.counters import Sample
 from dflash_operator.guard.floors import Floor
-from dflash_operator.models.faults import InputError
+from dflash_operator.models.faults import FaultError, InputError
+from dflash_operator.probe.prompts import built_in_prompts
 from dflash_operator.probe.scrape import scrape
 from dflash_operator.probe.trial import TrialRunner
 
@@ -30,6 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     goal.add_argument("url", nargs="?", type=_engine_url, metavar="URL", help="such as http://localhost:8000")
     goal.add_argument("--list-prompts", action="store_true", help="print the prompts as JSON and send nothing")
     parser.add_argument("--prompts", type=Path, metavar="FILE", help="one prompt a line; built-in ones by default")
+    parser.add_argument(
+        "--prompts-optional", action="store_true", help="if they are unusable, send the built-in ones with no threshold"
+    )
     parser.add_argument("--engine", choices=sorted(ENGINES), help="default: detected from its metrics")
     add_floor_arguments(parser)
     parser.add_argument("--expect-speculation", action=argparse.BooleanOptionalAction, help="fail if it drafts nothing")
@@ -40,11 +45,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @reporting_faults
 def run(options: argparse.Namespace) -> int:
-    floors, prompts, headers = chosen_floors(options, _INVALID), chosen_prompts(options, _INVALID), _authorization()
+    floors, headers = chosen_floors(options, _INVALID), _authorization()
     if options.list_prompts:
-        print(json.dumps(prompts, indent=2))
+        print(json.dumps(chosen_prompts(options, _INVALID), indent=2))
         return ExitStatus.FINE
-    report = asyncio.run(_run_trial(options, floors, prompts, headers))
+    try:
+        report = asyncio.run(_run_trial(options, floors, chosen_prompts(options, _INVALID), headers))
+    except FaultError as error:
+        if not (options.prompts_optional and error.fault.reason in (_INVALID, reasons.PROMPTS_REFUSED)):
+            raise
+        # The thresholds were chosen for the user's prompts.
+        print(f"warning: {error}. Sending the built-in prompts, with no threshold", file=sys.stderr)
+        report = asyncio.run(_run_trial(options, (), built_in_prompts(), headers))
     leave_message(options, JobMessage(trial=report))
     print(json.dumps(report.to_json(), indent=2) if options.output == "json" else _as_text(report))
     return ExitStatus.FINE if report.passed else ExitStatus.NEGATIVE_VERDICT

@@ -1,5 +1,6 @@
 """Carries out the planner's actions."""
 
+from dataclasses import replace
 from typing import assert_never
 
 from dflash_operator.api import names
@@ -12,7 +13,9 @@ from dflash_operator.kube.client import ALREADY_EXISTS, ApiError, Client
 from dflash_operator.manifests import engine, jobs, objects
 from dflash_operator.manifests.metadata import DELETION_COST, owned_by, present, revision_name, write_marker
 from dflash_operator.rollout.model import actions
-from dflash_operator.rollout.model.world import ObjectRef, World
+from dflash_operator.rollout.model.world import ObjectRef, ReplicaSet, World
+
+_GRACE_WITHOUT_DRAINING_SECONDS = 10
 
 
 async def apply(client: Client, world: World, snapshot: Snapshot, action: actions.Action) -> None:  # noqa: C901
@@ -43,10 +46,10 @@ async def apply(client: Client, world: World, snapshot: Snapshot, action: action
             await _create(client, kinds.REPLICA_SET, engine.replica_set(resource, revision, replicas, serving, node))
         case actions.ScaleReplicaSet(current, replicas, serving):
             spec = {"replicas": replicas, "template": {"metadata": _serving_label(serving)}}
-            name = revision_name(resource, current.revision)
-            marker = write_marker(_seen(snapshot, kinds.REPLICA_SET, name)["generation"] + 1, serving)
-            changes = {"metadata": {"resourceVersion": current.version, "annotations": marker}, "spec": spec}
-            await client.patch(kinds.REPLICA_SET, namespace, name, changes)
+            await _change_replica_set(client, world, snapshot, replace(current, serving=serving), spec)
+        case actions.SetTakeover(current, revision, takeover):
+            spec = {"template": engine.takeover_changes(revision, takeover, world.site)}
+            await _change_replica_set(client, world, snapshot, current, spec)
         case actions.DeleteReplicaSet(current):
             name = revision_name(resource, current.revision)
             await client.delete(kinds.REPLICA_SET, namespace, name, resourceVersion=current.version)
@@ -55,8 +58,9 @@ async def apply(client: Client, world: World, snapshot: Snapshot, action: action
         case actions.MarkFirstToStop(pod):
             changes = {"metadata": {"uid": pod.uid, "annotations": {DELETION_COST: "-1"}}}
             await client.patch(kinds.POD, namespace, pod.name, changes)
-        case actions.DeletePod(pod):
-            await client.delete(kinds.POD, namespace, pod.name, uid=pod.uid)
+        case actions.DeletePod(pod, drain):
+            grace = None if drain else _GRACE_WITHOUT_DRAINING_SECONDS
+            await client.delete(kinds.POD, namespace, pod.name, grace_seconds=grace, uid=pod.uid)
         case actions.ApplyService():
             await _apply_service(client, world, snapshot)
         case actions.SetDisruptionBudget(desired) if desired:
@@ -76,6 +80,15 @@ async def apply(client: Client, world: World, snapshot: Snapshot, action: action
             await restore_template(replica_set, revision.pod_template, client)
         case _:
             assert_never(action)
+
+
+async def _change_replica_set(
+    client: Client, world: World, snapshot: Snapshot, replica_set: ReplicaSet, spec: Json
+) -> None:
+    name = revision_name(world.resource, replica_set.revision)
+    marker = write_marker(_seen(snapshot, kinds.REPLICA_SET, name)["generation"] + 1, replica_set.serving)
+    changes = {"metadata": {"resourceVersion": replica_set.version, "annotations": marker}, "spec": spec}
+    await client.patch(kinds.REPLICA_SET, world.resource.namespace, name, changes)
 
 
 async def _create(client: Client, kind: kinds.Kind, body: Json) -> None:

@@ -10,6 +10,7 @@ from pydantic_core import from_json, to_json
 
 from dflash_operator.api.model import Json
 from dflash_operator.api.names import COMPONENT_LABEL, DEPLOYMENT_LABEL
+from dflash_operator.controller.observe.fields import image_edits
 from dflash_operator.controller.observe.nodes import node_of
 from dflash_operator.controller.snapshot import Key, Snapshot
 from dflash_operator.kube import kinds
@@ -128,6 +129,8 @@ class Cache:
 
 def _entry(kind: Kind, body: Json) -> _Entry:
     metadata = {field: value for field, value in body["metadata"].items() if field != "managedFields"}
+    if kind is kinds.POD and (edits := image_edits(body)):
+        metadata["managedFields"] = edits
     packed = b"" if kind is kinds.NODE else zlib.compress(to_json(body | {"metadata": metadata}), 1)
     is_engine = kind is kinds.POD and metadata["labels"].get(COMPONENT_LABEL) == "engine"
     return _Entry(metadata["resourceVersion"], packed, body["spec"].get("nodeName") if is_engine else None)

@@ -3,14 +3,13 @@
 from dflash_operator.api import names
 from dflash_operator.controller.snapshot import Key
 from dflash_operator.kube import kinds
-from dflash_operator.kube.client import ApiError, Client
+from dflash_operator.kube.client import FORBIDDEN, ApiError, Client
 from dflash_operator.models.census import Census, alias
 from dflash_operator.rollout.model.jobs import FetchJob, JobRequest
 from dflash_operator.rollout.model.world import World
 
 # Linux takes 128 KiB in one argument.
 _MOST_LIVING = 10_000
-_FORBIDDEN = 403
 
 
 async def take_census(client: Client, world: World, request: JobRequest) -> Census | None:
@@ -25,7 +24,7 @@ async def take_census(client: Client, world: World, request: JobRequest) -> Cens
     try:
         return await _count(client, world, node.uid, None)
     except ApiError as error:
-        if error.status != _FORBIDDEN:
+        if error.status != FORBIDDEN:
             raise
         return await _count(client, world, node.uid, namespace)
 

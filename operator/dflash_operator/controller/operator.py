@@ -21,7 +21,7 @@ from dflash_operator.controller.snapshot import Key
 from dflash_operator.controller.watching import set_on_signals, watch
 from dflash_operator.controller.work_queue import WorkQueue
 from dflash_operator.kube import kinds
-from dflash_operator.kube.client import Client
+from dflash_operator.kube.client import FORBIDDEN, ApiError, Client
 
 # Most of a slow pass is waiting, as for the log of a pod on a dead node.
 _WORKERS = 32
@@ -71,10 +71,18 @@ async def run_operator(client: Client, site: Site, metrics: Metrics, options: Op
 
 
 async def _check_access(client: Client) -> None:
-    """Fail now, and plainly, if the CRD or a permission is missing."""
+    """Fail now, and plainly, if the CRD or a permission is missing. A namespace that is gone only gets a warning."""
+    closed: dict[str, ApiError] = {}
     for kind in kinds.WATCHED:
         for namespace in client.namespaces_of(kind):
-            await client.list(kind, namespace, limit="1")
+            try:
+                await client.list(kind, namespace, limit="1")
+            except ApiError as error:
+                if error.status != FORBIDDEN or namespace is None:
+                    raise
+                closed.setdefault(namespace, error)
+    for namespace, cause in closed.items():
+        log.warning("Namespace %s is not served until it exists and has the chart's RoleBinding: %s", namespace, cause)
 
 
 async def _reconcile(client: Client, cache: Cache, queue: WorkQueue, site: Site, metrics: Metrics) -> None:

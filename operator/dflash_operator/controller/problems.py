@@ -2,13 +2,16 @@
 
 from enum import StrEnum
 
+from dflash_operator.api.reasons import ENGINE_FAILURES, POD_EDITED
 from dflash_operator.api.status import ConditionType, Phase, Status
 
 
 class Problem(StrEnum):
     """What can be wrong with a resource, the most urgent first."""
 
+    OUTAGE = "Outage"
     UNAVAILABLE = "Unavailable"
+    ENGINE_FAILING = "EngineFailing"
     LOW_ACCEPTANCE = "LowAcceptance"
     GUARD_BLIND = "GuardBlind"
     STALLED = "Stalled"
@@ -24,9 +27,14 @@ def problems_of(status: Status, *, should_answer: bool, on_fallback: bool) -> di
         return condition.reason if (condition := status.condition(kind, value)) else None
 
     not_ready, stalled = reason(ConditionType.READY, "False"), reason(ConditionType.STALLED, "True")
+    down = reason(ConditionType.AVAILABLE, "False") if should_answer else None
+    degraded = reason(ConditionType.DEGRADED, "True")
+    is_failing = degraded in (*ENGINE_FAILURES, POD_EDITED)
     reasons = {
-        Problem.UNAVAILABLE: reason(ConditionType.AVAILABLE, "False") if should_answer else None,
-        Problem.LOW_ACCEPTANCE: reason(ConditionType.DEGRADED, "True"),
+        Problem.OUTAGE: down if status.downtime == "Unplanned" else None,
+        Problem.UNAVAILABLE: down,
+        Problem.ENGINE_FAILING: degraded if is_failing else None,
+        Problem.LOW_ACCEPTANCE: None if is_failing else degraded,
         Problem.GUARD_BLIND: reason(ConditionType.GUARDED, "False"),
         # Every finished rollback is Stalled too, and one alert is enough.
         Problem.STALLED: stalled if status.phase != Phase.ROLLED_BACK else None,

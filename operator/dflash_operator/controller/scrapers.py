@@ -50,7 +50,8 @@ class Scrapers:
                 task.cancel()
             return
         self._scrapers[key] = {
-            order.key: earlier.get(order.key) or _Scraper(order, Watch(order.floors)) for order in orders
+            order.key: earlier.get(order.key) or _Scraper(order, Watch(order.floors, always_drafts=order.always_drafts))
+            for order in orders
         }
         for order in orders:
             self._scrapers[key][order.key].order = order
@@ -75,9 +76,13 @@ class Scrapers:
             await asyncio.sleep((moment - time.monotonic()) % self._interval)
 
     async def _take_round(self, key: Key, scraper: _Scraper) -> None:
-        urls, counters = scraper.order.urls, ENGINES[scraper.order.engine].counters
+        urls, hangs_only, counters = (
+            scraper.order.urls,
+            scraper.order.hangs_only,
+            ENGINES[scraper.order.engine].counters,
+        )
         results = await asyncio.gather(*(scrape(self._session, u, counters, _TIMEOUT_SECONDS) for u in urls.values()))
-        if breach := scraper.watch.record(dict(zip(urls, results, strict=True)), time.time()):
+        if breach := scraper.watch.record(dict(zip(urls, results, strict=True)), time.time(), hangs_only=hangs_only):
             log.info("%s: breach by revision %s: %s", key, scraper.order.revision, breach.summary)
         before, scraper.reading = scraper.reading, scraper.watch.reading
         failures = sum(isinstance(result, FailedScrape) for result in results)
@@ -91,4 +96,5 @@ class Scrapers:
 def _without_figures(reading: Reading) -> object:
     """Return the parts of a reading that call for a pass at once."""
     has_figures = reading.acceptance is not None
-    return reading.breach, reading.recovered, list(reading.bad_pods), reading.blind, reading.has_baseline, has_figures
+    pods = list(reading.bad_pods), list(reading.hung_pods)
+    return reading.breach, reading.recovered, pods, reading.blind, reading.has_baseline, has_figures

@@ -24,6 +24,8 @@ async def restore_template(replica_set: Json, recorded: Json, client: Client) ->
     changes = {
         "/metadata/resourceVersion": metadata["resourceVersion"],
         "/spec/template/metadata/labels": labels,
+        # This ends a takeover, whose priority and toleration go with the spec below.
+        "/spec/template/metadata/annotations": recorded["metadata"].get("annotations", {}),
         "/spec/template/spec": pods.pinned(recorded["spec"], notes.get(names.NODE_ANNOTATION)),
     }
 

@@ -24,8 +24,9 @@ async def read_usage(client: Client, cache: Cache, world: World, *, placing: boo
     demands = [revision.demand for revision in world.revisions if not revision.state.rejection]
     pins = {each.node for each in world.observed.replica_sets.values() if each.replicas}
     nodes, ours = dict(world.observed.nodes), pins | {pod.node for pod in world.observed.pods}
+    ours |= {each.takeover.node for each in world.observed.replica_sets.values() if each.takeover}
     promises = await _promises(client, world) if placing else {}
-    suitable = [node for node in nodes.values() if node.open and any(map(node.suits, demands))]
+    suitable = [node for node in nodes.values() if (node.open or node.name in ours) and any(map(node.suits, demands))]
     free = 0
     for node in sorted(suitable, key=lambda node: (node.name not in ours, cache.engines_on(node.name))):
         could_go_anywhere = (placing or None in pins) and free < MOST_CHOICES

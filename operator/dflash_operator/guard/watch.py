@@ -108,7 +108,9 @@ class Watch:
         units: dict[_Unit, Sample | FailedScrape] = {}
         for name, scrape in scrapes.items():
             if isinstance(scrape, FailedScrape):
-                units |= dict.fromkeys([unit for unit in self._hangs if unit.pod == name] or [_Unit(name, None)], scrape)
+                units |= dict.fromkeys(
+                    [unit for unit in self._hangs if unit.pod == name] or [_Unit(name, None)], scrape
+                )
             elif scrape.engines:
                 units |= {_Unit(name, engine): sample for engine, sample in scrape.engines.items()}
             else:

@@ -27,6 +27,8 @@ ALREADY_EXISTS = "AlreadyExists"
 CONFLICT = "Conflict"
 NOT_LEADER = "NotLeader"
 
+FORBIDDEN = 403
+
 _PAGE_SIZE = 250
 _TIMEOUT_SECONDS = 30.0
 _RETRY_PAUSES_SECONDS = (0.1, 0.3, 1.0)
@@ -147,16 +149,25 @@ class Client(Connection):
         self, kind: Kind, namespaces: Sequence[str | None] = (), *, metadata_only: bool = False, **query: str
     ) -> AsyncIterator[Json]:
         """List objects one page at a time, by default in all watched namespaces."""
-        accept = _METADATA_ONLY if metadata_only else "application/json"
         for namespace in namespaces or self.namespaces_of(kind):
-            position: Json = {"limit": _PAGE_SIZE}
-            while True:
-                page = await self._json("GET", kind.path(namespace), query=query | position, accept=accept)
-                for item in page["items"] or ():
-                    yield item if metadata_only else {"apiVersion": kind.api_version, "kind": kind.name} | item
-                if not page["metadata"].get("continue"):
-                    break
-                position["continue"] = page["metadata"]["continue"]
+            try:
+                async for item in self._pages(kind, namespace, query, metadata_only):
+                    yield item
+            except ApiError as error:
+                # A deleted namespace takes our RoleBinding with it, and must not stop the work in the others.
+                if error.status != FORBIDDEN or namespaces or namespace is None:
+                    raise
+
+    async def _pages(self, kind: Kind, namespace: str | None, query: Json, metadata_only: bool) -> AsyncIterator[Json]:
+        accept = _METADATA_ONLY if metadata_only else "application/json"
+        position: Json = {"limit": _PAGE_SIZE}
+        while True:
+            page = await self._json("GET", kind.path(namespace), query=query | position, accept=accept)
+            for item in page["items"] or ():
+                yield item if metadata_only else {"apiVersion": kind.api_version, "kind": kind.name} | item
+            if not page["metadata"].get("continue"):
+                return
+            position["continue"] = page["metadata"]["continue"]
 
     async def create(self, kind: Kind, body: Json) -> Json:
         # Sent as YAML, so that the server stores its own JSON encoding. It compares a ControllerRevision's data byte
@@ -177,8 +188,11 @@ class Client(Connection):
         metadata = body["metadata"]
         return await self._json("PUT", f"{kind.path(metadata['namespace'], metadata['name'])}/status", body=body)
 
-    async def delete(self, kind: Kind, namespace: str, name: str, **preconditions: str) -> None:
-        options = {"propagationPolicy": "Background", "preconditions": preconditions}
+    async def delete(
+        self, kind: Kind, namespace: str, name: str, grace_seconds: int | None = None, **preconditions: str
+    ) -> None:
+        options: Json = {"propagationPolicy": "Background", "preconditions": preconditions}
+        options |= {"gracePeriodSeconds": grace_seconds} if grace_seconds else {}
         try:
             await self.call("DELETE", kind.path(namespace, name), body=options)
         except ApiError as error:

@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
+from dflash_operator.api.site import Site
 from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.api.values import parse_duration
 from dflash_operator.engines.base import InferenceEngine, Launch
@@ -13,7 +14,7 @@ from dflash_operator.manifests import pods
 from dflash_operator.manifests.merging import merged
 from dflash_operator.manifests.metadata import PORT_NAME, labels, metadata, revision_name, write_marker
 from dflash_operator.rollout.model.revision import Record, Revision
-from dflash_operator.rollout.model.world import Resource
+from dflash_operator.rollout.model.world import Resource, Takeover
 
 _COMPONENT = "engine"
 _EXIT_SECONDS = 10
@@ -63,6 +64,21 @@ def replica_set(resource: Resource, revision: Revision, replicas: int, serving: 
     }
 
 
+def takeover_changes(revision: Revision, takeover: Takeover | None, site: Site) -> Json:
+    """Build the merge patch that starts or ends a takeover in a ReplicaSet's template."""
+    recorded = revision.pod_template["spec"]
+    priority, tolerations = recorded.get("priorityClassName"), recorded.get("tolerations")
+    # The cutover class is known to be the higher one only beside the site's own class.
+    if takeover and site.cutover_priority_class_name and priority == site.priority_class_name:
+        priority = site.cutover_priority_class_name
+    if takeover and takeover.past_cordon:
+        tolerations = pods.past_cordon(recorded)["tolerations"]
+    return {
+        "metadata": {"annotations": {names.TAKEOVER_ANNOTATION: takeover and takeover.model_dump_json()}},
+        "spec": {"priorityClassName": priority, "tolerations": tolerations},
+    }
+
+
 def launch_of(record: Record) -> Launch:
     setup, location = record.setup, record.setup.target.location
     in_place = isinstance(location, ClaimFolder)
@@ -92,10 +108,9 @@ def _engine_container(resource: Resource, record: Record, volumes: pods.Volumes)
         # Tensor parallel workers talk through shared memory, of which a container gets only 64 MiB.
         volumes.mount("shm", {"emptyDir": {"medium": "Memory"}}, "/dev/shm"),
     ]
-    image = settings.image or record.defaults.engine_images[name]
     arguments = engine.arguments(launch_of(record))
     command = engine.command(with_api_key=settings.api_key_secret_ref is not None)
-    built = pods.container(names.ENGINE_CONTAINER, image, command, arguments, _env(record, engine), mounts)
+    built = pods.container(names.ENGINE_CONTAINER, record.image, command, arguments, _env(record, engine), mounts)
     delay = _seconds(record.defaults.drain_delay)
     return built | {
         "ports": [{"name": PORT_NAME, "containerPort": record.defaults.engine_port}],

@@ -1,4 +1,4 @@
-"""The preflight, fetch, trial and poll Jobs. They do all the work that needs credentials, and take no GPU."""
+"""The preflight, fetch, verify, trial and poll Jobs. They do all the work that needs credentials, and take no GPU."""
 
 import json
 
@@ -9,8 +9,9 @@ from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.manifests import pods
 from dflash_operator.manifests.merging import merged
 from dflash_operator.manifests.metadata import PORT_NAME, labels, metadata
+from dflash_operator.manifests.references import with_references_of
 from dflash_operator.models.census import Census
-from dflash_operator.rollout.model.jobs import CheckJob, FetchJob, JobRequest, PollJob, TrialJob
+from dflash_operator.rollout.model.jobs import CheckJob, FetchJob, JobRequest, PollJob, TrialJob, VerifyJob
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.world import World
 
@@ -37,6 +38,8 @@ def job(world: World, name: str, request: JobRequest, census: Census | None = No
                 names.KEEP_ANNOTATION: " ".join(request.keep) if request.keep else None,
                 names.PROMISE_ANNOTATION: json.dumps(request.revision.demand.requests),
             }
+        case VerifyJob():
+            spec = _verify_pod(world, request)
         case TrialJob():
             spec = _trial_pod(world, request)
         case PollJob():
@@ -64,7 +67,11 @@ def _check_pod(world: World, request: CheckJob) -> Json:
         "claims-dir": names.CLAIMS_MOUNT,
     }
     env = pods.hub_environment(site, world.spec.hf_token_secret_ref)
-    mounts = [*volumes.source_claims(setup.source_claims), *volumes.scratch()]
+    mounts = []
+    if request.store_of:
+        values["store"] = names.STORE_MOUNT
+        mounts = [volumes.store(world.resource, request.store_of.record, writable=False)]
+    mounts += [*volumes.source_claims(setup.source_claims), *volumes.scratch()]
     check = pods.dflashctl(request.kind, site, ["check", *pods.flags(values)], env, mounts)
     return _reader_pod(world, volumes, check, request.node)
 
@@ -85,7 +92,7 @@ def _poll_pod(world: World, request: PollJob) -> Json:
 def _reader_pod(world: World, volumes: pods.Volumes, container: Json, node: str | None) -> Json:
     """Build the pod of a Job that reads the spec's sources, before there is a revision."""
     template = world.setup.pod_template.to_json().get("spec", {}) if world.setup.pod_template else {}
-    return pods.pinned(_like_the_engine(pods.pod_spec(world.site, volumes, containers=[container]), template), node)
+    return _on(world, node, _like_the_engine(pods.pod_spec(world.site, volumes, containers=[container]), template))
 
 
 def _fetch_pod(world: World, request: FetchJob, census: Census | None) -> Json:
@@ -104,18 +111,26 @@ def _fetch_pod(world: World, request: FetchJob, census: Census | None) -> Json:
     env = pods.hub_environment(site, world.spec.hf_token_secret_ref)
     fetch = pods.dflashctl(request.kind, site, arguments, env, mounts)
     fetch["ports"] = [{"name": PORT_NAME, "containerPort": site.engine_port}]
-    dry_runs = _dry_runs(world, request.revision, volumes)
+    dry_runs = _dry_runs(world, request.revision, volumes, reads_prompts=request.reads_prompts)
     spec = pods.pod_spec(site, volumes, containers=[fetch], initContainers=dry_runs)
     spec = _like_the_engine(spec, request.revision.pod_template["spec"])
-    return spec | pods.on_one_of(request.choices) if request.choices else pods.pinned(spec, request.node)
+    return spec | pods.on_one_of(request.choices) if request.choices else _on(world, request.node, spec)
 
 
-def _dry_runs(world: World, revision: Revision, volumes: pods.Volumes) -> list[Json]:
+def _verify_pod(world: World, request: VerifyJob) -> Json:
+    revision, record, volumes = request.revision, request.revision.record, pods.Volumes()
+    arguments = [*pods.fetch_arguments(world.resource, record, into_store=True), "--verify-only"]
+    mounts = [volumes.store(world.resource, record, writable=False), *volumes.source_claims(pods.target_claims(record))]
+    verify = pods.dflashctl(request.kind, world.site, arguments, [], mounts)
+    dry_runs = _dry_runs(world, revision, volumes, reads_prompts=request.reads_prompts)
+    spec = pods.pod_spec(world.site, volumes, egress=False, containers=[verify], initContainers=dry_runs)
+    return _on(world, request.node, _like_the_engine(spec, revision.pod_template["spec"]))
+
+
+def _dry_runs(world: World, revision: Revision, volumes: pods.Volumes, *, reads_prompts: bool) -> list[Json]:
     """Build init containers that pull the image and find a missing Secret or bad prompts before an old pod stops."""
-    engine = revision.pod_template["spec"]["containers"][0]
-    references = [env for env in engine["env"] if {"secretKeyRef", "configMapKeyRef"} & set(env.get("valueFrom", ()))]
-    dry_runs = [pods.tool("pull-engine", engine["image"], ["true"], [], references, [])]
-    arguments, mounts = _prompts(world, volumes)
+    dry_runs = [with_references_of(revision.pod_template["spec"], volumes)]
+    arguments, mounts = _prompts(world, volumes) if reads_prompts else ([], [])
     if arguments or revision.record.setup.engine.api_key_secret_ref:
         arguments = ["trial", "--list-prompts", *arguments]
         dry_runs.append(pods.dflashctl("read-prompts", world.site, arguments, _api_key(revision), mounts))
@@ -124,7 +139,7 @@ def _dry_runs(world: World, revision: Revision, volumes: pods.Volumes) -> list[J
 
 def _trial_pod(world: World, request: TrialJob) -> Json:
     revision, volumes = request.revision, pods.Volumes()
-    prompts, mounts = _prompts(world, volumes)
+    prompts, mounts = _prompts(world, volumes, optional=not request.needs_prompts)
     values = {
         "engine": revision.record.setup.engine_name,
         "min-acceptance-length": request.min_length,
@@ -135,16 +150,21 @@ def _trial_pod(world: World, request: TrialJob) -> Json:
     arguments += ["--under-traffic"] if request.under_traffic else []
     trial = pods.dflashctl(request.kind, world.site, arguments, _api_key(revision), mounts)
     spec = pods.pod_spec(world.site, volumes, egress=False, containers=[trial])
-    return _like_the_engine(spec, revision.pod_template["spec"])
+    return _on(world, request.cordoned_node, _like_the_engine(spec, revision.pod_template["spec"]))
 
 
-def _prompts(world: World, volumes: pods.Volumes) -> tuple[list[str], list[Json]]:
+def _on(world: World, node: str | None, spec: Json) -> Json:
+    """Pin a Job to a node. It takes no GPU and ends soon, so it may run beside our engine on a cordoned one."""
+    return pods.pinned(pods.past_cordon(spec) if world.is_cordoned(node) else spec, node)
+
+
+def _prompts(world: World, volumes: pods.Volumes, *, optional: bool = False) -> tuple[list[str], list[Json]]:
     ref = world.spec.trial.prompts_config_map_ref
     if ref is None:
         return [], []
-    source = {"configMap": {"name": ref.name, "items": [{"key": ref.key, "path": _PROMPTS_FILE}]}}
+    source = {"configMap": {"name": ref.name, "items": [{"key": ref.key, "path": _PROMPTS_FILE}], "optional": optional}}
     mount = volumes.mount("prompts", source, _PROMPTS_FOLDER, writable=False)
-    return [f"--prompts={_PROMPTS_FOLDER}/{_PROMPTS_FILE}"], [mount]
+    return [f"--prompts={_PROMPTS_FOLDER}/{_PROMPTS_FILE}", *(["--prompts-optional"] if optional else [])], [mount]
 
 
 def _api_key(revision: Revision) -> list[Json]:

@@ -145,17 +145,25 @@ def target_claims(record: Record) -> list[str]:
 
 
 def hub_environment(defaults: PodDefaults, token: KeyRef | None) -> list[Json]:
+    """Build the hub's variables. The token is optional, since models that are already stored need none."""
     endpoint = [plain("HF_ENDPOINT", defaults.hub_endpoint)] if defaults.hub_endpoint else []
     # Otherwise huggingface_hub makes a call of its own, for its usage statistics.
-    return [*endpoint, plain("HF_HUB_DISABLE_TELEMETRY", "1"), *from_secret("HF_TOKEN", token)]
+    return [*endpoint, plain("HF_HUB_DISABLE_TELEMETRY", "1"), *from_secret("HF_TOKEN", token, optional=True)]
 
 
 def plain(name: str, value: str) -> Json:
     return {"name": name, "value": _literal(value)}
 
 
-def from_secret(name: str, ref: KeyRef | None) -> list[Json]:
-    return [{"name": name, "valueFrom": {"secretKeyRef": ref.to_json()}}] if ref else []
+def from_secret(name: str, ref: KeyRef | None, *, optional: bool = False) -> list[Json]:
+    if ref is None:
+        return []
+    return [{"name": name, "valueFrom": {"secretKeyRef": ref.to_json() | ({"optional": True} if optional else {})}}]
+
+
+def past_cordon(spec: Json) -> Json:
+    toleration = {"key": names.CORDON_TAINT, "operator": "Exists", "effect": "NoSchedule"}
+    return spec | {"tolerations": [*spec.get("tolerations", ()), toleration]}
 
 
 def pinned(spec: Json, node: str | None) -> Json:

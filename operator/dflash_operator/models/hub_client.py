@@ -22,7 +22,7 @@ RETRY_WAITS = (0.5, 1.0, 2.0)
 MAX_RETRY_AFTER = 30
 PAST_THE_END = 416
 
-_GIVE_A_TOKEN = "give a token that can read it (hfTokenSecretRef, or HF_TOKEN by hand)"
+_GIVE_A_TOKEN = "give a token that can read it (hfTokenSecretRef, whose Secret must exist, or HF_TOKEN by hand)"
 
 T = TypeVar("T")
 

@@ -53,7 +53,7 @@ class Origin(Model):
 
 
 class Store:
-    """The fetched models of one or more users. Every method except `locked` expects the lock to be held."""
+    """The fetched models of one or more users. Every method that writes expects the lock to be held."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -85,6 +85,18 @@ class Store:
             return manifest
         return None
 
+    def damage(self, commit: str, overrides: Json | None = None) -> str | None:
+        """Say what is wrong with a model that was fetched, if a file is missing or has the wrong size."""
+        manifest, repo, folder = self._manifest(commit), model_folder(commit), model_folder(commit, overrides)
+        if manifest is None:
+            return f"the store has lost {repo}"
+        for path, file in manifest.files.items():
+            if not _has_size(self.root / repo / path, file.size):
+                return f"{path} of {manifest.source} is missing from the store, or has the wrong size"
+        if overrides and not self._is_whole_view(commit, overrides):
+            return f"the store has lost part of {folder}"
+        return None
+
     def partial_folder(self, commit: str) -> Path:
         return self._home / "partial" / commit
 
@@ -110,14 +122,13 @@ class Store:
     def publish_view(self, commit: str, overrides: Json) -> None:
         """Create the folder that an engine loads: links to the repo's files, and the merged config."""
         repo, view = self.root / model_folder(commit), self.root / model_folder(commit, overrides)
-        linked = [entry.name for entry in repo.iterdir() if entry.name != CONFIG]
-        if all((view / name).exists() for name in (CONFIG, *linked)):
+        if self._is_whole_view(commit, overrides):
             return
-        config = parse_config((repo / CONFIG).read_bytes()) if (repo / CONFIG).exists() else {}
+        config = _merged_config(repo, overrides)
         self._discard(view)
         self._scratch.mkdir()
-        _write_durably(self._scratch / CONFIG, json.dumps(merge_patch(config, overrides), indent=2))
-        for name in linked:
+        _write_durably(self._scratch / CONFIG, config)
+        for name in _linked(repo):
             (self._scratch / name).symlink_to(os.path.relpath(repo / name, view))
         _publish(self._scratch, view)
 
@@ -171,6 +182,11 @@ class Store:
             f" rollout.revisionHistoryLimit{shared}",
         )
 
+    def _is_whole_view(self, commit: str, overrides: Json) -> bool:
+        repo, view = self.root / model_folder(commit), self.root / model_folder(commit, overrides)
+        has_config = _has_size(view / CONFIG, len(_merged_config(repo, overrides)))
+        return has_config and all((view / name).exists() for name in _linked(repo))
+
     def _records(self) -> list[Path]:
         return sorted((self._home / "users").glob("*.keep"))
 
@@ -198,6 +214,15 @@ class Store:
         if os.path.lexists(path):
             path.rename(self._scratch)
             _remove(self._scratch)
+
+
+def _merged_config(repo: Path, overrides: Json) -> str:
+    config = parse_config((repo / CONFIG).read_bytes()) if (repo / CONFIG).exists() else {}
+    return json.dumps(merge_patch(config, overrides), indent=2)
+
+
+def _linked(repo: Path) -> list[str]:
+    return [entry.name for entry in repo.iterdir() if entry.name != CONFIG]
 
 
 def _folders_in(record: Path) -> set[PurePosixPath]:

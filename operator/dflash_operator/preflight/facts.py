@@ -39,6 +39,8 @@ class PreflightSetup:
     """What the user says that the image can do."""
     served_model_names: tuple[str, ...] = ()
     image: str | None = None
+    host_access: tuple[str, ...] = ()
+    """The fields that reach into the node, on a cluster that forbids that."""
 
     @property
     def uses_drafter(self) -> bool:

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 import aiohttp
 
 from dflash_operator.api.model import Json
+from dflash_operator.api.text import harmless
 from dflash_operator.probe.http import Unreadable, call
 
 _LIST_TIMEOUT = 15
 _WARM_UP_TOKENS = 8
+_BUSY = (429, 502, 503, 504)
 
 
 class Unauthorized(Exception):
@@ -19,6 +21,10 @@ class Unauthorized(Exception):
 
 class EngineFailed(Exception):
     pass
+
+
+class EngineBusy(Exception):
+    """The engine, or a proxy before it, has no room for the request. That says nothing about the revision."""
 
 
 class PromptRefused(Exception):
@@ -34,8 +40,11 @@ class Reply:
 
 
 class Completions:
-    def __init__(self, session: aiohttp.ClientSession, url: str, timeout: float) -> None:
+    def __init__(
+        self, session: aiohttp.ClientSession, url: str, timeout: float, *, under_traffic: bool = False
+    ) -> None:
         self._session, self._url, self._timeout = session, url, timeout
+        self._under_traffic = under_traffic
         self._model, self._can_chat = "", True
 
     async def find_model(self) -> None:
@@ -67,13 +76,16 @@ class Completions:
         except Unreadable as error:
             # It listed its models a moment ago, so a hang is the engine's and not the network's.
             if isinstance(error.__cause__, TimeoutError):
+                if self._under_traffic:
+                    raise EngineBusy(f"the prompt waited behind other requests: {error}") from error
                 raise EngineFailed(f"the engine hangs on a prompt: {error}") from error
             raise
         _check_key(status)
         if status in (400, 413, 422):
             raise PromptRefused(_error_text(_parse(body)))
         if status != 200:
-            raise EngineFailed(f"the engine answered a prompt with HTTP {status}: {_error_text(_parse(body))}")
+            kind = EngineBusy if status in _BUSY else EngineFailed
+            raise kind(f"the engine answered a prompt with HTTP {status}: {_error_text(_parse(body))}")
         return _read_stream(body, time.monotonic() - started)
 
 
@@ -83,6 +95,8 @@ def _read_stream(body: bytes, seconds: float) -> Reply:
         match chunk := _parse(line.removeprefix(b"data:")):
             case {"error": {"code": 400}}:
                 raise PromptRefused(_error_text(chunk))
+            case {"error": {"code": int(code)}} if code in _BUSY:
+                raise EngineBusy(f"the engine dropped a prompt with code {code}: {_error_text(chunk)}")
             case {"error": _}:
                 raise EngineFailed(f"the engine failed in the middle of a reply: {_error_text(chunk)}")
             case {"choices": [{"delta": {"role": str(), "content": "" | None}}]}:
@@ -116,5 +130,5 @@ def _parse(text: bytes) -> object:
 def _error_text(reply: object) -> str:
     match reply:
         case {"error": {"message": str(message)}} | {"message": str(message)}:
-            return message[:300]
+            return harmless(message[:300])
     return "no reason given"

@@ -15,7 +15,7 @@ from dflash_operator.guard.counters import Counters, Sample, rounded
 from dflash_operator.guard.diagnosis import COLLAPSED_LENGTH
 from dflash_operator.guard.floors import Floor, LengthFloor, is_missed
 from dflash_operator.models.faults import FaultError
-from dflash_operator.probe.completions import Completions, EngineFailed, PromptRefused, Reply, Unauthorized
+from dflash_operator.probe.completions import Completions, EngineBusy, EngineFailed, PromptRefused, Reply, Unauthorized
 from dflash_operator.probe.http import Unreadable, get
 from dflash_operator.probe.scrape import parse_metrics
 
@@ -51,7 +51,7 @@ class TrialRunner:
     say: Callable[[str], None]
 
     async def run(self, prompts: Sequence[str]) -> TrialReport:
-        engine = Completions(self.session, self.url, self.reply_timeout)
+        engine = Completions(self.session, self.url, self.reply_timeout, under_traffic=self.under_traffic)
         try:
             await engine.find_model()
             warm = await self._warm_up(engine)
@@ -59,6 +59,8 @@ class TrialRunner:
             long = await self._send(engine, [each for each in prompts if len(each) >= LONG_PROMPT_CHARACTERS], "long")
         except EngineFailed as failure:
             return TrialReport(passed=False, reason=reasons.ENGINE_ERROR, message=str(failure))
+        except EngineBusy as error:
+            raise FaultError("EngineBusy", str(error)) from error
         except Unauthorized as error:
             raise FaultError("Unauthorized", str(error)) from error
         except Unreadable as error:
@@ -66,7 +68,9 @@ class TrialRunner:
         replies = short.replies + long.replies
         if not replies:
             cause = short.refusal or long.refusal
-            raise FaultError("PromptsRefused", f"the engine refused every prompt, so write shorter ones: {cause}")
+            raise FaultError(
+                reasons.PROMPTS_REFUSED, f"the engine refused every prompt, so write shorter ones: {cause}"
+            )
         if warm.speculating if self.expect_speculation is None else self.expect_speculation:
             report = self._judge(short, long)
         else:

@@ -11,10 +11,12 @@ from dflash_operator.rollout.lifecycle import Fetching, Lifecycle, Runnable, Wai
 from dflash_operator.rollout.model.plan import Plan, safe_together
 from dflash_operator.rollout.model.step import Step
 from dflash_operator.rollout.model.world import World
-from dflash_operator.rollout.policy import drift, hold, priority
+from dflash_operator.rollout.policy import drift, hold, priority, suspension
 from dflash_operator.rollout.policy.fallbacks import Targets, choose_targets
-from dflash_operator.rollout.stages import cleanup, cutover, fetch, guard, preflight, start, trial
+from dflash_operator.rollout.policy.retries import retry_time
+from dflash_operator.rollout.stages import cleanup, cutover, fetch, preflight, start, takeover, trial
 from dflash_operator.rollout.stages.following import offers, room
+from dflash_operator.rollout.stages.guard.watching import guard
 from dflash_operator.rollout.status.build import build_status
 
 
@@ -23,7 +25,7 @@ def next_step(world: World, targets: Targets, state: Lifecycle) -> Step:  # noqa
         case lifecycle.Checking():
             return preflight.check_spec(world)
         case lifecycle.Refused(revision, rejection) | lifecycle.Rejected(revision, rejection):
-            return preflight.reopen_if_thresholds_changed(world, revision, rejection)
+            return preflight.reopen_when_due(world, revision, rejection)
         case lifecycle.Held():
             return Step()  # Only an edit or a retry ends a hold.
         case lifecycle.Outdated(revision):
@@ -48,13 +50,16 @@ def next_step(world: World, targets: Targets, state: Lifecycle) -> Step:  # noqa
 def plan(world: World) -> Plan:
     targets = choose_targets(world)
     # The guard runs in every state, because a good revision keeps its traffic while it is replaced or fetched again.
-    guards = guard.guard(world, targets)
+    guards = guard(world, targets)
     stable = lifecycle_of(world, targets, targets.stable) if targets.stable else None
     desired: Lifecycle | None = lifecycle_of(world, targets, None if world.retry_is_pending else targets.desired)
 
     stable_step = next_step(world, targets, stable) if isinstance(stable, Fetching) else Step()
     candidate = desired if isinstance(desired, Fetching | WaitingForRoom | Runnable) else None
-    if candidate and (candidate.revision is targets.stable or priority.fetch_goes_first(stable_step)):
+    paused = suspension.is_paused(world)
+    # Before a suspension takes effect, the stable revision gets back the pod that a cutover has stopped.
+    is_undoing = world.spec.suspend and not paused
+    if is_undoing or (candidate and (candidate.revision is targets.stable or priority.fetch_goes_first(stable_step))):
         desired = candidate = None
     goal = _goal(world, targets, candidate, stable)
     if stable and goal is stable:
@@ -76,17 +81,19 @@ def plan(world: World) -> Plan:
         offers.withdraw_stale_offers(world, targets),
         following.step if following else Step(),
     )
+    step |= takeover.maintain_takeovers(world, step.takeovers)
     needed_jobs = step.jobs + (following.ended_jobs if following else ())
     step |= cleanup.clean_up(world, targets, goal.revision if goal else None, needed_jobs)
 
-    suspended, stable_is_unrecorded = world.spec.suspend, bool(targets.stable_entry and not targets.stable)
+    stable_is_unrecorded = bool(targets.stable_entry and not targets.stable)
+    retry_at = retry_time(world, targets.desired) if targets.desired and not paused else None
     return Plan(
-        corrections=() if suspended else drift.correct_drift(world),
-        actions=() if suspended else safe_together(step.actions, stable_is_unrecorded=stable_is_unrecorded),
+        corrections=() if paused else drift.correct_drift(world),
+        actions=() if paused else safe_together(step.actions, stable_is_unrecorded=stable_is_unrecorded),
         status=build_status(world, targets, guards, desired_step.progress, stable_step.progress, following),
         watches=tuple(each.order for each in guards),
-        settled=suspended or not step.needs_polling,
-        wake_at=following.wake_at if following else None,
+        settled=paused or not step.needs_polling,
+        wake_at=min(filter(None, (retry_at, following and following.wake_at)), default=None),
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dflash_operator.api import names
+from dflash_operator.api import names, reasons
 from dflash_operator.api.status import ConditionType, Phase
 from dflash_operator.cli.plugin.resource import Outcome, ResourceView
 
@@ -47,7 +47,11 @@ def _for_the_conditions(resource: ResourceView, flags: str) -> Iterator[Advice]:
         resume = f"kubectl patch {names.SHORT_NAME} {resource.name} {flags} {patch}"
         yield Advice("Resume it: while it is suspended, nothing is rolled out or back.", resume)
     troubled = {trouble.type for trouble in resource.troubles}
-    if ConditionType.DEGRADED in troubled:
+    degraded = status.condition(ConditionType.DEGRADED, "True")
+    if degraded and degraded.reason in (*reasons.ENGINE_FAILURES, reasons.POD_EDITED):
+        engines = f"{names.DEPLOYMENT_LABEL}={resource.name},{names.COMPONENT_LABEL}=engine"
+        yield Advice("An engine in service is failing: see its pod.", f"kubectl describe pods {flags} -l {engines}")
+    elif degraded:
         yield Advice("Live acceptance is too low: compare the revisions, or lower the threshold.", history)
     if ConditionType.GUARDED in troubled:
         yield Advice("Let the operator reach the engine pods' port: until then, a collapse goes unseen.")

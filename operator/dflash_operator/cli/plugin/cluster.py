@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Iterator
 from urllib.parse import quote
 
 from dflash_operator.api import names
-from dflash_operator.cli.plugin.resource import ResourceView
 from dflash_operator.api.text import harmless
+from dflash_operator.cli.plugin.resource import ResourceView
 from dflash_operator.kube.client import ApiError, Connection
 from dflash_operator.kube.kinds import RESOURCE
 from dflash_operator.kube.kubeconfig import Login

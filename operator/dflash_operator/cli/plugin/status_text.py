@@ -22,6 +22,7 @@ def describe(resource: ResourceView, steps: Sequence[Advice]) -> list[str]:
         table(list(_facts(resource))),
         _positions(resource),
         ["Evidence", *paragraph(status.rejection.evidence)] if status.rejection and status.rejection.evidence else [],
+        _log(resource),
         *map(_trouble, resource.troubles),
         _following(status),
         *map(_finding, status.findings),
@@ -88,6 +89,8 @@ def _facts(resource: ResourceView) -> Iterator[tuple[str, str]]:
         yield "Thresholds", _thresholds(resource.spec.get("guard", {}))
     if status.tokens_per_second:
         yield "Speed", f"{status.tokens_per_second:.1f} tokens/s on a single stream, in its trial"
+    if status.not_in_effect:
+        yield "Not in effect", ", ".join(status.not_in_effect)
     if status.candidate_revision:
         yield "Incoming", f"revision {status.candidate_revision}"
     if poll := status.last_look:
@@ -116,6 +119,16 @@ def _positions(resource: ResourceView) -> list[str]:
         for position, shares in enumerate(itertools.zip_longest(*drawn.values()), 1)
     ]
     return ["Accepted by position", *table([["", *drawn], *rows])] if rows else []
+
+
+def _log(resource: ResourceView) -> list[str]:
+    rejected = resource.rejected or resource.rejected_checkpoint
+    if rejected is None or not rejected.log:
+        return []
+    return [
+        f"Last lines of the log of revision {rejected.revision}",
+        *(f"  {line}" for line in rejected.log.split("\n")),
+    ]
 
 
 def _bar(share: float) -> str:

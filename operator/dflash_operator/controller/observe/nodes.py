@@ -1,6 +1,7 @@
 """Nodes, and what pods ask of them."""
 
 from dflash_operator.api.model import Json
+from dflash_operator.api.names import CORDON_TAINT
 from dflash_operator.controller.observe.fields import amounts, condition
 from dflash_operator.rollout.model.capacity import Amounts, Demand, Node, total
 
@@ -12,13 +13,16 @@ def node_of(body: Json) -> Node:
     spec = body.get("spec", {})
     taints = spec.get("taints", ())
     unwell = [each for each in taints if each["key"].startswith(_STATE_TAINTS)]
+    is_healthy = condition(body, "Ready") is not None and all(each["key"] == CORDON_TAINT for each in unwell)
+    is_cordoned = bool(unwell or spec.get("unschedulable"))
     return Node(
         name=body["metadata"]["name"],
         labels=body["metadata"].get("labels", {}),
         allocatable=amounts(body.get("status", {}).get("allocatable", {})),
         taints=[taint for taint in taints if taint not in unwell],
-        open=condition(body, "Ready") is not None and not (unwell or spec.get("unschedulable")),
+        open=is_healthy and not is_cordoned,
         uid=body["metadata"].get("uid", ""),
+        cordoned=is_healthy and is_cordoned,
     )
 
 

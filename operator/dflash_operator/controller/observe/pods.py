@@ -4,7 +4,15 @@ from datetime import datetime, timedelta
 
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
-from dflash_operator.controller.observe.fields import condition, created_at, parse_message, time_of, warning_about
+from dflash_operator.controller.observe.fields import (
+    condition,
+    created_at,
+    image_edits,
+    parse_message,
+    takeover_of,
+    time_of,
+    warning_about,
+)
 from dflash_operator.controller.observe.nodes import requests_of
 from dflash_operator.controller.snapshot import Details
 from dflash_operator.guard.engine_log import telling_lines
@@ -42,6 +50,8 @@ def engine_pod(body: Json, details: Details, *, has_edited_template: bool = Fals
         unschedulable=unschedulable(body),
         obstacle=startup_obstacle(body, details) or _failing_helper(body),
         has_edited_template=has_edited_template,
+        has_edited_image=bool(image_edits(body)),
+        takeover=takeover_of(body),
     )
 
 
@@ -128,4 +138,5 @@ def _crash(engine: Json, log: str | None) -> Crash | None:
     ended = last_exit(engine)
     if ended is None or ended.get("reason") in _NOT_A_CRASH:
         return None
-    return Crash(ended["exitCode"], ended.get("reason", ""), log or ended.get("message", ""))
+    times = time_of(ended.get("startedAt")), time_of(ended.get("finishedAt"))
+    return Crash(ended["exitCode"], ended.get("reason", ""), log or ended.get("message", ""), *times)

@@ -13,7 +13,14 @@ from dflash_operator.api.site import Site
 from dflash_operator.api.spec import Spec
 from dflash_operator.api.status import Status
 from dflash_operator.controller.observe import drift
-from dflash_operator.controller.observe.fields import amounts, condition, created_at, time_of, warning_about
+from dflash_operator.controller.observe.fields import (
+    amounts,
+    condition,
+    created_at,
+    takeover_of,
+    time_of,
+    warning_about,
+)
 from dflash_operator.controller.observe.jobs import job_of
 from dflash_operator.controller.observe.nodes import demand_of
 from dflash_operator.controller.observe.pods import engine_pod, has_ended, repeated_eviction
@@ -126,6 +133,7 @@ def _replica_set(body: Json, pods: list[Json], now: datetime) -> ReplicaSet:
         serving=body["spec"]["template"]["metadata"]["labels"].get(names.SERVING_LABEL) == "true",
         node=metadata.get("annotations", {}).get(names.NODE_ANNOTATION),
         obstacle=obstacle,
+        takeover=takeover_of(body["spec"]["template"]),
         was_edited=drift.was_edited(body),
         version=metadata["resourceVersion"],
         commits={unquote(name): commit for name, commit in re.findall(rf"(\S+)=({COMMIT})\b", commits)},
@@ -151,6 +159,7 @@ def _claim(body: Json, resource: Json, details: Details) -> Claim:
         bound=bound,
         node=metadata.get("annotations", {}).get(_SELECTED_NODE),
         deleted_with_resource=is_owned(body, resource),
+        storage_class=body["spec"].get("storageClassName"),
         obstacle=None if bound else warning_about(body, details.warnings, f"Claim {metadata['name']} has no volume"),
     )
 

@@ -1,11 +1,12 @@
 """The engine's settings"""
 
+from dflash_operator.api import reasons
 from dflash_operator.api.owned_arguments import OWNED_ARGUMENT_RULES
 from dflash_operator.engines.profile import Ability, Flags
 from dflash_operator.engines.registry import other_engine_of
 from dflash_operator.models.documents import flatten
 from dflash_operator.preflight.facts import Facts
-from dflash_operator.preflight.rule import Found, rule
+from dflash_operator.preflight.rule import Found, rule, some
 
 
 @rule("BatchTooSmall", "error")
@@ -102,3 +103,14 @@ def acceptance_faked(facts: Facts) -> Found:
                 f"The engine is told to fake its acceptance ({found[0]}).",
                 "Remove that setting: it is for benchmarks.",
             )
+
+
+@rule(reasons.HOST_PATH_NOT_ALLOWED, "error")
+def host_access(facts: Facts) -> Found:
+    """The manifest has storage.hostPath, or a podTemplate that reaches into the node. A cluster refuses both by
+    default."""
+    if fields := facts.setup.host_access:
+        yield (
+            f"The manifest needs access to the node, which a cluster forbids by default: {some(fields)}.",
+            "Remove that. If the cluster sets site.allowHostPath, give --allow-host-path.",
+        )

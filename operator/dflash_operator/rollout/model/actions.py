@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dflash_operator.rollout.model.jobs import JobRequest
 from dflash_operator.rollout.model.revision import Record, Revision, State
-from dflash_operator.rollout.model.world import ObjectRef, Pod, ReplicaSet
+from dflash_operator.rollout.model.world import ObjectRef, Pod, ReplicaSet, Takeover
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,13 @@ class ScaleReplicaSet:
 
 
 @dataclass(frozen=True)
+class SetTakeover:
+    replica_set: ReplicaSet
+    revision: Revision
+    takeover: Takeover | None
+
+
+@dataclass(frozen=True)
 class DeleteReplicaSet:
     replica_set: ReplicaSet
 
@@ -84,6 +91,8 @@ class MarkFirstToStop:
 @dataclass(frozen=True)
 class DeletePod:
     pod: Pod
+    drain: bool = True
+    """False for an engine that would never finish its requests."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +121,7 @@ class RestoreTemplate:
 
 
 HistoryWrite = CreateRevision | UpdateRevision
-_PodAction = CreateReplicaSet | ScaleReplicaSet | DeleteReplicaSet | LabelPod | MarkFirstToStop | DeletePod
+ReplicaSetChange = ScaleReplicaSet | SetTakeover | DeleteReplicaSet
+_PodAction = CreateReplicaSet | ReplicaSetChange | LabelPod | MarkFirstToStop | DeletePod
 _SupportAction = CreateJob | DeleteJob | CreateClaim | UpdateClaim | ApplyService | SetDisruptionBudget
 Action = HistoryWrite | DeleteRevision | _PodAction | _SupportAction | Adopt | Relabel | RestoreTemplate

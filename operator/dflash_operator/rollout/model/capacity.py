@@ -43,6 +43,8 @@ class Node:
     promised: Amounts = field(default_factory=dict)
     """Reserved for other resources that are still fetching their models to this node."""
     uid: str = ""
+    cordoned: bool = False
+    """Closed to new pods, but otherwise healthy."""
 
     def suits(self, demand: Demand) -> bool:
         """Whether the node could run the pod if it were empty."""

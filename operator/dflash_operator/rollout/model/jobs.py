@@ -24,11 +24,14 @@ class CheckJob:
     """By role, for sources that are already resolved."""
     retry: str | None
     node: str | None
+    store_of: Revision | None = None
+    """Read the pinned models from this revision's store, and not from the hub."""
 
     def inputs(self, world: World) -> object:
         site = world.site
         engine = site.engine_images[self.setup.engine_name], site.gpu_product, site.gpu_count
-        return [self.setup, self.commits, self.retry, self.node, engine, _hub_access(world)]
+        store = [self.store_of.id] if self.store_of else []
+        return [self.setup, self.commits, self.retry, self.node, engine, _hub_access(world), *store]
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class FetchJob:
     """With no node: those that the scheduler may choose from, best first."""
     keep: list[str] | None
     """None to prune nothing."""
+    reads_prompts: bool = True
 
     def inputs(self, world: World) -> object:
         revision, prompts = self.revision, world.spec.trial.prompts_config_map_ref
@@ -48,7 +52,26 @@ class FetchJob:
         where = self.volume, self.node, sorted(self.choices), world.site.engine_port
         # The Job also pulls the engine's image.
         image = revision.pod_template["spec"]["containers"][0]["image"]
-        return [attempt, where, image, prompts, _hub_access(world), _node_access(revision.record.defaults)]
+        repairs = [revision.state.repair.count] if revision.state.repair else []
+        prompts = prompts if self.reads_prompts else None
+        return [attempt, where, image, prompts, _hub_access(world), _node_access(revision.record.defaults), *repairs]
+
+
+@dataclass(frozen=True)
+class VerifyJob:
+    """Checks on a node that a revision's files, image, Secrets and ConfigMaps are still there."""
+
+    kind: ClassVar[str] = "verify"
+    revision: Revision
+    node: str | None
+    pod: str
+    """The UID of the pod that is to stop, or that has crashed. An answer holds for that one occasion."""
+    reads_prompts: bool = False
+
+    def inputs(self, world: World) -> object:
+        state, prompts = self.revision.state, world.spec.trial.prompts_config_map_ref
+        attempt = self.revision.id, state.verdicts, state.repair.count if state.repair else 0
+        return [attempt, self.node, self.pod, prompts if self.reads_prompts else None]
 
 
 @dataclass(frozen=True)
@@ -60,11 +83,16 @@ class TrialJob:
     min_length: float
     min_rate: float | None
     under_traffic: bool
+    needs_prompts: bool = True
+    """False for a rollback, which must not depend on the user's ConfigMap."""
+    cordoned_node: str | None = None
+    """The engine's node, if it is cordoned. The Job runs there, since no other node may be open."""
 
     def inputs(self, world: World) -> object:
         attempt = self.revision.id, self.revision.state.verdicts, self.attempt
         prompts, defaults = world.spec.trial.prompts_config_map_ref, self.revision.record.defaults
-        return [attempt, self.min_length, self.min_rate, prompts, _node_access(defaults)]
+        node = [self.cordoned_node] if self.cordoned_node else []
+        return [attempt, self.min_length, self.min_rate, prompts, _node_access(defaults), *node]
 
 
 @dataclass(frozen=True)
@@ -81,7 +109,7 @@ class PollJob:
         return [self.drafter, self.turn, world.resource.retry, _hub_access(world)]
 
 
-JobRequest = CheckJob | FetchJob | TrialJob | PollJob
+JobRequest = CheckJob | FetchJob | VerifyJob | TrialJob | PollJob
 
 
 def job_name(world: World, request: JobRequest) -> str:

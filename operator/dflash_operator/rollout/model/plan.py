@@ -1,6 +1,6 @@
 """What one pass of the planner returns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -26,6 +26,9 @@ class WatchOrder:
     floors: tuple[Floor, ...]
     urls: Mapping[str, str]
     """By pod name."""
+    hangs_only: frozenset[str] = frozenset()
+    """The pods whose acceptance is not judged."""
+    always_drafts: bool = True
 
 
 @dataclass(frozen=True)
@@ -56,4 +59,15 @@ def safe_together(planned: tuple[Action, ...], *, stable_is_unrecorded: bool) ->
     others = [action for action in planned if not isinstance(action, HistoryWrite)]
     if updates or stable_is_unrecorded:
         others = [action for action in others if isinstance(action, actions.ApplyService | actions.SetDisruptionBudget)]
-    return (*(updates or records)[:1], *others)
+    return (*(updates or records)[:1], *_one_change_each(others))
+
+
+def _one_change_each(planned: list[Action]) -> Iterator[Action]:
+    """Keep the first change to each ReplicaSet. A write names the version that it was planned on."""
+    changed = set()
+    for action in planned:
+        if isinstance(action, actions.ReplicaSetChange):
+            if action.replica_set.revision in changed:
+                continue
+            changed.add(action.replica_set.revision)
+        yield action

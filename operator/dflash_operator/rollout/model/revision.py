@@ -50,6 +50,10 @@ class Record(Model):
         return self.setup.revision_id(*self.commits)
 
     @property
+    def image(self) -> str:
+        return self.setup.engine.image or self.defaults.engine_images[self.setup.engine_name]
+
+    @property
     def target_folder(self) -> str:
         return str(model_folder(self.target.commit))
 
@@ -80,7 +84,9 @@ class ChainStart(StrEnum):
     """Where the fallback chain starts, after the guard has rejected a revision."""
 
     PREVIOUS_REVISION = "PreviousRevision"
+    """Within probation: at the last good speculation, and then its image."""
     PREVIOUS_DRAFTER = "PreviousDrafter"
+    """The same, after the trial prompts have failed too."""
     FALLBACKS = "Fallbacks"
 
 
@@ -94,6 +100,9 @@ class Rejection(Model):
     """The rejection stands until one of these has another value in the spec."""
     evidence: str = ""
     """The end of the message: figures, changes and likely causes."""
+    log: str | None = None
+    blames_traffic: bool = False
+    """The trial prompts still passed, so the revision may do well again once the traffic changes."""
 
     @property
     def summary(self) -> str:
@@ -117,6 +126,28 @@ class Concern(Model):
     acceptance: Acceptance
     thresholds: Json
     prompts_pass: bool = False
+
+
+class Restart(Model):
+    """Pods that are replaced because they crash or hang. If a later pod fails too, the revision is at fault."""
+
+    at: datetime
+    reason: str
+    message: str
+    pods: list[str]
+    """The UIDs of the pods to replace."""
+    older: list[str]
+    """The UIDs of all pods that ran before the first of these was replaced."""
+
+
+class Repair(Model):
+    """The store had lost a file of the revision's models, so they were fetched again."""
+
+    count: int
+    damage: str | None = None
+    """What is wrong, until it is repaired."""
+    at: datetime
+    """When the damage was found, and then when it was repaired. Crashes until then are not the revision's fault."""
 
 
 class Hold(Model):
@@ -173,6 +204,15 @@ class State(Model):
     rejection: Rejection | None = None
     hold: Hold | None = Field(default=None, alias="parking")
     chain_start: ChainStart | None = Field(default=None, alias="retreat")
+    donor: str | None = None
+    """The good revision whose speculation and image a rollback takes. It is set on the failed revision and on its
+    replacements, so that a second failure goes further down the same chain."""
+    restart: Restart | None = None
+    excused_exits: dict[str, int] = {}
+    """By pod UID: how many of its engine's exits came before the present run of crashes."""
+    repair: Repair | None = None
+    retries: int = 0
+    """How often in a row guard.retryAfter has brought it back."""
     verdicts: int = 0
     """Counts its verdicts, so that each new trial gets a Job with a new name."""
     jobs: dict[str, str] = {}

@@ -44,9 +44,12 @@ class Step:
     progress: Progress | None = None
     jobs: tuple[str, ...] = ()
     """Names of the Jobs that it still needs."""
+    takeovers: tuple[str, ...] = ()
+    """The revisions for which it is about to stop a pod."""
 
     def __or__(self, other: "Step") -> "Step":
-        return Step(self.actions + other.actions, self.progress or other.progress, self.jobs + other.jobs)
+        progress, takeovers = self.progress or other.progress, self.takeovers + other.takeovers
+        return Step(self.actions + other.actions, progress, self.jobs + other.jobs, takeovers)
 
     @staticmethod
     def of(*steps: "Step") -> "Step":
@@ -54,7 +57,7 @@ class Step:
 
     @property
     def needs_polling(self) -> bool:
-        return bool(self.jobs or (self.progress and not self.progress.idle))
+        return bool(self.jobs or self.takeovers or (self.progress and not self.progress.idle))
 
 
 def do(*actions: Action) -> Step:

@@ -6,9 +6,10 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
+from dflash_operator.api.model import Model
 from dflash_operator.api.reports import FetchProgress, JobMessage
 from dflash_operator.api.site import Site
-from dflash_operator.api.spec import Spec
+from dflash_operator.api.spec import Guard, Spec
 from dflash_operator.api.status import Status
 from dflash_operator.api.values import parse_duration
 from dflash_operator.guard.watch import Reading
@@ -58,6 +59,17 @@ class Crash:
     exit_code: int
     reason: str
     log: str
+    started_at: datetime | None = None
+    at: datetime | None = None
+
+
+class Takeover(Model):
+    """Marks a ReplicaSet, and the pods that it makes, while they wait for the room that one of our pods gives up."""
+
+    node: str
+    pod: str
+    """The UID of the pod that gives it up."""
+    past_cordon: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,6 +94,8 @@ class Pod:
     unschedulable: Obstacle | None = None
     obstacle: Obstacle | None = None
     has_edited_template: bool = False
+    has_edited_image: bool = False
+    takeover: Takeover | None = None
 
     @property
     def gets_traffic(self) -> bool:
@@ -100,6 +114,7 @@ class ReplicaSet:
     commits: Mapping[str, str] = field(default_factory=dict)
     """By the name of the source."""
     was_edited: bool = False
+    takeover: Takeover | None = None
 
 
 @dataclass(frozen=True)
@@ -131,6 +146,7 @@ class Claim:
     node: str | None = None
     """The node that the scheduler provisioned it for."""
     deleted_with_resource: bool = False
+    storage_class: str | None = None
     obstacle: Obstacle | None = None
 
 
@@ -205,7 +221,11 @@ class World:
     @cached_property
     def request(self) -> str:
         """A hash of what the user asks for. A retry or an edit changes it; scaling does not."""
-        return digest([self.spec.replace(replicas=0).to_json(), self.resource.retry])
+        fields = self.spec.replace(replicas=0).to_json()
+        # Release 0.1.0 lacked this field, and an upgrade must not end a hold.
+        if self.spec.guard.confirmation == Guard().confirmation:
+            del fields["guard"]["confirmation"]
+        return digest([fields, self.resource.retry])
 
     @property
     def failed_revision_serves(self) -> bool:
@@ -225,6 +245,14 @@ class World:
         in_use = (each for each in self.observed.replica_sets.values() if each.replicas or each.revision in running)
         return sorted((each for each in in_use if each.revision not in known), key=lambda each: not each.serving)
 
+    @property
+    def is_draining(self) -> bool:
+        """Whether a pod is stopping, or is about to."""
+        stopping = any(pod.terminating and self.is_healthy(pod.node) for pod in self.observed.pods)
+        sets = self.observed.replica_sets.values()
+        about_to_stop = sum(pod.gets_traffic for pod in self.pods) > self.spec.replicas
+        return stopping or about_to_stop or any(each.replicas < len(self.pods_of(each.revision)) for each in sets)
+
     def hold_of(self, revision: Revision) -> Hold | None:
         hold = revision.state.hold
         return hold if hold and hold.request == self.request else None
@@ -242,6 +270,12 @@ class World:
 
     def is_open(self, node: str | None) -> bool:
         return node is not None and node in self.observed.nodes and self.observed.nodes[node].open
+
+    def is_cordoned(self, node: str | None) -> bool:
+        return node is not None and node in self.observed.nodes and self.observed.nodes[node].cordoned
+
+    def is_healthy(self, node: str | None) -> bool:
+        return self.is_open(node) or self.is_cordoned(node)
 
     def revision(self, revision_id: str) -> Revision | None:
         return next((revision for revision in self.revisions if revision.id == revision_id), None)

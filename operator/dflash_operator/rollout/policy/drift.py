@@ -32,5 +32,8 @@ def _untried_pods(world: World) -> Iterator[Correction]:
         is_untried = replica_set and replica_set.replicas and not replica_set.serving
         if pod.has_edited_template and not pod.terminating:
             yield Correction(f"pod {pod.name} was made from an edited template", actions.DeletePod(pod))
+        elif pod.has_edited_image and not (pod.terminating or pod.serving):
+            # The guard replaces one that is in service, once it knows that another can start.
+            yield Correction(f"the image of pod {pod.name} was edited", actions.DeletePod(pod))
         elif pod.serving and is_untried and revision and not revision.state.good:
             yield Correction(f"pod {pod.name} got traffic before its trial", actions.LabelPod(pod, serving=False))

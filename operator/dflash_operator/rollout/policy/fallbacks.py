@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from dflash_operator.api.spec import Fallback
-from dflash_operator.rollout.model.revision import ChainStart, Hold, Record, Revision, Stage
+from dflash_operator.rollout.model.revision import ChainStart, Hold, Record, Revision, State
 from dflash_operator.rollout.model.setup import NO_SPECULATION, Setup
 from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.checkpoints import find_desired
+from dflash_operator.rollout.policy.donors import borrowing_from, donor_of
 
 _DEFAULT_FALLBACKS = (Fallback(method="mtp"), Fallback(method="none"))
 
@@ -23,6 +24,8 @@ class ChainEntry:
     """None until it has been recorded."""
     usable: bool
     is_fallback: bool = False
+    donor: Revision | None = None
+    """The good revision whose speculation or image it has."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,11 @@ class Targets:
         desired = None if self.desired is self.stable or self.hold else self.desired
         return desired if desired and not desired.state.rejection else None
 
+    def donor_for(self, revision: Revision) -> str | None:
+        """Return the donor to remember when a revision enters service."""
+        entry = self.stable_entry
+        return entry.donor.id if entry and entry.donor and entry.revision is revision else None
+
     def is_trusted(self, revision: Revision) -> bool:
         """Whether it may serve without a new trial. A rollback may; a revision that the user goes back to may not."""
         return revision is self.stable and revision.state.good
@@ -74,20 +82,20 @@ def _chain_from_incumbent(world: World) -> tuple[ChainEntry, ...]:
     incumbent = world.promoted[0]
     if incumbent.state.good:
         return (ChainEntry(incumbent.record, (incumbent,), incumbent, usable=True),)
-    return fallback_chain(world, incumbent, incumbent.state.chain_start or ChainStart.PREVIOUS_REVISION)
+    return fallback_chain(world, incumbent, incumbent.state)
 
 
-def fallback_chain(world: World, failed: Revision, chain_start: ChainStart) -> tuple[ChainEntry, ...]:
-    """List what could replace a failed revision, best first. All keep its target, since clients depend on that."""
-    chain: list[ChainEntry] = []
-    if chain_start is not ChainStart.FALLBACKS and not failed.state.fallback:
-        good = [each for each in world.good if each is not failed and each.record.target == failed.record.target]
-        if chain_start is ChainStart.PREVIOUS_REVISION:
-            chain += (_entry(world, previous.record, previous) for previous in good[:1])
-        blamed = {r.record.drafter_folder for r in world.revisions if r is failed or _rejected_by_guard(r)}
-        donors = [revision for revision in good if revision.record.drafter_folder not in {None, *blamed}]
-        chain += (_with_drafter_of(world, failed, donor) for donor in donors[:1])
-    chain += _fallbacks(world, failed)
+def fallback_chain(world: World, failed: Revision, state: State) -> tuple[ChainEntry, ...]:
+    """List what could replace a failed revision, best first. `state` is its state after the rejection.
+
+    Each entry is the failed revision with another speculation or image, since clients depend on all the rest.
+    """
+    donor = None if state.chain_start is ChainStart.FALLBACKS else donor_of(world, failed, state)
+    records = list(borrowing_from(donor, failed)) if donor else []
+    chain = [replace(_entry(world, record, failed, donor), donor=donor) for record in records if donor]
+    # No fallback is safer than no speculation.
+    if not any(record.setup.method == NO_SPECULATION for record in records):
+        chain += _fallbacks(world, failed)
     distinct: dict[str, ChainEntry] = {}
     for entry in chain:
         distinct.setdefault(entry.record.id, entry)
@@ -121,21 +129,7 @@ def _was_checked(fallback: Setup, record: Record) -> bool:
     return fallback.method in record.usable_fallbacks and same_drafter
 
 
-def _with_drafter_of(world: World, failed: Revision, donor: Revision) -> ChainEntry:
-    record = failed.record.replace(
-        setup=failed.record.setup.with_drafter_of(donor.record.setup),
-        drafter=donor.record.drafter,
-        drafter_config=donor.record.drafter_config,
-        num_speculative_tokens=donor.record.num_speculative_tokens,
-    )
-    return _entry(world, record, failed, donor)
-
-
 def _entry(world: World, record: Record, *origins: Revision) -> ChainEntry:
     known = world.revision(record.id)
     usable = known is None or not (known.state.rejection or world.hold_of(known))
     return ChainEntry(record, origins, known, usable)
-
-
-def _rejected_by_guard(revision: Revision) -> bool:
-    return revision.state.rejection is not None and revision.state.rejection.stage is Stage.GUARD

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from dflash_operator.api import reasons
 from dflash_operator.api.status import ConditionType
 from dflash_operator.rollout.model.actions import UpdateRevision
 from dflash_operator.rollout.model.revision import Hold, Revision
@@ -23,7 +24,8 @@ def hold_if_stuck(
     if candidate and desired_progress and desired_progress.stalled and candidate.id in world.observed.replica_sets:
         return _hold(world, candidate, desired_progress)
     if stable and stable_progress and stable_progress.stalled and not targets.is_last_fallback(stable):
-        return _hold(world, stable, stable_progress)
+        # The whole chain needs the same Secrets and ConfigMaps, so the next entry would do no better.
+        return Step() if stable_progress.reason == reasons.REFERENCE_MISSING else _hold(world, stable, stable_progress)
     return Step()
 
 

@@ -58,7 +58,7 @@ def find_place(world: World, revision: Revision) -> Place | Obstacle:
             return Place(volume, _last_node(revision, volume), pinned)
         return no_matching_node(world, revision)
     if pinned and not node.suits(revision.demand):
-        return needs_shared_storage(node.name, revision) if ranked else no_matching_node(world, revision)
+        return needs_shared_storage(world, node.name, revision) if ranked else no_matching_node(world, revision)
     return Place(volume, node.name, pinned)
 
 
@@ -85,11 +85,23 @@ def no_matching_node(world: World, revision: Revision) -> Obstacle:
     return Obstacle("NoMatchingNode", what_is_missing(revision.demand, world.observed.nodes.values()))
 
 
-def needs_shared_storage(node: str, revision: Revision) -> Obstacle:
+def needs_shared_storage(world: World, node: str, revision: Revision) -> Obstacle:
     return Obstacle(
         "NeedsSharedStorage",
-        f"The ReadWriteOnce claim keeps every pod on node {node}, which has no room for one with {revision.demand}."
-        " Lower replicas, or point storage.claimName at a ReadWriteMany claim.",
+        f"The ReadWriteOnce claim {claim_name_of(world, revision.record.setup)} keeps every pod on node {node}, which"
+        f" has no room for one with {revision.demand}. Lower replicas, or point storage.claimName at a ReadWriteMany"
+        " claim.",
+    )
+
+
+def blame_the_claim(world: World, revision: Revision, place: Place) -> str:
+    """Return a sentence on the nodes that the claim rules out, if there are any."""
+    others = [node.name for node in suitable_nodes(world, revision) if node.name != place.node] if place.pinned else []
+    if not others:
+        return ""
+    return (
+        f" Node {min(others)} would suit, but the ReadWriteOnce claim {claim_name_of(world, revision.record.setup)} is"
+        " tied to another node: point storage.claimName at a ReadWriteMany claim."
     )
 
 
@@ -102,6 +114,7 @@ def _established_node(world: World, revision: Revision, volume: str, pinned: boo
         return next((nodes[name] for name in fetching if name and name in usable), None)
     sharing = [other for other in [*world.promoted, *world.revisions] if is_stored(other, volume)]
     occupied = [pod.node for other in sharing for pod in world.pods_of(other.id)]
+    occupied += [each.takeover.node for each in world.observed.replica_sets.values() if each.takeover]
     claim = claim_of(world, revision)
     names = [*occupied, *(_last_node(other, volume) for other in sharing), claim.node if claim else None, *fetching]
     known = (nodes[name] for name in names if name and name in nodes)

@@ -29,8 +29,9 @@ def is_fallback(targets: Targets, revision: Revision) -> bool:
         return False
     if revision.state.good:
         return revision.state.fallback
+    entries = (entry for entry in targets.chain if entry.revision is revision)
     return revision.record.drafter is None or any(
-        entry.is_fallback for entry in targets.chain if entry.revision is revision
+        entry.is_fallback or (entry.donor and entry.donor.state.fallback) for entry in entries
     )
 
 

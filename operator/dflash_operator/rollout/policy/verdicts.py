@@ -12,6 +12,8 @@ from dflash_operator.models.documents import compact
 from dflash_operator.rollout.model.jobs import FetchJob
 from dflash_operator.rollout.model.revision import ChainStart, Record, Rejection, Revision, Stage, State
 from dflash_operator.rollout.model.world import World
+from dflash_operator.rollout.policy.donors import choose_chain
+from dflash_operator.rollout.policy.retries import retries_so_far
 from dflash_operator.rollout.policy.thresholds import thresholds_at
 
 _WHAT_HAPPENED = {
@@ -24,6 +26,7 @@ _MOST_FINDINGS = 3
 _MOST_VALUE_CHARACTERS = 120
 # People put credentials in these, so status shows only that they changed.
 _HIDDEN_VALUES = ("engine.env", "engine.extraArgs", "podTemplate")
+_LISTED_BY_FIELD = ("speculation", "engine", "gpu", "storage")
 
 
 def refusal(world: World, record: Record, findings: list[Finding]) -> Rejection:
@@ -43,6 +46,9 @@ def rejected(
     reason: str,
     summary: str,
     acceptance: Acceptance | None = None,
+    *,
+    log: str | None = None,
+    blames_traffic: bool = False,
     chain_start: ChainStart | None = None,
 ) -> State:
     good = next((other for other in world.good if other is not revision), None)
@@ -71,13 +77,19 @@ def rejected(
         acceptance=rounded(acceptance) if acceptance else None,
         thresholds=thresholds_at(stage, world.spec),
         evidence=evidence,
+        log=log,
+        blames_traffic=blames_traffic,
     )
     state = revision.state.after_service() if stage is Stage.GUARD else revision.state.after_trial()
+    if chain_start:
+        chain_start, donor = choose_chain(world, revision, chain_start)
+        state = state.replace(chain_start=chain_start, donor=donor)
     return state.replace(
         rejection=rejection,
         good=False,
         concern=None,
-        chain_start=chain_start or state.chain_start,
+        restart=None,
+        retries=retries_so_far(world, state),
         verdicts=state.verdicts + 1,
         jobs=without_fetch(state.jobs),
     )
@@ -85,12 +97,20 @@ def rejected(
 
 def reopened(state: State) -> State:
     """Lift a rejection. The models are fetched again, because they may have been pruned meanwhile."""
-    return state.replace(rejection=None, stored=None, checkpoint=None)
+    return state.replace(rejection=None, stored=None, checkpoint=None, retries=0)
 
 
 def without_fetch(jobs: dict[str, str]) -> dict[str, str]:
     """Stop keeping the fetch Job. It reserves room on its node, which is not needed after the verdict."""
     return {kind: name for kind, name in jobs.items() if kind != FetchJob.kind}
+
+
+def differing_fields(desired: Record, serving: Record) -> list[str]:
+    """List the fields of the spec, to two levels, in which the serving revision differs from the desired one."""
+    before, after = (dict(_flatten(record.setup.identity(*record.commits))) for record in (serving, desired))
+    paths = (change.key.split(".") for change in differences(before, after))
+    fields = {".".join(path[: 2 if path[0] in _LISTED_BY_FIELD else 1]) for path in paths}
+    return sorted(fields - {"speculation.fallbacks"})
 
 
 def _recover_command(record: Record) -> str | None:

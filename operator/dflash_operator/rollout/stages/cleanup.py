@@ -38,6 +38,7 @@ def _expired(world: World, targets: Targets) -> list[Revision]:
     in_chain = [revision for entry in targets.chain for revision in (entry.revision, *entry.origins)]
     # The newest record also remembers the last retry request.
     needed = [targets.desired, targets.base, *world.revisions[:1], *world.promoted[:1], *world.good[:2], *in_chain]
+    needed += [world.revision(revision.state.donor or "") for revision in world.promoted[:1]]
     needed_ids = {revision.id for revision in needed if revision} | set(world.observed.replica_sets)
     spare = [revision for revision in world.revisions if revision.id not in needed_ids]
     rejected = [revision for revision in spare if revision.state.rejection]

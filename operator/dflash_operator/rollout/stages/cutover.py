@@ -16,6 +16,8 @@ from dflash_operator.rollout.policy.placement import Place, is_stored, suitable_
 from dflash_operator.rollout.stages.fetch import fetch_to_node, prune_host_paths
 from dflash_operator.rollout.stages.following.room import hold_when_overdue
 from dflash_operator.rollout.stages.start import pod_progress, replacing
+from dflash_operator.rollout.stages.takeover import hand_over
+from dflash_operator.rollout.stages.verify import stop_for
 
 
 def run_for_trial(world: World, goal: Revision, place: Place) -> Step:
@@ -93,7 +95,11 @@ class _Cutover:
     def _release_untried(self) -> Step:
         """Stop other revisions' trial pods once the goal's pod is queued, so that no other workload takes the GPUs."""
         queued = len(self._incoming) >= self._size or (self._current is not None and self._current.obstacle)
-        return do(*(ScaleReplicaSet(each, 0, False) for each in self._others if queued and not each.serving))
+        untried = [each for each in self._others if queued and not each.serving]
+        stop = do(*(ScaleReplicaSet(each, 0, False) for each in untried))
+        leaving = next((pod for each in untried for pod in self.world.pods_of(each.revision) if pod.node), None)
+        needs_room = sum(pod.node is not None for pod in self._incoming) < self._size
+        return hand_over(self.world, leaving, self.goal, stop) if leaving and needs_room else stop
 
     def _retire_serving(self) -> Step:
         outgoing = [each for each in self._others if each.serving]
@@ -106,7 +112,10 @@ class _Cutover:
         # The user may scale up during a long rollout. A scheduled incoming pod counts as one of the replicas.
         room = allowance - held - any(pod.node and not pod.gets_traffic for pod in self._incoming)
         settled = all(pod.node or not self._nodes for pod in self._incoming)
-        if room > 0 and settled and not self.trusted and self._is_good(best := outgoing[-1]):
+        # An older revision may lack an API key or a name that clients now rely on.
+        best = outgoing[-1]
+        is_latest = self._rank(best)[1] in (0, self.world.next_promotion - 1)
+        if room > 0 and settled and not self.trusted and self._is_good(best) and is_latest:
             return do(ScaleReplicaSet(best, best.replicas + room, True))
         return Step()
 
@@ -130,7 +139,8 @@ class _Cutover:
         if blocked.reason == reasons.QUOTA_EXCEEDED:
             # Nothing shows whether one pod less would satisfy the quota, so Auto stops no good pod for it.
             may_stop = is_first and (urgent or rollout.strategy == "Replace")
-            return _shrink(outgoing, 1) | waiting(replacing(self.goal)) if may_stop else Step()
+            pods = sorted(self.world.pods_of(outgoing[0].revision), key=lambda pod: pod.ready)
+            return self._replace(pods[0], _shrink(outgoing, 1)) if may_stop and pods else Step()
         # Stopping an old pod is only sure to help when resources are short, so a good pod stops for nothing else.
         short_of_room = blocked.lacks_room and not any(n.has_room(self.goal.demand) for n in self._nodes)
         may_stop = short_of_room or (urgent and is_first)
@@ -141,14 +151,26 @@ class _Cutover:
             return fetch_to_node(self.world, self.goal, self.place, pod.node)
         timeout = parse_duration(rollout.surge_timeout)
         # Do not wait for a new node while a failed revision serves, if the pod is pinned and could not use it.
-        at_once = rollout.strategy == "Replace" or (urgent and self.place.pin)
-        if not at_once and blocked.since and self.world.now < blocked.since + timeout:
+        at_once = rollout.strategy == "Replace" or (urgent and self.place.pin) or self._is_down(pod)
+        # A pod that was made for a takeover has already waited, as the one that it replaced in the queue.
+        has_waited = any(each.takeover and each.node is None for each in self._incoming)
+        if not (at_once or has_waited) and blocked.since and self.world.now < blocked.since + timeout:
             message = (
                 f"There is no room for revision {self.goal.id} beside revision {pod.revision}. If none is free"
                 f" within rollout.surgeTimeout, {rollout.surge_timeout}, an old pod will be stopped first."
             )
             return waiting(Progress(Phase.STARTING, "WaitingForRoom", message))
-        return self._stop(pod, outgoing) | waiting(replacing(self.goal))
+        return self._replace(pod, self._stop(pod, outgoing))
+
+    def _replace(self, pod: Pod, stop: Step) -> Step:
+        needs_prompts = not self.trusted and self.goal.is_of(self.world.setup)
+        return stop_for(self.world, pod, self.goal, stop, needs_prompts=needs_prompts) | waiting(replacing(self.goal))
+
+    def _is_down(self, pod: Pod) -> bool:
+        """Whether its revision was rejected for crashing or hanging, so that waiting would protect no client."""
+        revision = self.world.revision(pod.revision)
+        rejection = revision.state.rejection if revision else None
+        return rejection is not None and rejection.reason in reasons.ENGINE_FAILURES
 
     def _room_is_coming(self) -> bool:
         """Whether a pod is still stopping or starting. Pods are replaced one at a time."""

@@ -14,7 +14,7 @@ from dflash_operator.rollout.model.revision import Revision, Stored
 from dflash_operator.rollout.model.step import Progress, Step, do, message_of, run_job, waiting
 from dflash_operator.rollout.model.world import Obstacle, World
 from dflash_operator.rollout.policy.checkpoints import follow_interval
-from dflash_operator.rollout.policy.placement import Place, claim_of, find_place, is_stored
+from dflash_operator.rollout.policy.placement import Place, blame_the_claim, claim_of, find_place, is_stored
 from dflash_operator.rollout.stages.preflight import check_again
 
 _HEADROOM = 1.1
@@ -33,22 +33,30 @@ def fetch_models(world: World, revision: Revision) -> Step:
 
 
 def fetch_to_node(world: World, revision: Revision, place: Place, node: str | None) -> Step:
-    request = FetchJob(revision, place.volume, node, place.choices, _folders_to_keep(world))
+    is_desired = revision.is_of(world.setup)
+    reads_prompts = is_desired and not revision.state.good
+    request = FetchJob(revision, place.volume, node, place.choices, _folders_to_keep(world), reads_prompts)
     name, message, state = job_name(world, request), message_of(world, request), revision.state
     if message.fetch:
         earlier = state.stored.nodes if state.stored and is_stored(revision, place.volume) and not place.pinned else []
         nodes = [*earlier, node][-_MOST_NODES:] if node else earlier
         stored = Stored(volume=place.volume, nodes=nodes, verified=message.fetch.verified)
         jobs = state.jobs if state.good else state.jobs | {FetchJob.kind: name}
-        return do(UpdateRevision(revision, state.replace(stored=stored, jobs=jobs)))
-    is_desired = revision.is_of(world.setup)
+        repair = (
+            state.repair.replace(at=world.now, damage=None) if state.repair and state.repair.damage else state.repair
+        )
+        return do(UpdateRevision(revision, state.replace(stored=stored, jobs=jobs, repair=repair)))
     if message.fault and message.fault.reason == reasons.SOURCE_CHANGED and is_desired and not state.promotion:
         return check_again(world, revision) | Step(jobs=(name,))
     job, claim = world.observed.jobs.get(name), claim_of(world, revision)
     progress = replace(_fetching(revision), fetch=job.progress if job else None)
     if job is None and (outdated := _would_prune(world, request.keep or revision.record.folders)):
         return Step(tuple(map(DeleteJob, outdated)), progress)
-    return run_job(world, request, progress.blocked_by(claim.obstacle if claim else None, world))
+    step = run_job(world, request, progress.blocked_by(claim.obstacle if claim else None, world))
+    if place.choices and job and job.obstacle and job.node is None and step.progress:
+        message = step.progress.message + blame_the_claim(world, revision, place)
+        return replace(step, progress=replace(step.progress, message=message))
+    return step
 
 
 def prune_host_paths(world: World, revision: Revision, place: Place) -> Step:
@@ -77,6 +85,9 @@ def maintain_claim(world: World, incoming: Revision | None) -> Step:
 
 
 def _fetching(revision: Revision) -> Progress:
+    if (repair := revision.state.repair) and repair.damage:
+        message = f"Fetching the models of revision {revision.id} again, because {repair.damage}."
+        return Progress(Phase.FETCHING, reasons.STORE_DAMAGED, message)
     size = sum(revision.record.sizes.values())
     amount = f" ({in_units(size)} in all)" if size else ""
     return Progress(Phase.FETCHING, "Fetching", f"Fetching the models of revision {revision.id}{amount}.")

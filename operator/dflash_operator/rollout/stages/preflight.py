@@ -1,19 +1,22 @@
 """Runs preflight on the spec and records the result as a revision. It also reopens rejected and outdated ones."""
 
+from dataclasses import replace
+
 from dflash_operator.api import reasons
-from dflash_operator.api.host_access import host_access
+from dflash_operator.api.host_access import host_access_of
 from dflash_operator.api.reports import CheckReport
 from dflash_operator.api.status import Phase
 from dflash_operator.api.uri import HubRepo
 from dflash_operator.rollout.model.actions import CreateRevision, DeleteJob, DeleteReplicaSet, UpdateRevision
 from dflash_operator.rollout.model.jobs import CheckJob, job_name
 from dflash_operator.rollout.model.revision import Checkpoint, Record, Rejection, Revision, State
-from dflash_operator.rollout.model.setup import Setup, source_name
+from dflash_operator.rollout.model.setup import source_name
 from dflash_operator.rollout.model.step import Progress, Step, do, message_of, run_job, waiting
 from dflash_operator.rollout.model.world import Obstacle, World
 from dflash_operator.rollout.policy.checkpoints import follow_interval, with_same_content
 from dflash_operator.rollout.policy.fallbacks import Targets
-from dflash_operator.rollout.policy.placement import claim_name_of
+from dflash_operator.rollout.policy.placement import claim_name_of, ready_place
+from dflash_operator.rollout.policy.retries import retry_time
 from dflash_operator.rollout.policy.thresholds import have_changed
 from dflash_operator.rollout.policy.tombstones import retire
 from dflash_operator.rollout.policy.verdicts import refusal, reopened
@@ -28,12 +31,25 @@ def check_spec(world: World) -> Step:
     request = CheckJob(world.setup, _pinned_commits(world), world.resource.retry, node_with_the_sources(world))
     if report := message_of(world, request).check:
         return record_report(world, report, job_name(world, request))
-    return run_job(world, request, _CHECKING)
+    step, offline = run_job(world, request, _CHECKING), _from_the_store(world, request)
+    if offline is None or not (message_of(world, request).fault or job_name(world, offline) in world.observed.jobs):
+        return step
+    if report := message_of(world, offline).check:
+        # The Job is not kept, since its pod would keep the claim from being deleted.
+        return record_report(world, report, job_name(world, request)) | Step(jobs=(job_name(world, offline),))
+    second = run_job(world, offline, _CHECKING)
+    has_failed = message_of(world, offline).fault or (second.progress and second.progress.stalled)
+    return step | second if has_failed else second | step
 
 
-def reopen_if_thresholds_changed(world: World, revision: Revision, rejection: Rejection) -> Step:
-    has_changed = have_changed(rejection.thresholds, world.spec)
-    return do(UpdateRevision(revision, reopened(revision.state))) if has_changed else Step()
+def reopen_when_due(world: World, revision: Revision, rejection: Rejection) -> Step:
+    """Lift a rejection when a threshold that it was judged by changes, or after guard.retryAfter."""
+    state = revision.state
+    if have_changed(rejection.thresholds, world.spec):
+        return do(UpdateRevision(revision, reopened(state)))
+    if (due := retry_time(world, revision)) and world.now >= due:
+        return do(UpdateRevision(revision, reopened(state).replace(retries=state.retries + 1)))
+    return Step()
 
 
 def record_stable(world: World, targets: Targets) -> Step:
@@ -63,13 +79,13 @@ def check_again(world: World, revision: Revision) -> Step:
 
 def forbidden_host_access(world: World) -> Obstacle | None:
     """Report a spec that reaches into the node where the site forbids that. No Job is built from such a spec."""
-    if world.site.allow_host_path or not (fields := _host_access_fields(world.setup)):
+    if world.site.allow_host_path or not (fields := host_access_of(world.spec.storage, world.spec.pod_template)):
         return None
     message = (
         f"This cluster does not allow hostPath volumes or other access to a node. Remove {'; '.join(fields[:8])}."
         " Or ask an administrator to set site.allowHostPath."
     )
-    return Obstacle("HostPathNotAllowed", message)
+    return Obstacle(reasons.HOST_PATH_NOT_ALLOWED, message)
 
 
 def node_with_the_sources(world: World) -> str | None:
@@ -83,9 +99,17 @@ def node_with_the_sources(world: World) -> str | None:
     return None
 
 
-def _host_access_fields(setup: Setup) -> list[str]:
-    in_template = host_access(setup.pod_template) if setup.pod_template else []
-    return ["storage.hostPath", *in_template] if setup.storage.host_path else in_template
+def _from_the_store(world: World, request: CheckJob) -> CheckJob | None:
+    """Build the same check on the models that are already fetched, for when the hub cannot be read."""
+    for holder in (*world.promoted, *world.revisions):
+        record, place = holder.record, ready_place(world, holder)
+        has_a_model = not record.sizes.keys().isdisjoint(request.commits.values())
+        if place and has_a_model and world.keeps_models_of(holder) and record.setup.storage == world.setup.storage:
+            commits, spare = dict(request.commits), world.setup.speculation.fallback_drafter
+            if record.fallback_drafter and record.setup.speculation.fallback_drafter == spare:
+                commits["fallback-drafter"] = record.fallback_drafter.commit
+            return replace(request, commits=commits, node=request.node or place.node, store_of=holder)
+    return None
 
 
 def _pinned_commits(world: World) -> dict[str, str]:

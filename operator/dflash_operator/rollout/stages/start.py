@@ -1,30 +1,41 @@
 """Judges whether a revision's engine starts, and says what its pods are still waiting for."""
 
 from dataclasses import replace
-from datetime import datetime
 
 from dflash_operator.api import reasons
 from dflash_operator.api.status import Phase
-from dflash_operator.api.values import parse_duration
-from dflash_operator.guard.engine_log import telling_lines
+from dflash_operator.guard.engine_log import last_lines
 from dflash_operator.rollout.model.actions import UpdateRevision
 from dflash_operator.rollout.model.revision import Revision, Stage
 from dflash_operator.rollout.model.step import Progress, Step, do, waiting
-from dflash_operator.rollout.model.world import Obstacle, Pod, World
+from dflash_operator.rollout.model.world import Obstacle, World
+from dflash_operator.rollout.policy.crashes import failure_of, is_overdue, not_speculation
 from dflash_operator.rollout.policy.fallbacks import Targets
-from dflash_operator.rollout.policy.placement import Place, needs_shared_storage, no_matching_node, suitable_nodes
+from dflash_operator.rollout.policy.placement import (
+    Place,
+    blame_the_claim,
+    claim_name_of,
+    needs_shared_storage,
+    no_matching_node,
+    suitable_nodes,
+)
 from dflash_operator.rollout.policy.verdicts import rejected
+from dflash_operator.rollout.stages.verify import unless_store_is_damaged
 
 
 def judge_start(world: World, targets: Targets, revision: Revision) -> Step:
     """Reject the revision if its engine crashed or did not become ready in time."""
     is_last = targets.is_last_fallback(revision)
-    for pod in world.pods_of(revision.id):
+    for pod in (pod for pod in world.pods_of(revision.id) if not pod.has_edited_image):
         # A pod that is already behind the Service may have crashed long ago, for an unrelated reason.
-        if (failure := _start_failure(world, pod)) and not (pod.ready and (pod.serving or is_last)):
-            if is_last:
-                return waiting(stall_last_fallback(revision, failure.reason, failure.message))
-            return do(UpdateRevision(revision, rejected(world, revision, Stage.START, failure.reason, failure.message)))
+        if (failure := failure_of(world, pod)) and not (pod.ready and (pod.serving or is_last)):
+            # The log of a pod that has had traffic may quote users' requests.
+            log = last_lines(pod.crash.log) if pod.crash and not pod.serving else None
+            state = rejected(world, revision, Stage.START, failure.reason, failure.message, log=log)
+            stall = waiting(stall_last_fallback(revision, failure.reason, failure.message))
+            return unless_store_is_damaged(
+                world, revision, pod, stall if is_last else do(UpdateRevision(revision, state))
+            )
     return Step()
 
 
@@ -32,12 +43,13 @@ def reinstate_when_ready(world: World, targets: Targets, revision: Revision) -> 
     """Put a good revision back in service as soon as one of its pods is ready."""
     if not any(pod.ready for pod in world.pods_of(revision.id)):
         return judge_start(world, targets, revision)
-    state = revision.state.after_service().replace(promotion=world.next_promotion, concern=None)
-    return do(UpdateRevision(revision, state))
+    state = revision.state.after_service().replace(promotion=world.next_promotion, concern=None, restart=None)
+    return do(UpdateRevision(revision, state.replace(donor=targets.donor_for(revision))))
 
 
 def stall_last_fallback(revision: Revision, reason: str, failure: str) -> Progress:
-    message = f"Revision {revision.id} does not work: {failure}. Nothing else could serve, so it is tried again."
+    outlook = f"{not_speculation(revision)} Nothing else could serve, so it is tried again."
+    message = f"Revision {revision.id} does not work: {failure}.{outlook}"
     return Progress(Phase.TRYING, reason, message, stalled=True)
 
 
@@ -52,22 +64,22 @@ def pod_progress(world: World, goal: Revision, place: Place, *, trusted: bool) -
     else:
         progress = Progress(Phase.STARTING, "Starting", f"Waiting for the engine pods of revision {goal.id}.")
     replica_set = world.observed.replica_sets.get(goal.id)
-    if replica_set and replica_set.obstacle and not _is_draining(world):
+    if replica_set and replica_set.obstacle and not world.is_draining:
         return progress.blocked_by(replica_set.obstacle, world)
     for pod in pods:
         if pod.obstacle:
             return progress.blocked_by(pod.obstacle, world)
-        if not pod.ready and (failure := _start_failure(world, pod)):
+        if not pod.ready and (failure := failure_of(world, pod)):
             message = f"Pod {pod.name} is down: {failure.message}."
             # The kubelet restarts the container, so a single crash is no stall.
             return progress.stall(failure.reason, message) if pod.restarts > 1 else replace(progress, message=message)
-        if not pod.ready and _is_overdue(world, pod.started_at) and not (pod.serving or world.is_open(pod.node)):
+        if not pod.ready and is_overdue(world, pod.started_at) and not (pod.serving or world.is_open(pod.node)):
             message = f"Pod {pod.name} is not ready, and its node {pod.node} is cordoned, not ready or gone."
             return progress.stall("NodeUnavailable", message)
     unschedulable = next((pod.unschedulable for pod in pods if pod.unschedulable), None)
     if unschedulable is None or any(pod.node and not pod.gets_traffic for pod in pods):
         return progress
-    if _is_draining(world):
+    if world.is_draining:
         return replacing(goal)
     return progress.blocked_by(_why_unschedulable(world, goal, place, unschedulable), world)
 
@@ -76,48 +88,27 @@ def replacing(goal: Revision) -> Progress:
     return Progress(Phase.STARTING, reasons.REPLACING, f"An old pod is stopping to make room for revision {goal.id}.")
 
 
-def _start_failure(world: World, pod: Pod) -> Obstacle | None:
-    if crash := pod.crash:
-        how = "ran out of memory" if crash.reason == "OOMKilled" else f"exited with status {crash.exit_code}"
-        lines = telling_lines(crash.log)
-        return Obstacle("EngineCrashed", f"the engine {how}" + (f", and its log says: {lines}" if lines else ""))
-    # If the engine has been up, or its node is in trouble, the infrastructure is at fault.
-    if _is_overdue(world, pod.started_at) and not (pod.ready or pod.came_up) and world.is_open(pod.node):
-        timeout = world.spec.rollout.start_timeout
-        return Obstacle("StartTimeout", f"the engine was not ready within rollout.startTimeout, {timeout}")
-    return None
-
-
-def _is_draining(world: World) -> bool:
-    stopping = any(pod.terminating and world.is_open(pod.node) for pod in world.observed.pods)
-    sets = world.observed.replica_sets.values()
-    about_to_stop = sum(pod.gets_traffic for pod in world.pods) > world.spec.replicas
-    return stopping or about_to_stop or any(each.replicas < len(world.pods_of(each.revision)) for each in sets)
-
-
 def _why_unschedulable(world: World, goal: Revision, place: Place, scheduler: Obstacle) -> Obstacle | None:
     nodes = suitable_nodes(world, goal, place.pin)
+    holder = f"Node {place.pin}, which holds the claim {claim_name_of(world, goal.record.setup)},"
     if place.pin in world.observed.nodes and not world.is_open(place.pin):
-        message = f"Node {place.pin}, which holds the claim, is cordoned or not ready: uncordon it, or drain it."
-        obstacle = Obstacle("NodeUnavailable", message)
+        message = f"{holder} is cordoned or not ready: uncordon it, or drain it."
+        obstacle = Obstacle("NodeUnavailable", message + blame_the_claim(world, goal, place))
     elif not suitable_nodes(world, goal):
         obstacle = no_matching_node(world, goal)
     elif place.pin and any(pod.node for pod in world.pods_of(goal.id)):
-        obstacle = needs_shared_storage(place.pin, goal)
+        obstacle = needs_shared_storage(world, place.pin, goal)
     elif any(node.has_room(goal.demand) for node in nodes):
         # The scheduler has not noticed the room yet, or it applies a rule that the planner does not know.
         message = f"The scheduler cannot place revision {goal.id}: {scheduler.message}"
-        is_only_late = scheduler.lacks_room and not _is_overdue(world, scheduler.since)
+        is_only_late = scheduler.lacks_room and not is_overdue(world, scheduler.since)
         return None if is_only_late else replace(scheduler, message=message)
     else:
-        where = f"Node {place.pin}, which holds the claim, has no" if place.pin else "No node has"
+        where = f"{holder} has no" if place.pin else "No node has"
         advice = "Free some, or add a node."
         if world.spec.rollout.strategy == "Surge" and any(pod.serving and pod.node for pod in world.pods):
             advice = "Free some, or write rollout.strategy: Auto to stop an old pod first."
+        advice += blame_the_claim(world, goal, place)
         message = f"{where} room for a pod with {goal.demand}. {advice} The scheduler says: {scheduler.message}"
         obstacle = replace(scheduler, message=message)
     return replace(obstacle, since=scheduler.since)
-
-
-def _is_overdue(world: World, since: datetime | None) -> bool:
-    return since is not None and world.now >= since + parse_duration(world.spec.rollout.start_timeout)

@@ -25,7 +25,7 @@ def run_trial(world: World, targets: Targets, revision: Revision, pod: Pod) -> S
         return failed_start
     is_last = targets.is_last_fallback(revision)
     min_length, min_rate = (1.0, None) if is_last else limits_for(world, targets, revision)
-    request = TrialJob(revision, pod.url or "", f"{pod.uid}/{pod.restarts}", min_length, min_rate, pod.serving)
+    request = trial_on(world, revision, pod, str(pod.restarts), min_length, min_rate)
     name, report = job_name(world, request), message_of(world, request).trial
     progress = Progress(Phase.TRYING, "Trying", f"Revision {revision.id} is answering the trial's prompts.")
     if report is None:
@@ -37,6 +37,21 @@ def run_trial(world: World, targets: Targets, revision: Revision, pod: Pod) -> S
         return Step(progress=progress, jobs=(name,))
     state = _promoted(world, targets, revision, report) if is_last else _verdict(world, targets, revision, report)
     return do(UpdateRevision(revision, state.replace(trial=report, jobs=state.jobs | {TrialJob.kind: name})))
+
+
+def trial_on(
+    world: World, revision: Revision, pod: Pod, attempt: str, min_length: float, min_rate: float | None
+) -> TrialJob:
+    return TrialJob(
+        revision,
+        pod.url or "",
+        f"{pod.uid}/{attempt}",
+        min_length,
+        min_rate,
+        under_traffic=pod.serving,
+        needs_prompts=revision.is_of(world.setup),
+        cordoned_node=pod.node if world.is_cordoned(pod.node) else None,
+    )
 
 
 def _verdict(world: World, targets: Targets, revision: Revision, report: TrialReport) -> State:
@@ -61,6 +76,8 @@ def _promoted(world: World, targets: Targets, revision: Revision, report: TrialR
         best_length=max(filter(None, lengths), default=None),
         concern=None,
         chain_start=None,
+        donor=targets.donor_for(revision),
+        restart=None,
         verdicts=state.verdicts + 1,
         jobs=without_fetch(state.jobs),
     )

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 from dflash_operator.api import names
 from dflash_operator.api.reports import Finding
-from dflash_operator.api.status import HistoryEntry, MeasuredAcceptance, Status, Verdict
+from dflash_operator.api.status import ConditionType, HistoryEntry, MeasuredAcceptance, Status, Verdict
 from dflash_operator.guard.counters import rounded
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.step import Progress
 from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.stages.following.offers import Following
-from dflash_operator.rollout.stages.guard import GuardResult
+from dflash_operator.rollout.stages.guard.watching import GuardResult
 from dflash_operator.rollout.status.conditions import conditions_of
+from dflash_operator.rollout.status.effects import downtime, ignored_storage, rolled_back_fields
 from dflash_operator.rollout.status.summary import summarise
 
 _SHORTEST_HISTORY = 10
@@ -38,10 +39,13 @@ def build_status(
     trial = serving.state.trial if serving else None
     watched = next((each for each in guards if serving and each.order.revision == serving.id), None)
     incoming = targets.candidate or (targets.stable if targets.stable is not serving else None)
+    conditions = conditions_of(world, targets, summary, serving, guards, following)
+    is_down = any(each.type == ConditionType.AVAILABLE and each.status == "False" for each in conditions)
+    ignored = dict(ignored_storage(world))
     return Status(
         observed_generation=resource.generation,
         phase=summary.phase,
-        conditions=conditions_of(world, targets, summary, serving, guards, following),
+        conditions=conditions,
         url=f"http://{resource.name}.{resource.namespace}.svc:{names.SERVICE_PORT}",
         replicas=sum(pod.serving for pod in world.pods),
         ready_replicas=sum(pod.gets_traffic for pod in world.pods),
@@ -53,12 +57,14 @@ def build_status(
         drafter_commit=serving.record.commits[1] if serving else None,
         acceptance=_acceptance(resource.status, serving, watched) if serving else None,
         rejection=summary.rejection,
+        not_in_effect=[*rolled_back_fields(targets), *ignored] or None,
+        downtime=downtime(world) if is_down else None,
         stalled_job=summary.job,
         rejected_checkpoint=following.rejected_checkpoint if following else None,
         last_look=following.last_poll if following else None,
         tokens_per_second=trial.tokens_per_second if trial else None,
         fetch=next((progress.fetch for progress in (desired_progress, stable_progress) if progress), None),
-        findings=_findings(targets.desired) if targets.desired else [],
+        findings=[*(_findings(targets.desired) if targets.desired else []), *ignored.values()],
         history=[_entry(revision, serving) for revision in _worth_listing(world)],
         last_handled_retry=resource.status.last_handled_retry if world.retry_is_pending else resource.retry,
     )
@@ -117,4 +123,5 @@ def _entry(revision: Revision, serving: Revision | None) -> HistoryEntry:
         tokens_per_second=trial.tokens_per_second if trial else None,
         reason=rejection.reason if rejection else None,
         message=rejection.message if rejection else None,
+        log=rejection.log if rejection else None,
     )

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from dflash_operator.api import reasons
 from dflash_operator.api.status import Condition, ConditionType, Status
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.stages.following.offers import Following
-from dflash_operator.rollout.stages.guard import GuardResult
+from dflash_operator.rollout.stages.guard.watching import GuardResult
 from dflash_operator.rollout.status.summary import Readiness, Summary
 
 _SCRAPE_FAILED = "ScrapeFailed"
@@ -34,7 +35,7 @@ def conditions_of(
     following: Following | None,
 ) -> list[Condition]:
     answers = _readiness(summary.readiness, summary.reason, summary.message, summary.details) | {
-        ConditionType.AVAILABLE: _available(world, serving),
+        ConditionType.AVAILABLE: _available(world, serving, guards),
         ConditionType.VALIDATED: _validated(targets.desired),
         ConditionType.GUARDED: _guarded(world, serving, guards),
         ConditionType.DEGRADED: _degraded(guards),
@@ -71,8 +72,11 @@ def _readiness(readiness: Readiness | None, reason: str, message: str, details: 
     }
 
 
-def _available(world: World, serving: Revision | None) -> _Answer:
-    if any(pod.gets_traffic for pod in world.pods):
+def _available(world: World, serving: Revision | None, guards: Sequence[GuardResult]) -> _Answer:
+    hung = {name for each in guards for name, hang in each.reading.hung_pods.items() if hang.engine is None}
+    if (ready := {pod.name for pod in world.pods if pod.gets_traffic}) and ready <= hung:
+        return _Answer(False, reasons.ENGINE_HUNG, "The pods are ready, but make no progress on their requests.")
+    if ready:
         return _Answer(True, "Answering", f"Revision {serving.id} answers requests." if serving else "")
     return _Answer(False, "NoReadyPod" if world.spec.replicas else "ScaledToZero", "No pod answers requests.")
 
@@ -89,6 +93,7 @@ def _validated(desired: Revision | None) -> _Answer:
 def _guarded(world: World, serving: Revision | None, guards: Sequence[GuardResult]) -> _Answer:
     if serving and not serving.speculates:
         return _Answer(True, "NoSpeculation", "There is no acceptance to guard.")
+    guards = [each for each in guards if (revision := world.revision(each.order.revision)) and revision.speculates]
     if blind := next((each.reading.blind for each in guards if each.reading.blind), None):
         return _Answer(False, _SCRAPE_FAILED, f"The guard cannot read pod {blind}. Let the operator reach its port.")
     if serving and any(each.reading.has_baseline for each in guards):

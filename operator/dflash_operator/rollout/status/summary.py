@@ -9,6 +9,9 @@ from dflash_operator.rollout.model.revision import Rejection, Revision, Stage
 from dflash_operator.rollout.model.step import Progress
 from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.fallbacks import Targets
+from dflash_operator.rollout.policy.retries import retry_time
+from dflash_operator.rollout.policy.suspension import is_paused
+from dflash_operator.rollout.status.effects import rolled_back_fields
 
 SUSPENDED_MESSAGE = "Nothing is changed until spec.suspend is false again."
 
@@ -36,6 +39,10 @@ class Summary:
 def summarise(world: World, targets: Targets, desired: Progress | None, stable: Progress | None) -> Summary:
     """Sum up the rollout. `desired` and `stable` are what those two revisions are waiting for."""
     summary = _while_following(world, targets, stable) or _of_the_spec(world, targets, desired, stable)
+    if world.spec.suspend and not is_paused(world):
+        progress = stable or Progress(Phase.STARTING, Phase.STARTING, "")
+        message = f"A cutover has stopped a pod, so spec.suspend takes effect once that is replaced. {progress.message}"
+        return _under_way(replace(progress, message=message.rstrip()))
     if world.spec.suspend and summary.readiness is Readiness.RECONCILING:
         return Summary(None, Phase.SUSPENDED, Phase.SUSPENDED, SUSPENDED_MESSAGE)
     return replace(summary, phase=Phase.SUSPENDED) if world.spec.suspend else summary
@@ -50,7 +57,7 @@ def _while_following(world: World, targets: Targets, progress: Progress | None) 
         return _serving(stable)
     for revision in filter(None, (world.revision(pod.revision) for pod in world.observed.pods)):
         if progress and revision.state.checkpoint and revision.state.rejection:
-            return _rolling_back(targets, revision, revision.state.rejection, progress)
+            return _rolling_back(world, targets, revision, revision.state.rejection, progress)
     return _under_way(progress) if progress and candidate else None
 
 
@@ -72,7 +79,7 @@ def _of_the_spec(world: World, targets: Targets, progress: Progress | None, stab
     if desired and desired is targets.stable:
         return _serving(desired)
     if stable and world.promoted and (rejection := world.promoted[0].state.rejection):
-        return _rolling_back(targets, world.promoted[0], rejection, stable)
+        return _rolling_back(world, targets, world.promoted[0], rejection, stable)
     return _under_way(stable or Progress(Phase.CHECKING, Phase.CHECKING, "Preflight has reported."))
 
 
@@ -98,17 +105,17 @@ def _after_rejection(
     if targets.stable_entry is None:
         phase, outcome = Phase.FAILED, "There is nothing to fall back to."
     elif stable is None:
-        return _rolling_back(targets, failed, rejection, progress)
+        return _rolling_back(world, targets, failed, rejection, progress)
     elif rejection.stage is Stage.PREFLIGHT and _was_serving(world, stable, rejection):
         phase, outcome = Phase.REFUSED, f"Revision {stable.id} stays in service."
     else:
-        phase, outcome = Phase.ROLLED_BACK, f"It was rolled back to revision {stable.id} ({_method(stable)})."
+        phase, outcome = Phase.ROLLED_BACK, _outcome(world, targets, failed, stable, rejection)
         reported = reported.replace(rolled_back_to=stable.id)
         # Once the status has reported this rollback as done, a pod that restarts does not begin another.
         has_taken_over = {pod.revision for pod in world.pods if pod.gets_traffic} == {stable.id}
         before = world.resource.status.rejection
         if progress and not has_taken_over and not (before and before.subject == reported.subject):
-            return _rolling_back(targets, failed, rejection, progress)
+            return _rolling_back(world, targets, failed, rejection, progress)
     # The guard may since have rejected the revision that was rolled back to.
     others = (r.state.rejection for r in world.promoted if stable and r is not failed and r.state.rejection)
     rejections = [rejection, *[each for each in others if each.at > rejection.at][:1]]
@@ -120,8 +127,27 @@ def _after_rejection(
     return Summary(Readiness.STALLED, phase, reason, message, details, reported, job)
 
 
-def _rolling_back(targets: Targets, failed: Revision, rejection: Rejection, progress: Progress | None) -> Summary:
-    action = f" Rolling back to revision {targets.stable.id} ({_method(targets.stable)})." if targets.stable else ""
+def _outcome(world: World, targets: Targets, failed: Revision, stable: Revision, rejection: Rejection) -> str:
+    replacement, fields = f"revision {stable.id} ({_method(stable)})", ", ".join(rolled_back_fields(targets))
+    if not _has_served_before(world, rejection):
+        return f"Nothing served before it, so the fallback was started in its place: {replacement}."
+    outcome = f"It was rolled back to {replacement}{f', so this is not in effect: {fields}' if fields else ''}."
+    if due := retry_time(world, failed):
+        return f"{outcome} guard.retryAfter tries it again at {due:%Y-%m-%d %H:%M:%S} UTC."
+    return outcome
+
+
+def _has_served_before(world: World, rejection: Rejection) -> bool:
+    # The first revision in service has promotion 1, and the record of an earlier one may have expired.
+    first = world.promoted[-1].state if world.promoted else None
+    return first is not None and (first.promotion > 1 or first.promoted_at is None or first.promoted_at <= rejection.at)
+
+
+def _rolling_back(
+    world: World, targets: Targets, failed: Revision, rejection: Rejection, progress: Progress | None
+) -> Summary:
+    verb = "Rolling back to" if _has_served_before(world, rejection) else "Nothing served before it, so starting"
+    action = f" {verb} revision {targets.stable.id} ({_method(targets.stable)})." if targets.stable else ""
     reported = ReportedRejection(revision=failed.id, evidence=rejection.evidence)
     texts = rejection.summary, rejection.message
     if progress and progress.stalled:

@@ -1,0 +1,35 @@
+"""A container that does nothing, but can start only if an engine pod's image, Secrets and ConfigMaps all exist.
+
+The operator may not read Secrets, so it lets the kubelet find out.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from dflash_operator.api.model import Json
+from dflash_operator.manifests import pods
+
+_KEY_REFERENCES = {"secretKeyRef", "configMapKeyRef"}
+_VOLUME_KINDS = ("secret", "configMap", "projected")
+
+
+def with_references_of(engine_pod: Json, volumes: pods.Volumes) -> Json:
+    containers = [*_objects(engine_pod, "containers"), *_objects(engine_pod, "initContainers")]
+    sources = [variable.get("valueFrom") for container in containers for variable in _objects(container, "env")]
+    keys = [source for source in sources if isinstance(source, dict) and _KEY_REFERENCES & source.keys()]
+    env = [{"name": f"REFERENCE_{number}", "valueFrom": source} for number, source in enumerate(keys)]
+    mounts = [
+        volumes.mount(f"reference-{number}", {kind: volume[kind]}, f"/references/{number}", writable=False)
+        for number, volume in enumerate(_objects(engine_pod, "volumes"))
+        for kind in _VOLUME_KINDS
+        if kind in volume
+    ]
+    built = pods.tool("pull-engine", containers[0]["image"], ["true"], [], env, mounts)
+    whole = [source for container in containers for source in _objects(container, "envFrom")]
+    return built | ({"envFrom": whole} if whole else {})
+
+
+def _objects(parent: Json, field: str) -> Iterator[Json]:
+    """Yield the objects in a list. A podTemplate's fields may have any type until the API server sees the pod."""
+    value: Any = parent.get(field)
+    return (each for each in value if isinstance(each, dict)) if isinstance(value, list) else iter(())

@@ -1,0 +1,58 @@
+"""Checks that what a revision needs to start is still there, and has a damaged store repaired.
+
+It runs before a pod that answers is stopped, and before a crash counts against a revision.
+"""
+
+from datetime import timedelta
+
+from dflash_operator.api import reasons
+from dflash_operator.api.status import Phase
+from dflash_operator.rollout.model.actions import DeletePod, UpdateRevision
+from dflash_operator.rollout.model.jobs import VerifyJob, job_name
+from dflash_operator.rollout.model.revision import Repair, Revision
+from dflash_operator.rollout.model.step import Progress, Step, do, message_of, run_job
+from dflash_operator.rollout.model.world import Pod, World
+from dflash_operator.rollout.policy.crashes import crashed_before_repair
+from dflash_operator.rollout.stages.takeover import hand_over, is_handing_over
+
+# A Job that cannot run must not put off the verdict on an engine that is down.
+_LONGEST_WAIT_AFTER_A_CRASH = timedelta(minutes=2)
+
+
+def stop_for(world: World, leaving: Pod, revision: Revision, stop: Step, *, needs_prompts: bool = False) -> Step:
+    """Take the step that stops a pod, once the revision that replaces it is known to be able to start there."""
+    if leaving.ready and not is_handing_over(world, leaving, revision):
+        request = VerifyJob(revision, leaving.node, leaving.uid, needs_prompts)
+        if not message_of(world, request).fetch:
+            message = f"Checking that revision {revision.id} can start, before pod {leaving.name} is stopped."
+            return _repair(world, request) or run_job(world, request, Progress(Phase.STARTING, "Verifying", message))
+        return hand_over(world, leaving, revision, stop) | Step(jobs=(job_name(world, request),))
+    return hand_over(world, leaving, revision, stop)
+
+
+def unless_store_is_damaged(world: World, revision: Revision, pod: Pod, verdict: Step) -> Step:
+    """Take the verdict on a pod that is down, once the store is known not to be the cause."""
+    if pod.crash is None:
+        return verdict
+    if crashed_before_repair(revision, pod):
+        # A new pod starts at once and with no crashes on its record.
+        return hand_over(world, pod, revision, do(DeletePod(pod)))
+    request = VerifyJob(revision, pod.node, pod.uid)
+    if repair := _repair(world, request):
+        return repair
+    name = job_name(world, request)
+    job = world.observed.jobs.get(name)
+    since = min(filter(None, (job and job.created_at, pod.crash.at)), default=world.now)
+    if (job and job.message) or world.now >= since + _LONGEST_WAIT_AFTER_A_CRASH:
+        return verdict | Step(jobs=(name,))
+    message = f"The engine of pod {pod.name} has crashed. Checking whether the model store is the cause."
+    return run_job(world, request, Progress(Phase.STARTING, "Verifying", message))
+
+
+def _repair(world: World, request: VerifyJob) -> Step | None:
+    """Mark damaged models as not stored, so that they are fetched again."""
+    fault, state = message_of(world, request).fault, request.revision.state
+    if fault is None or fault.reason != reasons.STORE_DAMAGED:
+        return None
+    repair = Repair(count=state.repair.count + 1 if state.repair else 1, damage=fault.message, at=world.now)
+    return do(UpdateRevision(request.revision, state.replace(stored=None, repair=repair)))
