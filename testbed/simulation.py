@@ -79,10 +79,12 @@ class Simulation:
         self.commits, self.lengths = {}, dict(LENGTHS)
         # Infrastructure faults, as sets of drafters' or methods' names that they strike.
         self.faults = {"fetch": set(), "trial": set(), "mount": set(), "schedule": set(), "verify": set()}
-        # What makes an engine crash after its trial: the name of its drafter or method, its image, or its node.
-        self.crashes_in_service = set()
+        # What makes an engine crash after its trial: its drafter or method, its image, its pod, or (drafter, node).
+        self.crashes_in_service, self.unwell = set(), set()
         # Folders that have lost a file, and (revision, pod) for each stop that a Job has cleared.
         self.damaged, self.verified = set(), set()
+        # The pods that were the last to answer, and were stopped although no replacement had been cleared.
+        self.unchecked_stops = set()
         self.fault_reason = "Outage"
         # By commit. A checkpoint does as the drafter after which its content is named: "weaker 2".
         self.contents, self.unfinished, self.hub_is_down, self.tried = {}, set(), False, []
@@ -156,6 +158,13 @@ class Simulation:
             each_tick()
         return self
 
+    def run_until(self, check, most_ticks=400):
+        for _ in range(most_ticks):
+            if check():
+                return self
+            self.run_for(seconds=TICK.seconds)
+        raise AssertionError(f"It never happens: {self.status.phase}: {self.message}")
+
     def reconcile(self, survive=lambda: True):
         """`survive` says whether the operator lives to make one more write."""
         decided = plan(self.world())
@@ -167,7 +176,9 @@ class Simulation:
             if not survive():
                 return True
             if not isinstance(action, self.refused):
+                answering = self._answering()
                 self._carry_out(action)
+                self._note_stops(answering)
             self.writes += 1
         if not decided.writes_history:
             self.events += transitions(self.status, decided.status)
@@ -207,13 +218,29 @@ class Simulation:
             Resource("ns", "qwen", "uid", 1, self.spec, self.status, self.retry), observed, self.site, self.now
         )
 
+    def _answering(self):
+        """The pods that answer, and that their ReplicaSets will keep."""
+        hung = {name for reading in self.readings.values() for name in reading.hung_pods}
+        kept = (pod for each in self.sets.values() for pod in self._in_order(each)[: each.replicas])
+        return {pod.name for pod in kept if pod.gets_traffic} - hung
+
+    def _note_stops(self, answered):
+        if self.spec.replicas and answered and not self._answering():
+            cleared = {pod for revision, pod in self.verified if revision in self.sets and self.sets[revision].replicas}
+            self.unchecked_stops |= set() if answered & cleared else answered
+
+    def _in_order(self, replica_set):
+        """The live pods, with those that the ReplicaSet would stop first at the end."""
+        live = [pod for pod in self.pods.values() if pod.revision == replica_set.revision and not pod.terminating]
+        return sorted(live, key=lambda pod: (pod.node is None, not pod.ready, pod.first_to_stop))
+
     def _nodes(self):
         return {
             name: Node(
                 name,
                 {GPU_PRODUCT_LABEL: "NVIDIA-RTX-A6000"},
                 {GPU_RESOURCE: count, "cpu": 32, "memory": 2**38},
-                open=name not in self.cordoned,
+                open=name not in self.cordoned | self.unwell,
                 cordoned=name in self.cordoned,
                 used=total(pod.requests for pod in self.pods.values() if pod.node == name),
             )
@@ -261,12 +288,12 @@ class Simulation:
         self.pods[pod.name] = pod
 
     def _crashes_in_service(self, pod, revision):
-        causes = {kind_of(revision.record), revision.record.image, pod.node}
+        kind = kind_of(revision.record)
+        causes = {kind, revision.record.image, pod.name, (kind, pod.node)}
         return pod.gets_traffic and not causes.isdisjoint(self.crashes_in_service)
 
     def _fill(self, replica_set):
-        live = [pod for pod in self.pods.values() if pod.revision == replica_set.revision and not pod.terminating]
-        live.sort(key=lambda pod: (pod.node is None, not pod.ready, pod.first_to_stop))
+        live = self._in_order(replica_set)
         for pod in live[replica_set.replicas :]:
             self.pods[pod.name] = replace(pod, terminating=True)
         for _ in range(replica_set.replicas - len(live)):

@@ -22,6 +22,8 @@ _PROBLEMS = {
     Problem.SERVING_FALLBACK: ("On a fallback", "serve with a fallback's method"),
     Problem.NOT_FOLLOWING: ("Not following", "cannot pick up their drafter's new checkpoints"),
 }
+# They share the first row with the operator's state.
+_URGENT = (Problem.OUTAGE, Problem.UNAVAILABLE, Problem.ENGINE_FAILING)
 
 
 def build() -> dashboard.Dashboard:
@@ -38,15 +40,16 @@ def build() -> dashboard.Dashboard:
 def _operator_state() -> stat.Panel:
     states = {"0": models.ValueMappingResult(text="Down"), "1": models.ValueMappingResult(text="Up")}
     description = "Whether a replica holds the Lease. Without one, nothing is guarded and the counts are unknown."
-    panel = number("Operator", description, "max(dflash_leader) or vector(0)", {0: "red", 1: "green"}, span=3)
+    panel = number("Operator", description, "max(dflash_leader) or vector(0)", {0: "red", 1: "green"}, span=6)
     return panel.mappings([models.ValueMap(states)])
 
 
 def _count_of(problem: Problem) -> stat.Panel:
     title, meaning = _PROBLEMS[problem]
     flags = _EACH.gauge("dflash_problem", f'problem="{problem}"')
-    colors = {0: "green", 1: "red" if problem is Problem.UNAVAILABLE else "orange"}
-    return number(title, f"Resources that {meaning}. Alert: DFlash{problem}.", f"sum({flags})", colors, span=3)
+    colors = {0: "green", 1: "red" if problem in _URGENT else "orange"}
+    span = 6 if problem in _URGENT else 4
+    return number(title, f"Resources that {meaning}. Alert: DFlash{problem}.", f"sum({flags})", colors, span=span)
 
 
 def _needs_attention() -> table.Panel:

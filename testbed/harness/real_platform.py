@@ -42,6 +42,7 @@ class RealPlatform:
             "drafter": {"uri": f"hf://{DRAFTER_REPO}"},
             "trial": {"promptsConfigMapRef": {"name": "trial", "key": "prompts"}},
             "rollout": {"strategy": "Replace"},
+            "guard": {"confirmation": "0s"},
             "engine": engine,
         }
         return changed(sound, changes)

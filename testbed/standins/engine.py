@@ -7,6 +7,9 @@ STANDIN_FAULT          crash-at-start, die-on-request or never-ready; only with 
 STANDIN_FAULT_ALWAYS   1 applies the fault without speculation too
 STANDIN_START_SECONDS  how long loading takes
 STANDIN_STEP_SECONDS   how long one pass of the target takes
+
+While it speculates, these prompts break it until it restarts: "Please crash", "Please hang", "Please stop drafting".
+The prompt "Please be busy" gets a 503.
 """
 
 import argparse

@@ -200,6 +200,24 @@ def test_a_request_is_counted_once_by_the_time_its_reply_ends(engine, stream):
         assert (growth[COUNTERS.requests], growth["vllm:generation_tokens_total"]) == (1, 4)
 
 
+def test_a_reply_of_one_token_drafts_nothing_and_is_counted_apart(engine):
+    def figures():
+        found = collections.Counter()
+        for sample in engine.samples():
+            for selector in COUNTERS.activity:
+                found[selector.field] += sample.value * (sample.name == selector.name and selector.takes(sample.labels))
+        return found
+
+    before = figures()
+    growth, _ = growth_from(engine, [chat(max_tokens=1)])
+    engine.call(CHAT, chat(max_tokens=4))
+    gain = figures() - before
+    assert (growth[COUNTERS.requests], growth[COUNTERS.drafts]) == (1, 0)
+    assert gain.pop("work") > 0
+    assert gain == {"started": 2, "generated": 5, "one_token_replies": 1, "few_token_replies": 2}
+    assert {selector.name for selector in COUNTERS.activity} <= {sample.name for sample in engine.samples()}
+
+
 def test_the_counters_of_a_sound_drafter_add_up(engine, models):
     growth, replies = growth_from(engine, [chat(prompt, max_tokens=models.reply_tokens) for prompt in models.prompts])
     by_position = [growth[COUNTERS.accepted_by_position, position] for position in range(K)]

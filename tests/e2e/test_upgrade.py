@@ -68,11 +68,11 @@ def test_this_operator_takes_over_and_rolls_back_to_a_revision_that_the_old_one_
     qwen = bench.deployment("qwen")
 
     # The old operator serves two revisions in turn, and rejects a third.
-    qwen.apply(spec())
+    qwen.apply(spec(guard=None))
     first = qwen.wait_for_outcome("Serving")["servingRevision"]
-    qwen.apply(spec(drafter=SECOND))
+    qwen.apply(spec(guard=None, drafter=SECOND))
     second = qwen.wait_for_outcome("Serving")["servingRevision"]
-    qwen.apply(spec(drafter=GUESSED))
+    qwen.apply(spec(guard=None, drafter=GUESSED))
     before = qwen.wait_for_outcome("RolledBack")
     rejected = before["history"][0]["revision"]
     outcomes = {revision: verdict["outcome"] for revision, verdict in verdicts(before).items()}

@@ -75,6 +75,22 @@ def test_two_replicas_serve_a_list_of_namespaces_and_the_second_takes_over(bench
         assert holder() not in (first, "")
 
 
+def test_a_listed_namespace_that_is_deleted_does_not_stop_the_others(bench, qwen):
+    cluster, operator, other = bench.cluster, bench.operator, f"{bench.namespace}-other"
+    cluster.create_namespace(other)
+    with operator.restarted_with({"namespaces": [other, bench.namespace]}):
+        cluster.kubectl("delete", "namespace", other)
+        qwen.apply(spec(replicas=0))
+        qwen.wait_for_phase("ScaledToZero")
+
+        cluster.kubectl("delete", "pod", "-n", chart.NAMESPACE, *operator.pod_names())
+        operator.wait_until_it_leads()
+        qwen.apply(spec())
+        qwen.wait_for("Guarded", "Scraping")
+        assert f"Namespace {other} is not served" in operator.log()
+        assert [pod["status"]["containerStatuses"][0]["restartCount"] for pod in operator.pods()] == [0]
+
+
 def test_jobs_go_through_the_sites_proxy_and_pods_are_called_directly(bench, qwen):
     with Proxy(bench.hub, bench.cluster.free_port()) as proxy:
         site = {

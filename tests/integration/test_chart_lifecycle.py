@@ -35,7 +35,7 @@ def bench(benches):
         yield bench
         print(bench.operator.log())
     chart.helm("uninstall", chart.RELEASE, "--ignore-not-found", "-n", chart.NAMESPACE, cluster=bench.cluster)
-    bench.cluster.kubectl("delete", CRD, "priorityclass/dflash-engine")
+    bench.cluster.kubectl("delete", CRD, "priorityclass/dflash-engine", "priorityclass/dflash-engine-cutover")
     eventually(lambda: not bench.operator.pods())
     forget_the_lease(bench.cluster)
 
@@ -86,7 +86,7 @@ def test_install_upgrade_and_uninstall_never_stop_an_engine(bench, qwen, major, 
     eventually(lambda: not operator.pods())
     kinds = "clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,configmaps,priorityclasses,crds"
     left = cluster.kubectl("get", kinds, "-A", "-l", f"app.kubernetes.io/instance={chart.RELEASE}", "-o", "name")
-    assert [name.partition(".")[0] for name in left.stdout.split()] == ["priorityclass", "customresourcedefinition"]
+    assert {name.partition(".")[0] for name in left.stdout.split()} == {"priorityclass", "customresourcedefinition"}
     assert uids(qwen.engine_pods()) == engines
 
     # The ReplicaSet can still replace a pod, and a new release picks up what the last one left.

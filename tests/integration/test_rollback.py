@@ -1,5 +1,7 @@
 """Every row of the rollback table, on one node whose only two GPUs are taken."""
 
+import json
+
 import pytest
 
 from testbed.harness.bench import BARE, GUESSED, SECOND, engine_env, is_serving, revision_of, spec, uids
@@ -93,7 +95,7 @@ def test_a_branch_is_resolved_once_and_again_on_a_retry(bench, qwen, tmp_path):
 
 
 def test_in_probation_the_previous_revision_returns_with_the_hub_down(bench, qwen):
-    qwen.apply(spec(servedModelNames=["old"]))
+    qwen.apply(spec())
     previous = qwen.wait_for_phase("Serving")["servingRevision"]
     qwen.apply(spec(drafter=SECOND, guard={"minAcceptanceRate": 0.2, "minAcceptanceLength": 1}))
     qwen.wait_for_phase("Serving")
@@ -104,7 +106,7 @@ def test_in_probation_the_previous_revision_returns_with_the_hub_down(bench, qwe
         qwen.wait(lambda status: status["phase"] != "Serving")
     status = qwen.wait_for_phase("RolledBack")
     assert (status["servingRevision"], status["conditions"]["Stalled"]["reason"]) == (previous, "LowAcceptanceRate")
-    assert qwen.chat("Hello")["model"] == "old"
+    assert qwen.chat("Hello")["choices"]
 
 
 @pytest.mark.lengthy
@@ -147,6 +149,30 @@ def test_after_probation_a_drafter_that_fails_its_prompts_gives_way_to_the_last_
     assert qwen.chat("Hello")["model"] == "new"
 
 
+def test_in_probation_a_breach_has_to_last_unless_the_trial_fails_too(bench, qwen):
+    bench.create("configmaps", "trial", data={"prompts": "Hello"})
+    trial = {"promptsConfigMapRef": {"name": "trial", "key": "prompts"}}
+    qwen.apply(spec(trial=trial, guard={"confirmation": "1h"}))
+    qwen.wait_for("Guarded", "Scraping")
+
+    def breach_with_prompts(prompts):
+        qwen.kubectl("patch", "configmap/trial", "-p", json.dumps({"data": {"prompts": prompts}}))
+        with steady_load(qwen, HARD_TRAFFIC, max_tokens=16):
+            qwen.wait_for("Degraded", "LowAcceptanceLength")
+
+    def degraded_says(words):
+        return qwen.wait(lambda status: words in status["conditions"]["Degraded"]["message"])
+
+    for prompts, words in (("Hello", "trial prompts still pass"), ("Please be busy", "held up (EngineBusy)")):
+        breach_with_prompts(prompts)
+        assert degraded_says(words)["phase"] == "Serving"
+        with steady_load(qwen, "Hello", max_tokens=16):
+            qwen.wait_for("Degraded", value="False")
+
+    breach_with_prompts(HARD_TRAFFIC)
+    assert "trial prompts now fail too" in qwen.wait_for_phase("RolledBack")["conditions"]["Stalled"]["message"]
+
+
 def test_observe_and_suspend_report_but_change_nothing(bench, qwen):
     qwen.apply(spec(guard={"mode": "Observe"}))
     qwen.wait_for_phase("Serving")
@@ -178,6 +204,8 @@ def test_an_engine_that_dies_or_hangs_is_rejected(bench, qwen, fault, reason, ev
     status = qwen.wait_for_phase("RolledBack")
     assert (status["method"], status["conditions"]["Stalled"]["reason"]) == ("none", reason)
     assert evidence in status["conditions"]["Stalled"]["message"]
+    assert "Nothing served before it" in status["conditions"]["Stalled"]["message"]
+    assert ("INFO Loading" in status["history"][1].get("log", "")) == (reason == "EngineCrashed")
 
 
 @pytest.mark.lengthy

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.guard import shapes
 from benchmarks.guard.measure import GOALS, GUARD, Experiment
 from benchmarks.guard.rules import FixedWindow, Guard, scrapes_of
 from benchmarks.guard.traffic import DAY, Traffic, simulate
@@ -31,6 +32,14 @@ def test_the_goals_are_met(per_minute, pods, floors, counted_at_end):
 
     assert outcome.false_alarms == 0
     assert [goal.is_met(delay) for goal, delay in zip(GOALS, outcome.delays, strict=True)] == [True, True]
+
+
+@pytest.mark.parametrize("shape", shapes.SHAPES, ids=lambda shape: shape.name)
+def test_unusual_traffic_raises_no_false_alarm_and_hides_no_fault(shape):
+    guard = shapes.guard_for(shape, 2.5, with_activity=True)
+
+    assert not (shape.has_a_healthy_run and shapes.false_alarms(shape, guard, seeds=[1], days=0.25))
+    assert statistics.median(shapes.delays(shape, guard, seeds=[1], faults=3)) <= shape.within
 
 
 def test_the_simulated_counters_add_up_to_the_traffic():

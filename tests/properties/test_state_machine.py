@@ -19,6 +19,11 @@ CHECKPOINTS = [
     f"{kind} {n}" for kind in ("good", "better", "weaker", "weakest", "guessed", "bare", "crashing") for n in "12"
 ]
 CLUSTERS = ({"a": 2}, {"a": 4}, {"a": 2, "b": 2}, {"a": 2, "b": 2, "c": 2}, {"a": 8})
+IMAGES = (None, "vllm/vllm-openai:v0.36.0")
+
+
+def client_facing(setup):
+    return setup.target.uri, setup.served_model_names, setup.engine.replace(image=None), setup.pod_template
 
 
 class Run:
@@ -30,10 +35,11 @@ class Run:
         self.rejected, self.sizes, self.in_service = {}, {}, []
         self.asked = 0  # How often the user has asked to lift a rejection.
         self.interval = None
+        self.settings_asked_for = [client_facing(self.sim.world().setup)]
 
     def disturb(self):
         choose, sim = self.random.choice, self.sim
-        match choose(["edit"] * 4 + ["breach"] * 3 + ["retry", "floor", "kill pod", "restart", "wait", "fault"]):
+        match choose(["edit"] * 6 + ["breach"] * 4 + ["retry", "floor", "restart", "wait", "fault"] + ["mishap"] * 3):
             case "edit":
                 self.fields |= choose(
                     [
@@ -41,7 +47,9 @@ class Run:
                         {"drafter": choose(DRAFTERS)},
                         {"replicas": choose([0, 1, 1, 2, 3])},
                         {"target": {"uri": choose(["acme/target", "acme/with-mtp"])}},
-                        {"servedModelNames": [choose("ab")]},
+                        {"servedModelNames": [choose("ab")], "drafter": choose(DRAFTERS)},
+                        {"engine": {"apiKeySecretRef": {"name": choose("ab"), "key": "key"}, "image": choose(IMAGES)}},
+                        {"suspend": choose([True, False])},
                         {
                             "rollout": {
                                 "strategy": choose(["Auto", "Surge", "Replace"]),
@@ -53,6 +61,7 @@ class Run:
                 self.in_service.clear()
             case "floor":
                 self.fields["guard"] = {"minAcceptanceLength": choose([1.5, 2, 3.5]), "patience": "20s"}
+                self.fields["guard"]["confirmation"] = choose(["0s", "20s"])
                 self.asked += 1
                 self.in_service.clear()
             case "retry":
@@ -62,16 +71,34 @@ class Run:
             case "breach":
                 sim.breach()
                 self.in_service.clear()
-            case "kill pod" if sim.pods:
-                pod = choose(list(sim.pods.values()))
-                sim.pods[pod.name] = replace(pod, terminating=True)
+            case "mishap" if sim.pods:
+                self.strike(choose(list(sim.pods.values())))
+                self.in_service.clear()
             case "restart":
                 sim.readings, sim.status = {}, Status()
             case "fault":
                 sim.faults[choose(list(sim.faults))].add(choose(["good", "better", "mtp", "none"]))
             case "wait":
                 sim.now += timedelta(hours=2)
-        sim.spec = followed(interval=self.interval, **self.fields)
+        self.apply()
+
+    def strike(self, pod):
+        sim = self.sim
+        match self.random.choice(["delete", "hang", "crash", "damage", "cordon"]):
+            case "delete":
+                sim.pods[pod.name] = replace(pod, terminating=True)
+            case "hang":
+                sim.hang(pod.name)
+            case "crash":
+                sim.crashes_in_service.add(pod.name)
+            case "damage":
+                sim.damaged |= sim.made[pod.revision].record.folders
+            case "cordon" if pod.node:
+                sim.cordoned.add(pod.node)
+
+    def apply(self):
+        self.sim.spec = followed(interval=self.interval, **self.fields)
+        self.settings_asked_for.append(client_facing(self.sim.world().setup))
 
     def tick(self):
         self.sim.reconcile(survive=lambda: self.random.random() < 0.85)
@@ -98,10 +125,21 @@ class Run:
             # A rollback that was under way may finish before the user's candidate takes over again.
             assert self.in_service.count(promoted[0].id) < 2, "it flaps"
             self.in_service.append(promoted[0].id)
+        self.check_client_facing_settings()
+        assert not sim.unchecked_stops, "the last pod that answers was stopped for an unchecked replacement"
+
+    def check_client_facing_settings(self):
+        """The settings in service only move forward through those that the user has asked for."""
+        if promoted := self.sim.world().promoted:
+            settings = client_facing(promoted[0].record.setup)
+            assert settings in self.settings_asked_for, "an automatic action changed a client-facing setting"
+            del self.settings_asked_for[: self.settings_asked_for.index(settings)]
 
     def check_settled(self):
-        for struck in self.sim.faults.values():
+        for struck in (*self.sim.faults.values(), self.sim.cordoned, self.sim.crashes_in_service):
             struck.clear()
+        self.fields.pop("suspend", None)
+        self.apply()
         sim = self.sim.settle(self.check)
         status, replicas = sim.status, sim.spec.replicas
         assert status.holds(ConditionType.READY) != status.holds(ConditionType.STALLED), sim.message
@@ -127,7 +165,7 @@ class FollowingRun(Run):
             self.in_service.clear()
         if self.random.random() < 0.5:
             super().disturb()
-        sim.spec = followed(interval=self.interval, **self.fields)
+        self.apply()
 
     def check_settled(self):
         self.sim.hub_is_down = False

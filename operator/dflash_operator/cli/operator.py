@@ -29,7 +29,7 @@ _lease = matching(rf"{_NAME}/{_NAME}(\.{_NAME})*", "must be NAMESPACE/NAME, such
 class _OneLineEach(logging.Formatter):
     """Escapes control codes, since messages quote engines' logs and labels."""
 
-    def formatMessage(self, record: logging.LogRecord) -> str:
+    def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
         return harmless(super().formatMessage(record))
 
 

@@ -15,7 +15,8 @@ _POINTER = re.compile(r"See (root cause|stack trace)", re.IGNORECASE)
 _CREDENTIAL = re.compile(r"\bhf_[A-Za-z0-9]{20,}|(?<=Bearer )\S+|(?<=://)[^/\s@]+(?=@)")
 # Engines print their arguments when they start, and can be told to print each request.
 _PRIVATE = re.compile(
-    r"(non-default args|server_args|(?:api.?key|token|password|secret|prompt|prompt_token_ids|\btext)['\"]?\s*(?=[:=])).*",
+    r"(non-default args|server_args"
+    r"|(?:api.?key|token|password|secret|prompt|prompt_token_ids|\btext)['\"]?\s*(?=[:=])).*",
     re.IGNORECASE,
 )
 

@@ -97,7 +97,7 @@ class WatchedPod:
         self._has_new_requests |= started is None or started > (_short_replies(scrape, last) or 0)
         proof = self._undrafted.record(scrape, last, now) if self._always_drafts else None
         if gain and gain.has_drafts:
-            proof = self._running.record(gain, seconds, scrape.activity and scrape.activity.running, now)
+            proof = self._running.record(gain, seconds, scrape.activity.running if scrape.activity else None, now)
         # The same requests prove a breach only once, however long they run.
         if proof and self._has_new_requests:
             self.proof, self._has_new_requests = proof, False

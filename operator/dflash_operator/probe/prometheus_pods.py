@@ -122,7 +122,8 @@ def _where_recorded(metric: Sequence[TimeSeries], times: "array[float]") -> "arr
 
 def _counters_history(counters: _Metrics, times: "array[float]", names: CounterNames) -> PodHistory:
     if not names.counts_passes:
-        return PodHistory(times, *(_total(counter, times) for counter in counters))
+        finished, drafts, drafted, accepted = (_total(counter, times) for counter in counters)
+        return PodHistory(times, finished, drafts, drafted, accepted)
     requests, passes, pass_sizes, tokens = counters
     columns = (*(_total(each, times) for each in (requests, passes, tokens)), _total(pass_sizes, times, max))
     return PodHistory.of_samples(times, map(Sample.of_passes, *columns))

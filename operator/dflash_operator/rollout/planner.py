@@ -93,7 +93,7 @@ def plan(world: World) -> Plan:
         status=build_status(world, targets, guards, desired_step.progress, stable_step.progress, following),
         watches=tuple(each.order for each in guards),
         settled=paused or not step.needs_polling,
-        wake_at=min(filter(None, (retry_at, following and following.wake_at)), default=None),
+        wake_at=min(filter(None, (retry_at, following.wake_at if following else None)), default=None),
     )
 
 

@@ -20,8 +20,9 @@ class Metrics:
         self.time_to_first_token = self._series(Histogram, "time_to_first_token_seconds")
         self.prompt_tokens = self._series(Counter, "prompt_tokens")
         self.generated_tokens = self._series(Counter, "generation_tokens")
-        self.time_per_token = self._series(Histogram, "request_time_per_output_token_seconds")
-        self.finished = self._counters_by("request_success", "finished_reason", FINISH_REASONS)
+        self._reply_tokens = self._series(Histogram, "request_generation_tokens", buckets=(1, 2, 5, 10, 100))
+        self._time_per_token = self._series(Histogram, "request_time_per_output_token_seconds")
+        self._finished = self._counters_by("request_success", "finished_reason", FINISH_REASONS)
         if speculative_tokens:
             self._drafts = self._series(Counter, "spec_decode_num_drafts")
             self._drafted = self._series(Counter, "spec_decode_num_draft_tokens")
@@ -46,8 +47,15 @@ class Metrics:
         with self._lock:
             return generate_latest(self._registry)
 
-    def _series(self, kind, name):
-        return kind(f"vllm:{name}", name, list(self._labels), registry=self._registry).labels(**self._labels)
+    def count_request(self, reason, tokens, seconds):
+        with self._lock:
+            self._finished[reason].inc()
+            self._reply_tokens.observe(tokens)
+            self._time_per_token.observe(seconds / tokens)
+
+    def _series(self, kind, name, **options):
+        family = kind(f"vllm:{name}", name, list(self._labels), registry=self._registry, **options)
+        return family.labels(**self._labels)
 
     def _counters_by(self, name, label, values):
         family = Counter(f"vllm:{name}", name, [*self._labels, label], registry=self._registry)

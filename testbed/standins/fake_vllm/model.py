@@ -46,8 +46,11 @@ def read_config(folder):
 
 def is_configured_as_trained(drafter):
     config = read_config(drafter)
-    if not any(path.is_file() for path in drafter.glob("*.safetensors")):
+    weights = [path for path in drafter.glob("*.safetensors") if path.is_file()]
+    if not weights:
         raise RuntimeError(f"Cannot find any model weights in '{drafter}'")
+    if not all(path.stat().st_size for path in weights):
+        raise RuntimeError("Error while deserializing header: header too small")
     trained_as = drafter / "trained_as.json"
     return not trained_as.exists() or wiring(config) == wiring(json.loads(trained_as.read_text()))
 

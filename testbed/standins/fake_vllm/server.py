@@ -27,6 +27,7 @@ class Server(socketserver.ThreadingTCPServer):
         self.api_key = api_key
         self.step_seconds = step_seconds
         self.dies_on_request = dies_on_request
+        self.is_hung = self.has_stopped_drafting = False
         self.metrics = self.metrics_class(names[0], model.speculative_tokens)
         self.stopping = threading.Event()
         self._in_flight = 0
@@ -50,6 +51,14 @@ class Server(socketserver.ThreadingTCPServer):
         with self._in_flight_changed:
             self._in_flight_changed.wait_for(lambda: not self._in_flight, seconds)
 
+    def obey(self, prompt):
+        if prompt == "Please be busy":
+            raise Refusal(503, "ServiceUnavailableError", "The engine has no room for the request.")
+        if self.model.speculative_tokens:
+            self.dies_on_request |= prompt == "Please crash"
+            self.is_hung |= prompt == "Please hang"
+            self.has_stopped_drafting |= prompt == "Please stop drafting"
+
     def generate(self, completion):
         """Yield the text of each pass of the target, counted before it is yielded."""
         started = time.monotonic()
@@ -58,16 +67,15 @@ class Server(socketserver.ThreadingTCPServer):
         while not completion.is_finished:
             time.sleep(self.step_seconds)
             before, accepted = completion.generated, 0
-            if before:  # The first token comes from reading the prompt, with no draft.
+            if not before:  # The first token comes from reading the prompt, with no draft.
+                self.metrics.time_to_first_token.observe(time.monotonic() - started)
+            elif not self.has_stopped_drafting:
                 accepted = next(steps)
                 self.metrics.count_draft(accepted)
-            else:
-                self.metrics.time_to_first_token.observe(time.monotonic() - started)
             text = completion.extend(accepted + 1)
             self.metrics.generated_tokens.inc(completion.generated - before)
             if completion.is_finished:
-                self.metrics.finished[completion.finish_reason].inc()
-                self.metrics.time_per_token.observe((time.monotonic() - started) / completion.generated)
+                self.metrics.count_request(completion.finish_reason, completion.generated, time.monotonic() - started)
             yield text
 
     def handle_error(self, request, client_address):
@@ -126,7 +134,10 @@ class Handler(BaseHTTPRequestHandler):
             raise Refusal(400, "Bad Request", f"Malformed request: {error!r}") from error
 
     def complete(self, request, completion):
-        if self.server.dies_on_request:
+        self.server.obey(completion.prompt)
+        if self.server.is_hung:
+            threading.Event().wait()
+        elif self.server.dies_on_request:
             print("ERROR EngineDeadError: the engine core failed on a request", flush=True)
             self.send_json(Refusal(500, "InternalServerError", "EngineCore encountered an issue.").body, 500)
             self.server.stopping.set()

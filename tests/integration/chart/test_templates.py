@@ -72,7 +72,8 @@ def test_helm_3_and_4_render_the_same(unusual):
 
 def test_it_has_the_packages_version_and_crd(usual):
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
-    assert settings_of(usual) == {"jobImage": f"dflash-operator:{version}", "priorityClassName": "dflash-engine"}
+    classes = {"priorityClassName": "dflash-engine", "cutoverPriorityClassName": "dflash-engine-cutover"}
+    assert settings_of(usual) == {"jobImage": f"dflash-operator:{version}", **classes}
     assert only(usual, "CustomResourceDefinition")["spec"] == build_crd()["spec"]
 
 
@@ -104,6 +105,14 @@ def test_the_network_policy_lets_it_reach_its_own_pods_in_its_namespaces(usual, 
     (peer,) = pods["to"]
     assert peer["podSelector"] == {"matchLabels": {"app.kubernetes.io/managed-by": "dflash-operator"}}
     assert peer["namespaceSelector"]["matchExpressions"][0]["values"] == ["ml", "2026"]
+
+
+def test_the_class_for_a_cutover_is_one_higher_and_evicts_nothing(unusual):
+    classes = [each for each in unusual if each["kind"] == "PriorityClass"]
+    assert [(each["metadata"]["name"], each["value"], each["preemptionPolicy"]) for each in classes] == [
+        ("dflash-engine", 2000000, "Never"),
+        ("dflash-engine-cutover", 2000001, "Never"),
+    ]
 
 
 def test_a_second_release_can_leave_out_what_the_cluster_has_once():

@@ -178,3 +178,23 @@ def test_a_disk_that_fills_up_halfway_is_no_space(store, commit):
     )
     assert (done.returncode, json.loads(done.stdout)["fault"]["reason"]) == (3, "NoSpace")
     assert not (store / model_folder(commit)).exists()
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda file: file.unlink(), lambda file: file.write_bytes(b"cut")], ids=["missing", "truncated"]
+)
+def test_verifying_needs_no_hub_and_names_a_damaged_file_which_a_fetch_repairs(hub, commit, target, store, job, damage):
+    arguments, file = (f"--store={store}", "--target=lab/target", f"--target-commit={commit}"), model_folder(commit)
+    assert job(*arguments, "--verify-only")[1].fault.reason == "StoreDamaged"
+    job(*arguments)
+    hub.fail_with = 503
+    assert job(*arguments, "--verify-only")[0] == 0
+
+    (store / file / BIG).chmod(0o644)
+    damage(store / file / BIG)
+    status, message = job(*arguments, "--verify-only")
+    assert (status, message.fault.reason, BIG in message.fault.message) == (3, "StoreDamaged", True)
+
+    hub.fail_with = None
+    assert job(*arguments)[0] == job(*arguments, "--verify-only")[0] == 0
+    assert (store / file / BIG).read_bytes() == (target / BIG).read_bytes()

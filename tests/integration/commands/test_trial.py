@@ -90,6 +90,19 @@ def test_an_engine_error_is_a_verdict(start_engine, trial):
     assert (status, report["reason"]) == (1, "EngineError")
 
 
+def test_a_busy_engine_is_no_verdict(start_engine, trial):
+    status, report = trial(start_engine()[1], prompts=b"Please be busy")
+    assert (status, report["fault"]["reason"]) == (3, "EngineBusy")
+
+
+@pytest.mark.parametrize("prompts", [None, b"\n", b"word " * 300], ids=["missing", "empty", "too long"])
+def test_optional_prompts_that_are_unusable_give_way_to_the_built_in_ones(start_engine, trial, tmp_path, prompts):
+    arguments = start_engine(max_length=256)[1], f"--prompts={tmp_path / 'none'}", "--min-acceptance-length=7"
+    assert "fault" in trial(*arguments, prompts=prompts)[1]
+    assert trial(*arguments, "--prompts-optional", prompts=prompts)[0] == 0
+    assert trial(*arguments, "--prompts-optional", prompts=b"Hello")[0] == 1
+
+
 def test_prompts_that_are_too_long_are_skipped(start_engine, trial):
     _, url = start_engine(max_length=256)
     assert trial(url)[1]["requests"] == len(built_in_prompts()) - 2

@@ -313,3 +313,22 @@ def test_a_declared_ability_lifts_its_own_rule_and_no_other(hub, check, tmp_path
     assert "LayerIdsShifted" in after
     flags = ("--target=lab/target", "--drafter=lab/drafter", "--engine-version=0.20.1")
     assert [check(*flags, *more).status for more in ((), ["--engine-ability=MixedLayers"])] == [1, 0]
+
+
+def test_the_store_gives_the_same_report_as_the_hub(hub, job, tmp_path):
+    pins = f"--target-commit={hub.target_commit}", f"--drafter-commit={hub.drafter_commit}", f"--store={tmp_path / 's'}"
+    from_the_hub = job(SPEC, *pins)
+    assert main(["fetch", "--target=lab/target", "--drafter=lab/drafter", *pins]) == 0
+    hub.requests.clear()
+    assert job(SPEC, *pins) == from_the_hub
+    assert (from_the_hub[0], hub.requests) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("field", "named"),
+    [("storage: {hostPath: /models}", "storage.hostPath"), ("podTemplate: {spec: {hostNetwork: true}}", "hostNetwork")],
+)
+def test_host_access_is_refused_unless_the_site_allows_it(check_file, field, named):
+    refused = check_file(f"{MANIFEST}  {field}\n")
+    assert (refused.status, "HostPathNotAllowed" in refused.out, named in refused.out) == (1, True, True)
+    assert check_file(f"{MANIFEST}  {field}\n", "--allow-host-path").status == 0

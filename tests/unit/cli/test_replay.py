@@ -59,8 +59,9 @@ def run(tmp_path, capsys):
 def report(run):
     def report(content, *arguments):
         status, out, _ = run(content, "-o", "json", *arguments)
-        assert status == (1 if json.loads(out)["breaches"] else 0)
-        return json.loads(out)
+        found = json.loads(out)
+        assert status == bool(found["breaches"] or found["hangs"] or any("engine" in bad for bad in found["badPods"]))
+        return found
 
     return report
 
@@ -194,6 +195,49 @@ def test_the_engines_of_a_pod_are_summed(report):
     found = report(pod([4.0] * 50, pod="a", engine="0") + pod([2.0] * 50, pod="a", engine="1"))
 
     assert (found["pods"], found["overall"]["requests"], found["overall"]["length"]) == (["a"], 100, 3.0)
+
+
+def test_a_bad_engine_of_a_pod_is_named(report):
+    sound = [series for engine in "012" for series in pod([3.5] * 130, pod="a", engine=engine)]
+    found = report(sound + pod(FALL, pod="a", engine="3"))
+
+    assert (found["breaches"], [(bad["pod"], bad["engine"]) for bad in found["badPods"]]) == ([], [("a", "3")])
+
+
+def with_activity(series, **columns):
+    """Add metrics of the wider query, each as a function of the scrape's number."""
+    labels, moments = series[0]["metric"], [time for time, _ in series[0]["values"]]
+    return series + [
+        {"metric": labels | {"__name__": f"vllm:{name}"}, "values": [[t, str(value(n))] for n, t in enumerate(moments)]}
+        for name, value in columns.items()
+    ]
+
+
+STANDING_STILL = series_of([(15 * n, min(n, 20), 100 * min(n, 20), 250 * min(n, 20)) for n in range(40)], pod="a")
+
+
+def test_the_wider_query_shows_a_hang(run, report):
+    history = with_activity(
+        STANDING_STILL, num_requests_running=lambda n: 2, generation_tokens_total=lambda n: 350 * min(n, 20)
+    )
+
+    assert [(hang["pod"], hang["time"]) for hang in report(history)["hangs"]] == [("a", START + 15 * 20 + 120)]
+    assert "a: the engine has requests, and has made no progress" in run(history)[1]
+    assert report(STANDING_STILL)["hangs"] == []
+
+
+def test_the_wider_query_shows_that_drafting_has_stopped(report):
+    history = with_activity(STANDING_STILL, generation_tokens_total=lambda n: 350 * n)
+
+    assert report(history)["breaches"][0]["reason"] == "NotSpeculating"
+    assert report(history, "--may-not-draft")["breaches"] == []
+
+
+@pytest.mark.parametrize("label", ["pod", "model_name"])
+def test_control_codes_in_a_label_stay_text(run, label):
+    _, out, error = run(pod([3.5] * 130, **{label: "a"}) + pod(FALL, **{label: "b\x1b[2J"}))
+
+    assert r"b\x1b[2J" in out + error
 
 
 def test_a_short_step_does_not_hide_a_long_odd_request(report):

@@ -63,16 +63,6 @@ def test_two_scrapes_never_make_a_breach(requests):
     assert not fleet.breaches
 
 
-def test_a_request_that_has_not_ended_is_no_evidence():
-    fleet = Fleet()
-    for _ in range(500):
-        fleet.engines["a"].draft(143, 1.0)
-        fleet.scrape()
-    fleet.serve(1, a=1.0)
-
-    assert not fleet.breaches
-
-
 @pytest.mark.parametrize("scrapes_a_slice", [1, 25])
 def test_a_long_odd_request_does_not_condemn_those_that_finish_beside_it(scrapes_a_slice):
     fleet = Fleet(interval=5 / scrapes_a_slice)

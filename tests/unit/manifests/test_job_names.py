@@ -7,7 +7,7 @@ import pytest
 from dflash_operator.api.site import Site
 from dflash_operator.manifests.jobs import job
 from dflash_operator.rollout.model.jobs import job_name
-from testbed.simulation import followed, serving
+from testbed.simulation import followed, serving, spec
 
 OTHER_VALUES = {
     "jobImage": "other",
@@ -24,6 +24,7 @@ OTHER_VALUES = {
     "imagePullSecrets": ["other"],
     "runtimeClassName": "other",
     "priorityClassName": "other",
+    "cutoverPriorityClassName": "other",
     "allowHostPath": True,
     "scrapeInterval": "9s",
     "stallAfter": "9m",
@@ -32,14 +33,14 @@ OTHER_VALUES = {
 
 @pytest.fixture(scope="module")
 def sim():
-    return serving(followed(interval="1m")).run_for(minutes=2)
+    return serving(spec("better"), followed(interval="1m")).run_for(minutes=2)
 
 
 def test_every_setting_is_tried():
     assert set(OTHER_VALUES) == {field.alias for field in Site.model_fields.values()}
 
 
-@pytest.mark.parametrize("kind", ["preflight", "fetch", "trial", "look"])
+@pytest.mark.parametrize("kind", ["preflight", "fetch", "trial", "verify", "look"])
 def test_the_name_changes_if_and_only_if_the_job_does(sim, kind):
     request, before = next(each for each in sim.requests.values() if each.kind == kind), sim.world()
     renamed, changed = set(), set()

@@ -274,6 +274,7 @@ CAUGHT = [
     ("WidthMismatch", "hidden_size is 32", lambda p: in_training(p.drafter(hidden_size=32))),
     ("FallbackSkipped", "not eagle3", lambda p: p.as_fallback()),
     ("ConfigMissing", "`dflashctl recover --target ", lambda p: p.remove("drafter/config.json")),
+    ("HostPathNotAllowed", "storage.hostPath", lambda p: p.served(host_access=("storage.hostPath",))),
     ("TooFewGpus", "gpu.count to 2", lambda p: p.served(tensor_parallel_size=2)),
     ("GpusTimeSliced", "one card", lambda p: p.served(gpu_product="NVIDIA-L4-SHARED", gpu_count=2)),
     ("HeadsNotDivisible", "to 2.", lambda p: p.served(gpu_count=3)),

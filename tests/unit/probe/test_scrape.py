@@ -9,8 +9,8 @@ import pytest
 from prometheus_client import CollectorRegistry, Counter, generate_latest
 
 from dflash_operator.engines.vllm import Vllm
-from dflash_operator.guard.counters import Counters, FailedScrape, Sample
-from dflash_operator.probe.scrape import scrape
+from dflash_operator.guard.counters import Activity, Counters, FailedScrape, Sample
+from dflash_operator.probe.scrape import parse_metrics, scrape
 
 PAGE = b"""\
 # HELP vllm:spec_decode_num_drafts_total Drafts.
@@ -160,3 +160,22 @@ def test_a_timestamp_is_no_part_of_the_value():
 def test_long_lines_are_refused_before_they_are_parsed():
     page = b"vllm:request_success_total{%s} 1\n" % (b'a="",' * 2**20)
     assert "over 1 MiB of counters" in scraped(answer(page)).cause
+
+
+def test_each_data_parallel_engine_is_also_read_by_itself():
+    lines = {
+        "request_success_total": (3, 4),
+        "spec_decode_num_drafts_total": (10, 20),
+        "spec_decode_num_draft_tokens_total": (70, 140),
+        "spec_decode_num_accepted_tokens_total": (30, 1),
+        "num_requests_running": (1, 2),
+        "generation_tokens_total": (43, "NaN"),
+    }
+    page = "".join(f'vllm:{name}{{engine="{n}"}} {values[n]}\n' for name, values in lines.items() for n in (0, 1))
+    sample = parse_metrics(page.encode(), Vllm.counters)
+
+    assert (sample.counters, sample.activity) == (Counters(7, 30, 210, 31), Activity(running=3, generated=43))
+    assert {label: (each.counters, each.activity) for label, each in sample.engines.items()} == {
+        "0": (Counters(3, 10, 70, 30), Activity(running=1, generated=43)),
+        "1": (Counters(4, 20, 140, 1), Activity(running=2)),
+    }

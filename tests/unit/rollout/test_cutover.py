@@ -166,8 +166,10 @@ def test_a_changed_source_under_a_fallback_stalls():
 def test_a_bad_pod_is_replaced_though_another_is_stuck_on_a_lost_node():
     sim = serving(spec(replicas=2, storage=SHARED), gpus=THREE_NODES)
     bad, sound = sim.pods.values()
-    sim.pods["stuck"] = replace(sound, name="stuck", node="lost", terminating=True)
     breach = Breach("LowAcceptanceLength", "low", COLLAPSED, 9, (sim.now - timedelta(seconds=1)).timestamp())
     sim.readings[sim.watches[0].key] = Reading(bad_pods={bad.name: breach})
-    sim.reconcile()
-    assert [sim.pods[pod.name].terminating for pod in (bad, sound)] == [True, False]
+    for _ in range(4):
+        sim.pods["stuck"] = replace(sound, name="stuck", node="lost", terminating=True)
+        sim.reconcile()
+        sim.advance()
+    assert (bad.name in sim.pods, sim.pods[sound.name].gets_traffic) == (False, True)

@@ -67,3 +67,33 @@ def test_a_status_from_before_the_rejection_field_repeats_no_event():
     status = Simulation(spec("guessed")).settle().status
     assert status.rejection
     assert list(transitions(status.replace(rejection=None), status)) == []
+
+
+def test_a_first_deployment_that_is_refused_does_not_claim_a_rollback():
+    sim = serving(spec("bare"))
+    assert "Nothing served before it, so the fallback was started" in sim.message
+    assert not any("olled back" in event.message or "olling back" in event.message for event in sim.events)
+
+
+def test_a_crashed_candidates_log_outlives_its_pod_and_stays_text():
+    sim = serving(spec("good"))
+    sim.spec = spec("hanging")
+    sim.run_until(lambda: any(pod.started_at and not pod.serving for pod in sim.pods.values()))
+    sim.crash(*sim.pods, log="Loading\nValueError: \x1b[2Jno").settle()
+    assert sim.status.history[0].log == "Loading\nValueError: \\x1b[2Jno"
+    assert (sim.serving, r"\x1b[2Jno" in sim.message) == (["good"], True)
+
+
+def test_an_access_mode_that_cannot_change_is_reported():
+    sim = serving(spec(), spec(storage={"accessMode": "ReadWriteMany"}))
+    assert sim.status.not_in_effect == ["storage.accessMode"]
+    assert [event.reason for event in sim.events if event.warning] == ["ClaimUnchanged"]
+
+
+def test_an_outage_beside_an_idle_node_names_the_claim():
+    sim = serving(spec(), gpus={"a": 2, "b": 2})
+    (pod,) = sim.pods.values()
+    sim.cordoned.add(pod.node)
+    sim.pods.clear()
+    assert "qwen-models" in sim.run_for(minutes=1).message
+    assert "ReadWriteOnce" in sim.message

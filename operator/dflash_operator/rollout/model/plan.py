@@ -1,6 +1,6 @@
 """What one pass of the planner returns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -62,7 +62,7 @@ def safe_together(planned: tuple[Action, ...], *, stable_is_unrecorded: bool) ->
     return (*(updates or records)[:1], *_one_change_each(others))
 
 
-def _one_change_each(planned: list[Action]) -> Iterator[Action]:
+def _one_change_each(planned: Sequence[Action]) -> Iterator[Action]:
     """Keep the first change to each ReplicaSet. A write names the version that it was planned on."""
     changed = set()
     for action in planned:

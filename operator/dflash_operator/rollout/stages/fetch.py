@@ -42,9 +42,9 @@ def fetch_to_node(world: World, revision: Revision, place: Place, node: str | No
         nodes = [*earlier, node][-_MOST_NODES:] if node else earlier
         stored = Stored(volume=place.volume, nodes=nodes, verified=message.fetch.verified)
         jobs = state.jobs if state.good else state.jobs | {FetchJob.kind: name}
-        repair = (
-            state.repair.replace(at=world.now, damage=None) if state.repair and state.repair.damage else state.repair
-        )
+        repair = state.repair
+        if repair and repair.damage:
+            repair = repair.replace(at=world.now, damage=None)
         return do(UpdateRevision(revision, state.replace(stored=stored, jobs=jobs, repair=repair)))
     if message.fault and message.fault.reason == reasons.SOURCE_CHANGED and is_desired and not state.promotion:
         return check_again(world, revision) | Step(jobs=(name,))
@@ -54,8 +54,8 @@ def fetch_to_node(world: World, revision: Revision, place: Place, node: str | No
         return Step(tuple(map(DeleteJob, outdated)), progress)
     step = run_job(world, request, progress.blocked_by(claim.obstacle if claim else None, world))
     if place.choices and job and job.obstacle and job.node is None and step.progress:
-        message = step.progress.message + blame_the_claim(world, revision, place)
-        return replace(step, progress=replace(step.progress, message=message))
+        blamed = step.progress.message + blame_the_claim(world, revision, place)
+        return replace(step, progress=replace(step.progress, message=blamed))
     return step
 
 

@@ -42,7 +42,7 @@ def unless_store_is_damaged(world: World, revision: Revision, pod: Pod, verdict:
         return repair
     name = job_name(world, request)
     job = world.observed.jobs.get(name)
-    since = min(filter(None, (job and job.created_at, pod.crash.at)), default=world.now)
+    since = min(filter(None, (job.created_at if job else None, pod.crash.at)), default=world.now)
     if (job and job.message) or world.now >= since + _LONGEST_WAIT_AFTER_A_CRASH:
         return verdict | Step(jobs=(name,))
     message = f"The engine of pod {pod.name} has crashed. Checking whether the model store is the cause."
