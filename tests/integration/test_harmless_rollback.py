@@ -88,7 +88,9 @@ def test_restarts_and_edits_need_no_hub_once_the_models_are_stored(bench, qwen):
     assert qwen.chat("Hello")["model"] == "new"
 
 
-@pytest.mark.parametrize("damage", [lambda file: file.unlink(), lambda file: file.write_bytes(b"")], ids=["gone", "cut"])
+@pytest.mark.parametrize(
+    "damage", [lambda file: file.unlink(), lambda file: file.write_bytes(b"")], ids=["gone", "cut"]
+)
 def test_a_damaged_store_is_repaired_and_is_no_verdict(bench, qwen, damage):
     before = serve(qwen, spec())
     weights = weights_of(bench, before["drafterCommit"])

@@ -142,7 +142,8 @@ def test_the_thresholds_are_options(report, arguments, reasons):
 
 
 def test_it_agrees_with_the_operators_guard_on_noisy_traffic(report):
-    trace = simulate(Traffic(30, 7200, 3.5, 6000, 1.9, restarts_a_day=24), np.random.default_rng(1))
+    # So busy that no scrape repeats the last, which replay would take for a short query step.
+    trace = simulate(Traffic(120, 7200, 3.5, 6000, 1.9, restarts_a_day=24), np.random.default_rng(1))
     rows = np.column_stack([trace.times, trace.totals])[trace.answered].tolist()
     live = [START + time for time in Guard(floors_of(2.5, None)).alarms([trace])]
 
@@ -237,7 +238,7 @@ def test_the_wider_query_shows_that_drafting_has_stopped(report):
 def test_control_codes_in_a_label_stay_text(run, label):
     _, out, error = run(pod([3.5] * 130, **{label: "a"}) + pod(FALL, **{label: "b\x1b[2J"}))
 
-    assert r"b\x1b[2J" in out + error
+    assert ("[2J" in out + error, "\x1b" in out + error) == (True, False)
 
 
 def test_a_short_step_does_not_hide_a_long_odd_request(report):

@@ -70,7 +70,10 @@ def test_if_no_speculation_crashes_too_status_says_that_it_is_not_the_cause():
     sim = serving(spec("good"))
     sim.crashes_in_service |= {"good", "none"}
     sim.run_until(lambda: "speculation is not the cause" in degraded(sim))
-    assert [(entry.method, entry.reason) for entry in sim.status.history] == [("none", None), ("dflash", "EngineCrashed")]
+    assert [(entry.method, entry.reason) for entry in sim.status.history] == [
+        ("none", None),
+        ("dflash", "EngineCrashed"),
+    ]
 
 
 def test_a_hung_engine_is_restarted_once_and_then_rolled_back():
@@ -115,13 +118,8 @@ def test_a_pod_with_an_edited_image_is_replaced_and_is_no_verdict():
 
 
 def test_an_outage_is_planned_only_if_a_rollout_began_it():
-    def kinds_of_downtime(sim):
-        seen = set()
-        sim.settle(lambda: seen.add(sim.status.downtime))
-        return seen - {None}
-
-    sim = serving(spec("good"))
+    sim, seen = serving(spec("good")), set()
     sim.spec = spec("guessed")
-    assert kinds_of_downtime(sim) == {"Planned"}
-    sim.crashes_in_service.add("good")
-    assert kinds_of_downtime(sim) == {"Unplanned"}
+    sim.settle(lambda: seen.add(sim.status.downtime))
+    assert seen == {"Planned", None}
+    assert sim.crash(*sim.pods).run_for(seconds=5).status.downtime == "Unplanned"

@@ -59,16 +59,17 @@ def test_an_edit_that_left_the_speculation_alone_goes_to_a_fallback_and_keeps_it
 
 def test_the_only_pod_stays_until_its_replacement_is_known_to_be_able_to_start():
     sim = serving(spec("good"), spec("better"))
-    sim.faults["verify"].add("good")
-    assert (sim.breach().run_for(minutes=10).serving, sim.condition("Stalled")) == (["better"], "Outage")
+    sim.faults["verify"] |= {"good", "none"}
+    assert (sim.breach().run_for(minutes=4).serving, sim.condition("Stalled")) == (["better"], "Outage")
+    assert sim.run_for(minutes=10).serving == ["better"]
     sim.faults["verify"].clear()
-    assert sim.settle().serving == ["good"]
+    assert sim.settle().serving == ["none"]
 
 
 def test_a_damaged_store_is_repaired_before_the_only_pod_stops():
     sim = serving(spec("good"), spec("better"))
     sim.damaged, sim.hub_is_down = set(sim.store), True
-    assert sim.breach().run_for(minutes=10).serving == ["better"]
+    assert sim.breach().run_for(minutes=4).serving == ["better"]
     sim.hub_is_down = False
     assert sim.settle().serving == ["good"]
     assert [entry.outcome for entry in sim.status.history] == ["Rejected", "Serving"]

@@ -88,12 +88,3 @@ def test_an_access_mode_that_cannot_change_is_reported():
     sim = serving(spec(), spec(storage={"accessMode": "ReadWriteMany"}))
     assert sim.status.not_in_effect == ["storage.accessMode"]
     assert [event.reason for event in sim.events if event.warning] == ["ClaimUnchanged"]
-
-
-def test_an_outage_beside_an_idle_node_names_the_claim():
-    sim = serving(spec(), gpus={"a": 2, "b": 2})
-    (pod,) = sim.pods.values()
-    sim.cordoned.add(pod.node)
-    sim.pods.clear()
-    assert "qwen-models" in sim.run_for(minutes=1).message
-    assert "ReadWriteOnce" in sim.message

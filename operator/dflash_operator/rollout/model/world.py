@@ -70,6 +70,8 @@ class Takeover(Model):
     pod: str
     """The UID of the pod that gives it up."""
     past_cordon: bool = False
+    checked: bool = False
+    """A verify Job has found that the replacement can start."""
 
 
 @dataclass(frozen=True)

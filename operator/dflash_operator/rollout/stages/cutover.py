@@ -1,5 +1,6 @@
 """Moves pods, and so GPUs and traffic, from the other revisions to the goal."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -35,7 +36,8 @@ def keep_serving_pods(world: World) -> Step:
     running = [each for each in world.observed.replica_sets.values() if each.replicas]
     serving = [each for each in running if each.serving]
     excess = max(0, sum(each.replicas for each in serving) - world.spec.replicas)
-    return do(*(ScaleReplicaSet(each, 0, False) for each in running if not each.serving)) | _shrink(serving, excess)
+    stop_untried = do(*(ScaleReplicaSet(each, 0, False) for each in running if not each.serving))
+    return stop_untried | _shrink(world, serving, excess)
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ class _Cutover:
         allowance = max(0, self.world.spec.replicas - sum(pod.gets_traffic for pod in self._incoming))
         held = sum(each.replicas for each in outgoing)
         if not outgoing or held > allowance:
-            return _shrink(outgoing, held - allowance)
+            return _shrink(self.world, outgoing, held - allowance)
         if blocked := self._blocked:
             return self._make_room(blocked, outgoing, is_first=held == allowance)
         # The user may scale up during a long rollout. A scheduled incoming pod counts as one of the replicas.
@@ -140,7 +142,7 @@ class _Cutover:
             # Nothing shows whether one pod less would satisfy the quota, so Auto stops no good pod for it.
             may_stop = is_first and (urgent or rollout.strategy == "Replace")
             pods = sorted(self.world.pods_of(outgoing[0].revision), key=lambda pod: pod.ready)
-            return self._replace(pods[0], _shrink(outgoing, 1)) if may_stop and pods else Step()
+            return self._replace(pods[0], _shrink(self.world, outgoing, 1)) if may_stop and pods else Step()
         # Stopping an old pod is only sure to help when resources are short, so a good pod stops for nothing else.
         short_of_room = blocked.lacks_room and not any(n.has_room(self.goal.demand) for n in self._nodes)
         may_stop = short_of_room or (urgent and is_first)
@@ -212,10 +214,13 @@ class _Cutover:
         return (revision.state.good, revision.state.promotion) if revision else (True, 0)
 
 
-def _shrink(worst_first: list[ReplicaSet], excess: int) -> Step:
-    step = Step()
-    for each in worst_first:
-        if cut := min(excess, each.replicas):
-            step |= do(ScaleReplicaSet(each, each.replicas - cut, True))
-            excess -= cut
-    return step
+def _shrink(world: World, worst_first: list[ReplicaSet], excess: int) -> Step:
+    """Stop this many pods. Those that do not answer go first, even if their revision is the better one."""
+    sizes = {each.revision: each.replicas for each in worst_first}
+    answering = Counter(pod.revision for pod in world.pods if pod.gets_traffic)
+    for kept in (answering, Counter[str]()):
+        for revision, size in sizes.items():
+            cut = max(0, min(excess, size - kept[revision]))
+            sizes[revision], excess = size - cut, excess - cut
+    shrunk = (each for each in worst_first if sizes[each.revision] < each.replicas)
+    return do(*(ScaleReplicaSet(each, sizes[each.revision], True) for each in shrunk))

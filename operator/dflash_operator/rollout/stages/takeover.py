@@ -12,12 +12,13 @@ from dflash_operator.rollout.model.step import Step, do
 from dflash_operator.rollout.model.world import Pod, ReplicaSet, Takeover, World
 
 
-def hand_over(world: World, leaving: Pod, revision: Revision, stop: Step) -> Step:
+def hand_over(world: World, leaving: Pod, revision: Revision, stop: Step, *, checked: bool = False) -> Step:
     """Take the step that stops a pod, once the revision's pods are first in line for its room."""
     replica_set = world.observed.replica_sets.get(revision.id)
     if replica_set is None or leaving.node is None:
         return stop
-    wanted = Takeover(node=leaving.node, pod=leaving.uid, past_cordon=world.is_cordoned(leaving.node))
+    checked = checked or was_checked(world, leaving, revision)
+    wanted = Takeover(node=leaving.node, pod=leaving.uid, past_cordon=world.is_cordoned(leaving.node), checked=checked)
     needed = Step(takeovers=(revision.id,))
     if replica_set.takeover != wanted:
         return needed | do(SetTakeover(replica_set, revision, wanted))
@@ -25,9 +26,10 @@ def hand_over(world: World, leaving: Pod, revision: Revision, stop: Step) -> Ste
     return needed | stop if is_queued and not _outdated_pods(world, replica_set) else needed
 
 
-def is_handing_over(world: World, leaving: Pod, revision: Revision) -> bool:
+def was_checked(world: World, leaving: Pod, revision: Revision) -> bool:
     replica_set = world.observed.replica_sets.get(revision.id)
-    return bool(replica_set and replica_set.takeover and replica_set.takeover.pod == leaving.uid)
+    takeover = replica_set.takeover if replica_set else None
+    return takeover is not None and takeover.pod == leaving.uid and takeover.checked
 
 
 def maintain_takeovers(world: World, needed: Collection[str]) -> Step:

@@ -13,7 +13,7 @@ from dflash_operator.rollout.model.revision import Repair, Revision
 from dflash_operator.rollout.model.step import Progress, Step, do, message_of, run_job
 from dflash_operator.rollout.model.world import Pod, World
 from dflash_operator.rollout.policy.crashes import crashed_before_repair
-from dflash_operator.rollout.stages.takeover import hand_over, is_handing_over
+from dflash_operator.rollout.stages.takeover import hand_over, was_checked
 
 # A Job that cannot run must not put off the verdict on an engine that is down.
 _LONGEST_WAIT_AFTER_A_CRASH = timedelta(minutes=2)
@@ -21,12 +21,12 @@ _LONGEST_WAIT_AFTER_A_CRASH = timedelta(minutes=2)
 
 def stop_for(world: World, leaving: Pod, revision: Revision, stop: Step, *, needs_prompts: bool = False) -> Step:
     """Take the step that stops a pod, once the revision that replaces it is known to be able to start there."""
-    if leaving.ready and not is_handing_over(world, leaving, revision):
+    if leaving.ready and not was_checked(world, leaving, revision):
         request = VerifyJob(revision, leaving.node, leaving.uid, needs_prompts)
         if not message_of(world, request).fetch:
             message = f"Checking that revision {revision.id} can start, before pod {leaving.name} is stopped."
             return _repair(world, request) or run_job(world, request, Progress(Phase.STARTING, "Verifying", message))
-        return hand_over(world, leaving, revision, stop) | Step(jobs=(job_name(world, request),))
+        return hand_over(world, leaving, revision, stop, checked=True) | Step(jobs=(job_name(world, request),))
     return hand_over(world, leaving, revision, stop)
 
 
