@@ -39,3 +39,10 @@ metadata: {name: dflash-engine}
 value: 1000
 preemptionPolicy: Never
 description: Engines and Jobs of dflash-operator.
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata: {name: dflash-engine-cutover}
+value: 1001
+preemptionPolicy: Never
+description: Engines that wait for the GPUs of a pod that they replace.

@@ -37,8 +37,8 @@ ACCEPTED = sum(BY_POSITION)
 
 @dataclass
 class Story:
-    """`sound` (vLLM) is rolled out anew, `shifted` (SGLang) is rolled back, and `observed` and `homeless` have the
-    other troubles. In the end all is fixed."""
+    """`sound` (vLLM) is rolled out anew, `shifted` (SGLang) is rolled back, and `observed`, `homeless` and `edited` have
+    the other troubles. In the end all is fixed."""
 
     bench: object
     server: prometheus.Prometheus
@@ -47,8 +47,8 @@ class Story:
     history: dict = field(default_factory=dict)
 
     def __post_init__(self):
-        self.sound, self.shifted, self.observed, self.homeless = map(
-            self.bench.deployment, ("sound", "shifted", "observed", "homeless")
+        self.sound, self.shifted, self.observed, self.homeless, self.edited = map(
+            self.bench.deployment, ("sound", "shifted", "observed", "homeless", "edited")
         )
 
     def play(self):
@@ -64,9 +64,10 @@ class Story:
         self.shifted.apply(spec(guard=THRESHOLDS, engine={"name": "sglang"}, target={"uri": "hf://acme/with-mtp"}))
         self.observed.apply(spec(guard={"mode": "Observe"}, drafter={"followInterval": "10s"}))
         self.homeless.apply(spec(gpu={"product": "rare"}))
+        self.edited.apply(spec(guard={"mode": "Observe"}))
         self.expect("DFlashStalled", "homeless")
         self.bench.add_node("rare-1", gpu_product="rare")
-        for each in (self.sound, self.shifted, self.observed, self.homeless):
+        for each in (self.sound, self.shifted, self.observed, self.homeless, self.edited):
             each.wait_for("Guarded", "Scraping")
         self.wait_until_scraped(self.sound, self.shifted)
 
@@ -84,6 +85,9 @@ class Story:
             self.shifted.wait(lambda status: status["phase"] != "Serving")
         with steady_load(self.observed, HARD, clients=1, max_tokens=16):
             self.expect("DFlashLowAcceptance", "observed")
+        self.edited.kubectl("set", "image", f"pod/{self.edited.engine_pods()[0]['metadata']['name']}", "engine=other")
+        self.expect("DFlashEngineFailing", "edited")
+        self.expect("DFlashOutage", "homeless")
         self.expect("DFlashUnavailable", "homeless")
         self.expect("DFlashRolledBack", "shifted")
         self.expect("DFlashServingFallback", "shifted")
@@ -106,6 +110,7 @@ class Story:
 
     def fix(self):
         self.shifted.retry("again")
+        self.edited.kubectl("delete", "dfd/edited")
         self.bench.add_node("rare-1", gpu_product="rare")
         # A test says which alerts are left.
         with steady_load(self.observed, EASY, clients=1), contextlib.suppress(TimeoutError):
@@ -168,7 +173,9 @@ def story(tmp_path_factory):
 
 def test_each_alert_fires_for_its_own_trouble_and_for_no_other(story):
     assert story.fired() == {
+        ("DFlashOutage", "homeless"),
         ("DFlashUnavailable", "homeless"),
+        ("DFlashEngineFailing", "edited"),
         ("DFlashStalled", "homeless"),
         ("DFlashLowAcceptance", "observed"),
         ("DFlashGuardBlind", "observed"),
@@ -240,7 +247,8 @@ def test_the_variables_offer_the_resources(story, board):
     for variable in dashboard(board)["templating"]["list"][1:]:
         selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
         offered[variable["name"]] = story.server.ask(f"label/{label}/values", **{"match[]": story.as_sent(selector)})
-    assert offered == {"namespace": [story.bench.namespace], "resource": ["homeless", "observed", "shifted", "sound"]}
+    resources = ["edited", "homeless", "observed", "shifted", "sound"]
+    assert offered == {"namespace": [story.bench.namespace], "resource": resources}
 
 
 @pytest.mark.parametrize("resource", ["sound", "shifted"], ids=["vLLM", "SGLang"])
@@ -293,5 +301,5 @@ def test_the_fleet_counts_each_resource_once_and_lists_the_most_urgent_first(sto
     [(_, counts)] = story.throughout(story.as_sent(queries("fleet")["Rolled back", "A"]))
     assert set(counts) == {0, 1}
     rows = sorted(story.panel("Needs attention", None, "lose_the_operator"), key=lambda row: row[1])
-    assert (rows[0][0]["name"], rows[0][0]["problem"]) == ("homeless", "Unavailable")
-    assert {labels["name"] for labels, _ in rows} == {"homeless", "observed", "shifted"}
+    assert (rows[0][0]["name"], rows[0][0]["problem"]) == ("homeless", "Outage")
+    assert {labels["name"] for labels, _ in rows} == {"homeless", "edited", "observed", "shifted"}

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from dflash_operator.engines.registry import ENGINES
 from testbed.harness.prometheus import install_prometheus
 from testbed.local_cluster.loopback import reserve_port
 from testbed.local_cluster.polling import eventually
@@ -116,6 +117,14 @@ def test_the_manuals_commands_find_a_collapse(history, commands, tmp_path):
     result = shell(commands.replace(ADDRESS_IN_THE_MANUAL, f"http://{address}") + " -o json", tmp_path)
 
     assert_finds_the_collapse(result, collapsed, ended)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_manual_names_every_metric_that_the_guard_reads(engine):
+    page, counters = (ROOT / "docs/how-to/thresholds.md").read_text(), ENGINES[engine].counters
+    pattern = re.search(rf'["`]({engine}:\(.*?)["`]', page)[1]
+    names = {counters.requests, counters.drafts, counters.draft_tokens, counters.accepted_tokens}
+    assert [name for name in names | {each.name for each in counters.activity} if not re.fullmatch(pattern, name)] == []
 
 
 def test_its_selector_works_as_a_range_query_with_a_short_step(history, commands, tmp_path):

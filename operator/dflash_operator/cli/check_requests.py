@@ -107,10 +107,7 @@ def from_spec(options: argparse.Namespace, spec: Spec, name: str | None = None) 
         abilities=frozenset(map(Ability, engine.abilities or ())),
         served_model_names=tuple(spec.served_model_names or [spec.target.location.name]),
         image=engine.image,
-        # For --spec, the operator has already applied the site's setting.
-        host_access=()
-        if options.allow_host_path or options.spec
-        else (*host_access_of(spec.storage, spec.pod_template),),
+        host_access=_refused_host_access(options, spec),
     )
     drafter, spare = (each.location if each else None for each in (spec.drafter, spec.speculation.fallback_drafter))
     return CheckRequest(name, spec.target.location, drafter, setup, spare)
@@ -123,3 +120,8 @@ def _release_of_site(options: argparse.Namespace, engine: str) -> Release | None
     if options.engine_image and not other_engine_of(options.engine_image, engine):
         return release_of_image(options.engine_image)
     return PROFILES[engine].newest_known
+
+
+def _refused_host_access(options: argparse.Namespace, spec: Spec) -> tuple[str, ...]:
+    # For --spec, the operator has already applied the site's setting.
+    return () if options.allow_host_path or options.spec else tuple(host_access_of(spec.storage, spec.pod_template))

@@ -76,11 +76,8 @@ class Scrapers:
             await asyncio.sleep((moment - time.monotonic()) % self._interval)
 
     async def _take_round(self, key: Key, scraper: _Scraper) -> None:
-        urls, hangs_only, counters = (
-            scraper.order.urls,
-            scraper.order.hangs_only,
-            ENGINES[scraper.order.engine].counters,
-        )
+        urls, hangs_only = scraper.order.urls, scraper.order.hangs_only
+        counters = ENGINES[scraper.order.engine].counters
         results = await asyncio.gather(*(scrape(self._session, u, counters, _TIMEOUT_SECONDS) for u in urls.values()))
         if breach := scraper.watch.record(dict(zip(urls, results, strict=True)), time.time(), hangs_only=hangs_only):
             log.info("%s: breach by revision %s: %s", key, scraper.order.revision, breach.summary)

@@ -35,7 +35,7 @@ def check_spec(world: World) -> Step:
     if offline is None or not (message_of(world, request).fault or job_name(world, offline) in world.observed.jobs):
         return step
     if report := message_of(world, offline).check:
-        # The Job is not kept, since its pod would keep the claim from being deleted.
+        # The revision keeps the other Job. This one's pod would keep the claim from being deleted.
         return record_report(world, report, job_name(world, request)) | Step(jobs=(job_name(world, offline),))
     second = run_job(world, offline, _CHECKING)
     has_failed = message_of(world, offline).fault or (second.progress and second.progress.stalled)

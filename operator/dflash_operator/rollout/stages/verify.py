@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from dflash_operator.api import reasons
 from dflash_operator.api.status import Phase
-from dflash_operator.rollout.model.actions import DeletePod, UpdateRevision
+from dflash_operator.rollout.model.actions import CreateJob, DeletePod, UpdateRevision
 from dflash_operator.rollout.model.jobs import VerifyJob, job_name
 from dflash_operator.rollout.model.revision import Repair, Revision
 from dflash_operator.rollout.model.step import Progress, Step, do, message_of, run_job
@@ -17,6 +17,9 @@ from dflash_operator.rollout.stages.takeover import hand_over, was_checked
 
 # A Job that cannot run must not put off the verdict on an engine that is down.
 _LONGEST_WAIT_AFTER_A_CRASH = timedelta(minutes=2)
+# An engine that keeps crashing has its store checked again this often, without interrupting what the status says.
+_ANSWER_HOLDS = timedelta(minutes=10)
+_CRASHES_WORTH_A_WAIT = 3
 
 
 def stop_for(world: World, leaving: Pod, revision: Revision, stop: Step, *, needs_prompts: bool = False) -> Step:
@@ -42,9 +45,12 @@ def unless_store_is_damaged(world: World, revision: Revision, pod: Pod, verdict:
         return repair
     name = job_name(world, request)
     job = world.observed.jobs.get(name)
+    if job and job.message and job.ended_at and world.now >= job.ended_at + _ANSWER_HOLDS:
+        return verdict  # The Job is deleted, and runs again.
     since = min(filter(None, (job.created_at if job else None, pod.crash.at)), default=world.now)
-    if (job and job.message) or world.now >= since + _LONGEST_WAIT_AFTER_A_CRASH:
-        return verdict | Step(jobs=(name,))
+    has_waited = pod.restarts > _CRASHES_WORTH_A_WAIT or world.now >= since + _LONGEST_WAIT_AFTER_A_CRASH
+    if has_waited or (job and job.message):
+        return verdict | Step(() if job else (CreateJob(name, request),), jobs=(name,))
     message = f"The engine of pod {pod.name} has crashed. Checking whether the model store is the cause."
     return run_job(world, request, Progress(Phase.STARTING, "Verifying", message))
 
