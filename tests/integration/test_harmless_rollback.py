@@ -126,8 +126,8 @@ def test_another_resource_that_waits_does_not_get_the_gpus_of_a_rollback(bench, 
 
     qwen.apply(spec(drafter=GUESSED))
     assert qwen.wait_for_phase("RolledBack")["servingRevision"] == good
-    breach(qwen)
-    assert qwen.wait(lambda status: (status["phase"], status["method"]) == ("RolledBack", "none"))
+    with steady_load(qwen, HARD_TRAFFIC, max_tokens=16):
+        qwen.wait(lambda status: (status["phase"], status["method"]) == ("RolledBack", "none"))
     assert not any(pod["spec"].get("nodeName") for pod in rival.engine_pods())
 
 
@@ -138,8 +138,9 @@ def test_a_suspension_in_the_middle_of_a_cutover_leaves_something_serving(qwen):
     wait_until_a_pod_has_stopped(qwen, pods)
 
     qwen.apply(spec(drafter=SECOND, engine=SLOW_START, suspend=True))
-    status = qwen.wait_for_phase("Suspended")
-    assert (status["servingRevision"], status["conditions"]["Available"]["status"]) == (good, "True")
+    qwen.wait_for_phase("Suspended")
+    qwen.wait_for("Available")
+    assert (qwen.status["servingRevision"], qwen.status["phase"]) == (good, "Suspended")
     assert qwen.chat("Hello")["choices"]
 
 
