@@ -37,8 +37,8 @@ ACCEPTED = sum(BY_POSITION)
 
 @dataclass
 class Story:
-    """`sound` (vLLM) is rolled out anew, `shifted` (SGLang) is rolled back, and `observed`, `homeless` and `edited` have
-    the other troubles. In the end all is fixed."""
+    """`sound` (vLLM) is rolled out anew, `shifted` (SGLang) is rolled back, and `observed`, `homeless` and `edited`
+    have the other troubles. In the end all is fixed."""
 
     bench: object
     server: prometheus.Prometheus
