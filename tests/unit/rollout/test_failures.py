@@ -128,6 +128,6 @@ def test_an_outage_is_planned_only_if_a_rollout_began_it():
 def test_a_store_that_is_damaged_during_a_crash_loop_is_repaired_too():
     sim = serving(spec(None))
     sim.crashes_in_service.add("none")
-    sim.run_for(minutes=1).damaged = set(sim.store)
+    sim.run_for(minutes=1).run_until(lambda: not sim.serving).damaged = set(sim.store)
     sim.crashes_in_service.clear()
     assert (sim.run_for(minutes=12).serving, sim.damaged) == (["none"], set())
