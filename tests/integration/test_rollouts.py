@@ -56,7 +56,7 @@ def test_with_no_spare_gpus_a_waiting_stranger_gets_them_in_neither_handover(ben
     assert queued < first(history, lambda pod: revision_of(pod) == old and is_stopping(pod))
     (returned,) = uids(pod for pod in qwen.engine_pods() if not is_stopping(pod))
     assert first(history, lambda pod: pod["metadata"]["uid"] == returned) < first(
-        history, lambda pod: revision_of(pod) == candidate and is_stopping(pod)
+        history, lambda pod: revision_of(pod) == candidate and is_stopping(pod) and "nodeName" in pod["spec"]
     )
 
 

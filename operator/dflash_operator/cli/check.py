@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     parser.add_argument("--fallback-drafter-commit", type=parse_commit, metavar="COMMIT", help="pin that drafter to it")
     parser.add_argument("--store", type=Path, metavar="DIR", help="read pinned models from this store, if it has them")
+    parser.add_argument("--allow-host-path", action="store_true", help="the cluster sets site.allowHostPath")
     add_setup_arguments(parser)
     add_output_arguments(parser)
 
@@ -48,8 +49,10 @@ def run(options: argparse.Namespace) -> ExitStatus:
 
 def _requests(options: argparse.Namespace) -> list[CheckRequest]:
     if options.filename:
-        return [from_spec(options, found.spec, found.name) for f in options.filename for found in read_manifests(f)]
+        found = [each for file in options.filename for each in read_manifests(file)]
+        return [from_spec(options, each.spec, each.name, allow_host_path=options.allow_host_path) for each in found]
     if options.spec is not None:
+        # The operator has already applied the site's rule on host paths.
         return [from_spec(options, parse_spec(options.spec))]
     if options.target:
         return [from_flags(options)]

@@ -52,7 +52,6 @@ def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
     site.add_argument("--engine-image", metavar="IMAGE", help="its tag gives the version")
     site.add_argument("--gpu-product", metavar="LABEL", help=f"for a manifest, {DEFAULT_GPU_PRODUCT} by default")
     site.add_argument("--gpu-count", type=_count, metavar="N", help=f"for a manifest, {DEFAULT_GPU_COUNT} by default")
-    site.add_argument("--allow-host-path", action="store_true", help="the cluster sets site.allowHostPath")
     site.add_argument("--gpu-memory", type=_positive, metavar="MIB", help="per GPU, if its label does not give it")
 
 
@@ -80,7 +79,9 @@ def from_flags(options: argparse.Namespace) -> CheckRequest:
     return CheckRequest(None, parse_address(options.target), drafter, setup)
 
 
-def from_spec(options: argparse.Namespace, spec: Spec, name: str | None = None) -> CheckRequest:
+def from_spec(
+    options: argparse.Namespace, spec: Spec, name: str | None = None, *, allow_host_path: bool = True
+) -> CheckRequest:
     if given := [flag for flag in (*_MODEL_FLAGS, *_ENGINE_FLAGS) if getattr(options, flag) is not None]:
         raise InputError("WrongUsage", f"remove --{given[0].replace('_', '-')}: a manifest has a field for it")
     engine, gpu = spec.engine, spec.gpu
@@ -107,7 +108,7 @@ def from_spec(options: argparse.Namespace, spec: Spec, name: str | None = None) 
         abilities=frozenset(map(Ability, engine.abilities or ())),
         served_model_names=tuple(spec.served_model_names or [spec.target.location.name]),
         image=engine.image,
-        host_access=_refused_host_access(options, spec),
+        host_access=() if allow_host_path else tuple(host_access_of(spec.storage, spec.pod_template)),
     )
     drafter, spare = (each.location if each else None for each in (spec.drafter, spec.speculation.fallback_drafter))
     return CheckRequest(name, spec.target.location, drafter, setup, spare)
@@ -120,8 +121,3 @@ def _release_of_site(options: argparse.Namespace, engine: str) -> Release | None
     if options.engine_image and not other_engine_of(options.engine_image, engine):
         return release_of_image(options.engine_image)
     return PROFILES[engine].newest_known
-
-
-def _refused_host_access(options: argparse.Namespace, spec: Spec) -> tuple[str, ...]:
-    # For --spec, the operator has already applied the site's setting.
-    return () if options.allow_host_path or options.spec else tuple(host_access_of(spec.storage, spec.pod_template))
