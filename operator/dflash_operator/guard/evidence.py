@@ -62,15 +62,15 @@ class Fall:
     threshold: float
     overall_share: float
     """Acceptance over all tokens must also be under this share, or many short bad requests could decide alone."""
-    most_from_a_scrape: float = 2.4
 
     def score(self, batch: Batch) -> float:
         score = batch.weight * (min(batch.shortfall, self.deepest) - self.slack)
         # A scrape gives only the sum of its requests. One of them can dominate it, if less easily among many.
-        return min(score, self.most_from_a_scrape + batch.weight / 7, 0.49 * self.threshold)
+        return min(score, 2.4 + batch.weight / 7, 0.49 * self.threshold)
 
 
-COLLAPSE = Fall(slack=0.6, deepest=1.85, threshold=7.55, overall_share=0.67, most_from_a_scrape=3.2)
+WIPEOUT = Fall(slack=1.3, deepest=2.0, threshold=4.1, overall_share=0.67)
+COLLAPSE = Fall(slack=0.7, deepest=2.0, threshold=9, overall_share=0.67)
 SAG = Fall(slack=0.12, deepest=0.7, threshold=15, overall_share=0.67)
 NEAR_MISS = Fall(slack=0.04, deepest=0.7, threshold=120, overall_share=1)
 
@@ -102,7 +102,7 @@ class _Cusum:
 class Evidence:
     def __init__(self, floors: Sequence[Floor]) -> None:
         self._floors = floors
-        self._sums = [_Cusum(fall) for fall in (COLLAPSE, SAG, NEAR_MISS)]
+        self._sums = [_Cusum(fall) for fall in (WIPEOUT, COLLAPSE, SAG, NEAR_MISS)]
 
     def add(self, batches: Sequence[Batch]) -> Proof | None:
         """Take the batches of one round of scrapes. A sum that reaches its threshold starts afresh."""

@@ -16,7 +16,7 @@ START = 1_700_000_000
 REQUESTS, DRAFTS = "vllm:request_success_total", "vllm:spec_decode_num_drafts_total"
 DRAFTED, ACCEPTED = "vllm:spec_decode_num_draft_tokens_total", "vllm:spec_decode_num_accepted_tokens_total"
 FALL = [3.5] * 120 + [1.05] * 10
-FALL_FOUND = [START + 15 * 127]
+FALL_FOUND = [START + 15 * 126]
 
 
 def series_of(rows, **labels):
@@ -117,15 +117,15 @@ def test_the_text_says_the_same(run):
         "overall: length 3.31, rate 15.4%, over 130 requests\n"
         "lowest:  length 3.50, rate 16.7%, over 100 requests, ending 2023-11-14T22:38:20Z\n"
         "1 breach:\n"
-        "  2023-11-14T22:45:05Z  over 7 requests, acceptance length 1.05 is under the minimum of 1.5 (rate 0.3%)\n",
+        "  2023-11-14T22:44:50Z  over 6 requests, acceptance length 1.05 is under the minimum of 1.5 (rate 0.3%)\n",
         "",
     )
 
 
 def test_it_starts_afresh_after_each_breach_and_the_text_lists_the_first(run, report):
-    history = reply(pod([1.0] * 7 * 25))
+    history = reply(pod([1.0] * 6 * 25))
 
-    assert times(report(history)) == [START + 15 * 7 * n for n in range(1, 26)]
+    assert times(report(history)) == [START + 15 * 6 * n for n in range(1, 26)]
     assert "and 5 more" in run(history)[1]
 
 

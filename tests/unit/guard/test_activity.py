@@ -99,7 +99,7 @@ def test_aborted_requests_count_when_the_drafting_stops():
     pod = Pod()
     for _ in range(10):
         pod.run(5, started=1, drafts=60, length=COLLAPSED).run(20)
-    assert [breach.requests for breach in pod.breaches] == [7]
+    assert [breach.requests for breach in pod.breaches] == [6]
 
 
 def test_one_collapsed_engine_of_four_is_named_although_their_sum_is_sound():

@@ -14,13 +14,13 @@ def test_a_collapse_is_a_breach_that_gives_its_figures():
     fleet.serve(10, a=COLLAPSED)
 
     [breach] = fleet.breaches
-    assert (breach.reason, breach.requests, breach.at) == ("LowAcceptanceLength", 7, 5 * (1 + 50 + 7))
+    assert (breach.reason, breach.requests, breach.at) == ("LowAcceptanceLength", 6, 5 * (1 + 50 + 6))
     assert breach.acceptance.length == pytest.approx(COLLAPSED)
     assert "1.16 is under the minimum of 2.5" in breach.summary
     assert fleet.reading.breach == breach
 
 
-@pytest.mark.parametrize(("length", "requests"), [(1.0, 7), (SAGGED, 40), (2.3, 1200)])
+@pytest.mark.parametrize(("length", "requests"), [(1.0, 6), (1.4, 15), (SAGGED, 40), (2.3, 1200)])
 def test_a_smaller_fall_takes_more_requests(length, requests):
     fleet = Fleet()
     fleet.serve(requests, a=length)
@@ -98,16 +98,16 @@ def test_a_reply_of_a_few_tokens_counts_as_part_of_a_request():
 
 def test_a_lasting_collapse_breaches_again_but_idle_time_does_not():
     fleet = Fleet()
-    fleet.serve(21, a=COLLAPSED)
+    fleet.serve(18, a=COLLAPSED)
     fleet.serve(1000)
 
-    assert [breach.at for breach in fleet.breaches] == [40, 75, 110]
-    assert (fleet.reading.breach.at, fleet.reading.recovered) == (110, False)
+    assert [breach.at for breach in fleet.breaches] == [35, 65, 95]
+    assert (fleet.reading.breach.at, fleet.reading.recovered) == (95, False)
 
 
 def test_a_breach_stands_until_thirty_sound_requests_have_come():
     fleet = Fleet()
-    fleet.serve(7, a=COLLAPSED)
+    fleet.serve(6, a=COLLAPSED)
     fleet.serve(29, a=SOUND)
     assert (fleet.reading.breach, fleet.reading.recovered) == (fleet.breaches[0], False)
 
@@ -118,7 +118,7 @@ def test_a_breach_stands_until_thirty_sound_requests_have_come():
 
 def test_traffic_just_under_the_threshold_is_no_recovery():
     fleet = Fleet()
-    fleet.serve(7, a=COLLAPSED)
+    fleet.serve(6, a=COLLAPSED)
     fleet.serve(200, a=2.45)
 
     assert (fleet.reading.breach, fleet.reading.recovered) == (fleet.breaches[0], False)
@@ -171,9 +171,9 @@ def test_evidence_outlasts_a_missed_scrape_and_a_restart():
     fleet.scrape(a=FailedScrape("down"))
     fleet.engines["a"] = Engine(started=30)
     fleet.scrape()
-    fleet.serve(3, a=COLLAPSED)
+    fleet.serve(2, a=COLLAPSED)
 
-    assert [breach.requests for breach in fleet.breaches] == [7]
+    assert [breach.requests for breach in fleet.breaches] == [6]
 
 
 @pytest.mark.parametrize(
