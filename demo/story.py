@@ -67,6 +67,7 @@ class Story:
         self.narrator.heading("d. The right config again, and live traffic that the drafter never saw")
         self._apply(self.platform.spec(), show="(the first manifest)")
         self._until("Serving")
+        self.narrator.say("The manifest sets guard.confirmation to 0s. By default, the fall must last for two minutes.")
         prompts = itertools.islice(itertools.cycle(self.platform.models.unfamiliar_prompts), _MOST_HARD_REQUESTS)
         for number, prompt in enumerate(prompts, 1):
             if self.deployment.status["phase"] != "Serving":
