@@ -110,7 +110,7 @@ class Story:
 
     def fix(self):
         self.shifted.retry("again")
-        self.edited.kubectl("delete", "dfd/edited")
+        self.edited.kubectl("delete", "pod", self.edited.engine_pods()[0]["metadata"]["name"])
         self.bench.add_node("rare-1", gpu_product="rare")
         # A test says which alerts are left.
         with steady_load(self.observed, EASY, clients=1), contextlib.suppress(TimeoutError):
