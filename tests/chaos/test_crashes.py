@@ -6,7 +6,7 @@ import pytest
 
 from testbed.chaos.story import ACTS
 
-MOST_WRITES_IN_AN_ACT = 40
+MOST_WRITES_IN_AN_ACT = 48
 
 
 def test_killed_after_every_write(undisturbed, rig):
