@@ -1,6 +1,7 @@
 """Reports a command's result or fault: on the terminal, and in the termination message if it runs as a Job."""
 
 import argparse
+import asyncio
 import contextlib
 import io
 import json
@@ -74,9 +75,18 @@ def logging_to_stderr(name: str) -> Iterator[None]:
 @contextlib.contextmanager
 def as_a_job() -> Iterator[None]:
     """Log to stderr, and stop on SIGTERM, which a container's first process would otherwise ignore."""
-    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: _exit(128 + number))
     try:
         with logging_to_stderr("dflash_operator"):
             yield
     finally:
         signal.signal(signal.SIGTERM, earlier)
+
+
+def _exit(status: int) -> None:
+    try:
+        loop = asyncio.get_running_loop()
+    except RuntimeError:
+        sys.exit(status)
+    # An exit in the middle of a task would be logged as that task's failure, with a traceback.
+    loop.call_soon_threadsafe(sys.exit, status)
