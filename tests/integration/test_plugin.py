@@ -31,7 +31,7 @@ def test_a_pipeline_learns_of_a_rollback_and_of_a_retry_that_fails_again(bench, 
     bench.add_node("gpu-2")
     qwen.apply(spec(storage={"accessMode": "ReadWriteMany"}))
     served = dflash("status dfd/qwen --watch --timeout 3m")
-    assert (served.returncode, "Trying: " in served.stdout, "Accepted by position" in served.stdout) == (0, True, True)
+    assert (served.returncode, "Accepted by position" in served.stdout) == (0, True)
 
     qwen.apply(spec(storage={"accessMode": "ReadWriteMany"}, drafter=GUESSED))
     rejected = dflash("status qwen --watch --timeout 3m")
@@ -43,7 +43,9 @@ def test_a_pipeline_learns_of_a_rollback_and_of_a_retry_that_fails_again(bench, 
     retried = dflash("retry qwen --watch --timeout 3m -o json")
     token = bench.cluster.api.get(qwen.path)["metadata"]["annotations"][names.RETRY_ANNOTATION]
     assert (retried.returncode, json.loads(retried.stdout)["status"]["lastHandledRetry"]) == (1, token)
+    # Only a retry is sure to see every phase. Another rollout can be over before the plugin has started.
     assert "Trying: " in retried.stderr
+    assert "Trying: " in dflash("retry qwen --watch --timeout 3m").stdout
 
     assert good["drafterCommit"][:10] in dflash("history qwen").stdout
     assert dflash("status").stdout.splitlines()[1].split()[:2] == ["qwen", "RolledBack"]
