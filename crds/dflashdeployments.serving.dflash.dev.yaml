@@ -37,6 +37,10 @@ spec:
       type: number
       jsonPath: .status.acceptance.length
       priority: 0
+    - name: Speedup
+      type: number
+      jsonPath: .status.speedup
+      priority: 0
     - name: Revision
       type: string
       jsonPath: .status.servingRevision
@@ -203,7 +207,38 @@ spec:
                     - message: 'write 1 or more; to turn speculation off, write method: none'
                       rule: self >= 1
                     description: Tokens proposed at each step. By default the block size less one for dflash, 3 for eagle3
-                      and mtp, and 4 for ngram.
+                      and mtp, and 4 for ngram; with tokensByConcurrency, its highest count.
+                  tokensByConcurrency:
+                    items:
+                      properties:
+                        upTo:
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: write 1 or more, or leave the field out of the last entry
+                            rule: self >= 1
+                          description: The most requests in a batch for which this entry holds. The last entry has none, and
+                            holds for all the rest.
+                        tokens:
+                          description: Required. Tokens proposed at each step; 0 for none.
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: write 0 or more
+                            rule: self >= 0
+                      type: object
+                      x-kubernetes-validations:
+                      - rule: has(self.tokens)
+                        message: 'tokens is missing: write tokens: 3'
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-validations:
+                    - message: 'give each entry but the last a higher upTo than the one before, and the last none: write [{upTo:
+                        4, tokens: 15}, {upTo: 16, tokens: 3}, {tokens: 0}]'
+                      rule: self.exists_one(each, !has(each.upTo)) && !has(self[self.size() - 1].upTo) && [0, 1, 2, 3, 4,
+                        5].all(n, n + 2 >= self.size() || self[n].upTo < self[n + 1].upTo)
+                    - message: 'write 1 or more tokens in the first entry; to turn speculation off, write method: none'
+                      rule: self.size() == 0 || !has(self[0].tokens) || self[0].tokens > 0
+                    description: 'Fewer tokens, or none, as the batch grows, such as [{upTo: 4, tokens: 15}, {upTo: 16, tokens:
+                      3}, {tokens: 0}]. It needs vLLM 0.24 or later, and fallbacks get none. Unset by default.'
                   extraOptions:
                     properties:
                       method:
@@ -313,6 +348,11 @@ spec:
                       none. Any that preflight refuses is skipped. The last keeps running even if it fails, because nothing
                       could replace it.'
                 type: object
+                x-kubernetes-validations:
+                - message: 'remove numSpeculativeTokens: it is under the highest count of tokensByConcurrency, which is its
+                    default'
+                  rule: '!has(self.numSpeculativeTokens) || !has(self.tokensByConcurrency) || self.tokensByConcurrency.all(each,
+                    !has(each.tokens) || each.tokens <= self.numSpeculativeTokens)'
                 description: How to speculate.
               engine:
                 properties:
@@ -354,6 +394,7 @@ spec:
                       - DFlash2InFloat16
                       - DraftsOutsideTheBatch
                       - DraftCounters
+                      - TokensByConcurrency
                       type: string
                     maxItems: 32
                     type: array
@@ -631,6 +672,13 @@ spec:
                     - message: 'write 1 or more, such as 1.5: a length is 1 + accepted tokens per draft. For a fraction, use
                         minAcceptanceRate'
                       rule: self >= 1.0
+                  minSpeedup:
+                    type: number
+                    x-kubernetes-validations:
+                    - message: write a number above 0, or leave the field out
+                      rule: self > 0.0
+                    description: 'Minimum of status.speedup in live traffic: 1 allows no slowdown. After a shortfall that
+                      lasts for patience, a fallback takes over. Unset by default: the speed-up is then only reported.'
                   probation:
                     default: 1h
                     description: For this long after promotion, a lasting breach is blamed on the new revision, and not on
@@ -698,12 +746,48 @@ spec:
                         - message: 'write a key of the object''s data: letters, digits, ''-'', ''_'' and ''.'''
                           rule: self.matches(r'^([.]?[-_a-zA-Z0-9][-._a-zA-Z0-9]*)$')
                     type: object
-                    description: A ConfigMap key with one prompt a line. By default, built-in chat, code and maths prompts.
+                    description: A ConfigMap key with one prompt a line, as text or as JSON Lines of OpenAI requests. By default,
+                      built-in chat, code and maths prompts.
                     x-kubernetes-validations:
                     - rule: has(self.name)
                       message: 'name is missing: write name: my-object'
                     - rule: has(self.key)
                       message: 'key is missing: write key: my-key'
+                  maxTokens:
+                    default: 128
+                    description: The longest reply. Raise it for a reasoning model; the trial takes that much longer.
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: write a number from 1 to 16384
+                      rule: self >= 1 && self <= 16384
+                  concurrency:
+                    description: The numbers of requests in flight at which speed is measured; [1, 8] by default. engine.maxNumSeqs
+                      caps them.
+                    items:
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: write a number from 1 to 512
+                        rule: self >= 1 && self <= 512
+                    maxItems: 6
+                    type: array
+                    x-kubernetes-validations:
+                    - message: write at least one level, such as [1, 8]
+                      rule: self.size() > 0
+                  baseline:
+                    default: Auto
+                    description: When to measure the same setup with no speculation, to reject a revision that is slower.
+                      Auto does so if it causes no outage. Always may prolong one. Never compares nothing. A measured baseline
+                      is reused.
+                    enum:
+                    - Auto
+                    - Always
+                    - Never
+                    type: string
+                  rescore:
+                    default: true
+                    description: Check replies against the target's own probabilities. Turn it off if that makes the engine
+                      run out of memory.
+                    type: boolean
                   maxRelativeDrop:
                     default: 0.25
                     description: The share by which acceptance length may fall below the best for the same target, prompts
@@ -723,8 +807,8 @@ spec:
                     x-kubernetes-validations:
                     - message: write a number above 0, or leave the field out
                       rule: self > 0.0
-                    description: 'Minimum ratio of this trial''s speed to the serving revision''s: 1 allows no slowdown. Unset
-                      by default.'
+                    description: 'Minimum ratio of this trial''s speed to the serving revision''s, or to the baseline''s if
+                      none serves: 1 allows no slowdown. Unset by default.'
                 type: object
                 description: How a new revision is tried before it gets traffic.
               rollout:
@@ -1124,6 +1208,69 @@ spec:
               tokensPerSecond:
                 type: number
                 description: The serving revision's speed in its trial, on a single stream.
+              speedup:
+                type: number
+                description: The serving revision's estimated decoding speed over that of no speculation; absent with no baseline.
+                  Refreshed at most once a minute.
+              speed:
+                properties:
+                  source:
+                    description: Traffic for recent requests; Trial if there were too few.
+                    enum:
+                    - Trial
+                    - Traffic
+                    type: string
+                  length:
+                    description: The tokens that a request gained in one pass of the target.
+                    type: number
+                  concurrency:
+                    description: The requests in flight, in one pod.
+                    type: number
+                  breakEvenLength:
+                    description: The length under which speculation is the slower, at that concurrency.
+                    type: number
+                  isTooSlow:
+                    default: false
+                    description: Whether live traffic is clearly slower than with no speculation, or under guard.minSpeedup.
+                    type: boolean
+                  levels:
+                    description: The trial beside the baseline, at each level of trial.concurrency.
+                    items:
+                      properties:
+                        concurrency:
+                          description: Requests in flight.
+                          type: integer
+                        tokensPerSecond:
+                          description: The decoding speed of one stream.
+                          type: number
+                        baselineTokensPerSecond:
+                          description: The same with no speculation.
+                          type: number
+                        speedup:
+                          description: The first over the second.
+                          type: number
+                        breakEvenLength:
+                          description: The acceptance length under which speculation is the slower.
+                          type: number
+                        noise:
+                          description: The share by which the step times of the two measurements vary, together.
+                          type: number
+                      required:
+                      - concurrency
+                      - tokensPerSecond
+                      - baselineTokensPerSecond
+                      - speedup
+                      - breakEvenLength
+                      - noise
+                      type: object
+                    type: array
+                required:
+                - source
+                - length
+                - concurrency
+                - breakEvenLength
+                type: object
+                description: What that estimate rests on.
               fetch:
                 properties:
                   fetchedBytes:
@@ -1138,7 +1285,7 @@ spec:
                 type: object
                 description: How far the running fetch is. Refreshed at most once a minute.
               findings:
-                description: What preflight found for the spec. The Job's log has any that did not fit here.
+                description: What preflight and the trial found for the spec. The Jobs' logs have any that did not fit here.
                 items:
                   properties:
                     code:
@@ -1224,6 +1371,9 @@ spec:
                     tokensPerSecond:
                       type: number
                       description: Its speed in the trial, on a single stream.
+                    speedup:
+                      type: number
+                      description: Its speed in the trial over the baseline's, at the lowest concurrency.
                     reason:
                       type: string
                       description: Why it was rejected, in one word.

@@ -26,6 +26,7 @@ def main():
     try:
         with real_platform(narrator.progress) as platform:
             story = Story(platform, narrator)
+            story.garbled_replies_are_caught()
             story.a_sound_drafter_serves()
             story.bare_weights_are_refused()
             story.a_guessed_config_is_rolled_back()

@@ -13,6 +13,7 @@ import yaml
 
 from testbed.harness.deployment import has_ended
 from testbed.harness.real_platform import BARE_REPO
+from testbed.real_engine.install import CPU_ARGUMENTS, GREEDY_DEFAULT
 from testbed.real_engine.models import TARGET_REPO
 
 _MOST_HARD_REQUESTS = 80
@@ -28,9 +29,24 @@ class Story:
     def __init__(self, platform, narrator):
         self.platform, self.narrator, self.deployment = platform, narrator, platform.deployment
 
+    def garbled_replies_are_caught(self):
+        self.narrator.heading("a. A drafter with its right config, on an engine that garbles what it samples")
+        spec = self.platform.spec(engine={"extraArgs": CPU_ARGUMENTS})
+        self._apply(spec, show=self.deployment.manifest(spec))
+        status = self._until("RolledBack")
+        self._ready_message()
+        self.narrator.say(
+            f"Its acceptance length was {status['history'][-1]['acceptance']['length']:g}, so no threshold would have"
+            " caught this. The fault is real: vLLM's CPU path cannot speculate at a temperature above 0."
+        )
+        return status
+
     def a_sound_drafter_serves(self):
-        self.narrator.heading("a. A drafter with its right config")
-        self._apply(self.platform.spec(), show=self.deployment.manifest(self.platform.spec()))
+        self.narrator.heading("b. The same drafter, with a greedy default")
+        self.narrator.say(
+            "Clients that set no temperature now get 0, at which this engine is right. Others still do not."
+        )
+        self._apply(self.platform.spec(), show=f"engine:\n  extraArgs: [..., '{GREEDY_DEFAULT}']")
         status = self._until("Serving")
         self._get("-o", "wide")
         self._plugin_status()
@@ -38,7 +54,7 @@ class Story:
         return status
 
     def bare_weights_are_refused(self):
-        self.narrator.heading("b. The same weights, but their config.json is lost")
+        self.narrator.heading("c. The same weights, but their config.json is lost")
         drafter = {"uri": f"hf://{BARE_REPO}"}
         self._apply(self.platform.spec(drafter=drafter), show=yaml.safe_dump({"drafter": drafter}))
         status = self._until("Refused")
@@ -48,7 +64,7 @@ class Story:
         return status
 
     def a_guessed_config_is_rolled_back(self):
-        self.narrator.heading("c. A guessed config: every shape is right, so no file can show the mistake")
+        self.narrator.heading("d. A guessed config: every shape is right, so no file can show the mistake")
         drafter = self.platform.guessed_drafter
         gist = {"drafter": drafter | {"configOverrides": self.platform.models.guessed_overrides}}
         shown = yaml.safe_dump(gist, default_flow_style=None, sort_keys=False) + "    # ...and the shapes"
@@ -64,8 +80,8 @@ class Story:
         return status
 
     def the_guard_acts_on_live_traffic(self):
-        self.narrator.heading("d. The right config again, and live traffic that the drafter never saw")
-        self._apply(self.platform.spec(), show="(the first manifest)")
+        self.narrator.heading("e. The right config again, and live traffic that the drafter never saw")
+        self._apply(self.platform.spec(), show="(the manifest of step b)")
         self._until("Serving")
         self.narrator.say("The manifest sets guard.confirmation to 0s. By default, the fall must last for two minutes.")
         prompts = itertools.islice(itertools.cycle(self.platform.models.unfamiliar_prompts), _MOST_HARD_REQUESTS)
@@ -83,7 +99,7 @@ class Story:
         return status
 
     def a_recovered_config_serves(self):
-        self.narrator.heading("e. The bare weights again, with a config that is recovered by measurement")
+        self.narrator.heading("f. The bare weights again, with a config that is recovered by measurement")
         drafter = {"uri": f"hf://{BARE_REPO}", "configOverrides": self._recover()}
         self._apply(self.platform.spec(drafter=drafter), show="(the bare weights, with those overrides)")
         status = self._until("Serving")

@@ -15,6 +15,7 @@ from dflash_operator.api.reports import (
     JobMessage,
     LookReport,
     PinnedModel,
+    SpeedLevel,
     TrialReport,
 )
 from dflash_operator.api.site import Site
@@ -77,6 +78,9 @@ class Simulation:
         self.service = self.budget = False
         self.store, self.pulled, self.trials = set(), set(), 0
         self.commits, self.lengths = {}, dict(LENGTHS)
+        # By drafter or method: the share that each request in flight adds to a step, and those that garble replies.
+        self.draft_costs, self.corrupt = {}, set()
+        self.baselines, self.prompts = 0, None
         # Infrastructure faults, as sets of drafters' or methods' names that they strike.
         self.faults = {"fetch": set(), "trial": set(), "mount": set(), "schedule": set(), "verify": set()}
         # What makes an engine crash after its trial: its drafter or method, its image, its pod, or (drafter, node).
@@ -324,19 +328,33 @@ class Simulation:
             running = [self.made[pod.revision] for pod in self.pods.values() if pod.started_at]
             assert all(folders_of(revision) <= self.store for revision in running), "a model in use was pruned"
             return JobMessage(fetch=FetchReport(verified=True))
-        self.trials += 1
+        return self._try(request)
+
+    def _try(self, request):
         record = request.revision.record
-        self.tried.append(record.drafter and record.drafter.content)
-        length = self.lengths.get(kind_of(record))
+        if record.baseline_of:
+            self.baselines += 1
+        else:
+            self.trials += 1
+            self.tried.append(record.drafter and record.drafter.content)
+        kind = kind_of(record)
+        length = self.lengths.get(kind)
         passed = length is None or length >= request.min_length
+        reason = "Passed" if passed else "LowAcceptanceLength"
+        if passed and request.checks_replies and kind in self.corrupt:
+            passed, reason = False, "CorruptReplies"
+        steps = {n: 40 * (1 + n * self.draft_costs.get(kind, 0.01 if length else 0)) for n in request.concurrency}
+        levels = [SpeedLevel(concurrency=n, step_milliseconds=step, length=length or 1) for n, step in steps.items()]
         if passed:
             self.passed.add(request.revision.id)
         report = TrialReport(
             passed=passed,
-            reason="Passed" if passed else "LowAcceptanceLength",
+            reason=reason,
             message=f"length {length}",
             acceptance=length and Acceptance(rate=(length - 1) / 7, length=length),
             tokens_per_second=20 * (length or 1),
+            prompts_digest=self.prompts,
+            levels=[] if request.under_traffic else levels,
         )
         return JobMessage(trial=report)
 

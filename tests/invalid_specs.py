@@ -12,6 +12,11 @@ def falling_back(*fallbacks):
     return with_target(speculation={"fallbacks": list(fallbacks)})
 
 
+def scheduled(*entries, **more):
+    schedule = [{"tokens": tokens} | ({"upTo": up_to} if up_to else {}) for up_to, tokens in entries]
+    return with_target(speculation={"method": "ngram", "tokensByConcurrency": schedule, **more})
+
+
 def container(**fields):
     return with_target(podTemplate={"spec": {"containers": [{"name": "engine", **fields}]}})
 
@@ -21,6 +26,17 @@ INVALID = {
     "a negative rate": (with_target(guard={"minAcceptanceRate": -0.1}), "from 0 to 1"),
     "a length under 1": (with_target(guard={"minAcceptanceLength": 0.3}), "write 1 or more, such as 1.5"),
     "zero tokens": (with_target(speculation={"numSpeculativeTokens": 0}), "write method: none"),
+    "an empty schedule": (scheduled(), "and the last none"),
+    "a schedule with an end": (scheduled((4, 7), (16, 3)), "and the last none"),
+    "a schedule out of order": (scheduled((16, 7), (4, 3), (None, 0)), "a higher upTo than the one before"),
+    "the same limit twice": (scheduled(*((n, 7) for n in (1, 2, 3, 4, 5, 6, 6, None))), "a higher upTo"),
+    "an open entry in the middle": (scheduled((None, 7), (4, 3), (None, 0)), "and the last none"),
+    "a schedule that starts at 0": (scheduled((4, 0), (None, 3)), "1 or more tokens in the first entry"),
+    "a schedule past the count": (scheduled((4, 7), (None, 0), numSpeculativeTokens=3), "remove numSpeculativeTokens"),
+    "no levels": (with_target(trial={"concurrency": []}), "such as [1, 8]"),
+    "a level of 0": (with_target(trial={"concurrency": [0, 8]}), "from 1 to 512"),
+    "endless replies": (with_target(trial={"maxTokens": 10**6}), "from 1 to 16384"),
+    "a speed-up of 0": (with_target(guard={"minSpeedup": 0}), "above 0"),
     "words for a duration": (with_target(guard={"probation": "1 hour"}), "such as 90s, 30m or 1h30m"),
     "days": (with_target(guard={"patience": "1d"}), "such as 90s, 30m or 1h30m"),
     "a duration with no unit": (with_target(rollout={"startTimeout": 30}), "a duration with its unit"),
@@ -63,6 +79,9 @@ INVALID = {
 
 VALID = [
     TARGET,
+    scheduled((4, 15), (16, 3), (None, 0), numSpeculativeTokens=15),
+    scheduled((None, 3)),
+    with_target(trial={"concurrency": [16, 1], "maxTokens": 2048, "baseline": "Always", "rescore": False}),
     falling_back(EAGLE3 | {"numSpeculativeTokens": 2}, {"method": "ngram"}),
     with_target(
         speculation={"method": "ngram", "extraOptions": {"budget": 32, "tree": {"shape": [1, 2]}, "on": True}},

@@ -77,6 +77,7 @@ monitoring:
       DFlashOperatorDown: {enabled: true, for: 5m, severity: critical}
       DFlashEngineFailing: {enabled: true, for: 1m, severity: warning}
       DFlashLowAcceptance: {enabled: true, for: 5m, severity: warning}
+      DFlashLowSpeedup: {enabled: true, for: 15m, severity: warning}
       DFlashGuardBlind: {enabled: true, for: 5m, severity: warning}
       DFlashStalled: {enabled: true, for: 10m, severity: warning}
       DFlashRolledBack: {enabled: true, for: 0s, severity: warning}

@@ -31,6 +31,7 @@ _REVISION = "{{revision}} ({{method}})"
 def build() -> dashboard.Dashboard:
     board = frame(DEPLOYMENT_UID, "DFlash / Deployment", "One DFlashDeployment, by revision.", many=False)
     _add_marks(board)
+    _add_speedup(board)
     _add_summary(board)
     _add_acceptance(board)
     _add_service(board)
@@ -46,6 +47,16 @@ def _add_marks(board: dashboard.Dashboard) -> None:
     ):
         mark = dashboard.AnnotationQuery().name(name).datasource(DATA_SOURCE).enable(True).icon_color(color)
         board.annotation(mark.expr(f"1000 * {seconds}").use_value_for_time(True).title_format(title).step("30s"))
+
+
+def _add_speedup(board: dashboard.Dashboard) -> None:
+    speedup = (
+        Line(_EACH.gauge("dflash_speedup"), _REVISION),
+        Line("vector(1)", "no speculation", dashed=True),
+        Line(_WHOLE.gauge("dflash_min_speedup"), "minimum", dashed=True),
+    )
+    description = "Estimated from live length and concurrency, or the trial's while idle. A gap: no baseline."
+    board.with_panel(graph("Speed-up", description, "none", *speedup, span=24).height(6))
 
 
 def _add_summary(board: dashboard.Dashboard) -> None:
@@ -86,7 +97,11 @@ def _revisions() -> table.Panel:
 
 
 def _add_acceptance(board: dashboard.Dashboard) -> None:
-    length = Line(_EACH.length(), _REVISION), Line(_WHOLE.gauge("dflash_length_floor"), "minimum", dashed=True)
+    length = (
+        Line(_EACH.length(), _REVISION),
+        Line(_WHOLE.gauge("dflash_length_floor"), "minimum", dashed=True),
+        Line(_WHOLE.gauge("dflash_break_even_length"), "break-even", dashed=True),
+    )
     rate = Line(_EACH.rate(), _REVISION), Line(_WHOLE.gauge("dflash_rate_floor"), "minimum", dashed=True)
     by_pod = Line(_EACH.per("pod").length(), "{{pod}}")
     wasted = Line(_EACH.wasted_tokens(), _REVISION)

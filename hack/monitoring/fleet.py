@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from grafana_foundation_sdk.builders import dashboard, stat, table
+from grafana_foundation_sdk.builders import dashboard, stat, table, timeseries
 from grafana_foundation_sdk.models import dashboard as models
 
 from dflash_operator.controller.problems import Problem
@@ -16,6 +16,7 @@ _PROBLEMS = {
     Problem.UNAVAILABLE: ("Unavailable", "were in service and answer no requests"),
     Problem.ENGINE_FAILING: ("Engine failing", "have an engine that keeps crashing, hangs or was edited"),
     Problem.LOW_ACCEPTANCE: ("Low acceptance", "are under a threshold and still in service"),
+    Problem.LOW_SPEEDUP: ("Low speed-up", "are slower than no speculation, or under guard.minSpeedup"),
     Problem.GUARD_BLIND: ("Guard blind", "have a pod that the guard cannot read"),
     Problem.STALLED: ("Stalled", "cannot go on without you"),
     Problem.ROLLED_BACK: ("Rolled back", "do not serve what their spec asks for"),
@@ -24,17 +25,25 @@ _PROBLEMS = {
 }
 # They share the first row with the operator's state.
 _URGENT = (Problem.OUTAGE, Problem.UNAVAILABLE, Problem.ENGINE_FAILING)
+_SECOND_ROW = (Problem.LOW_ACCEPTANCE, Problem.LOW_SPEEDUP, Problem.GUARD_BLIND, Problem.STALLED)
 
 
 def build() -> dashboard.Dashboard:
     board = frame("dflash-fleet", "DFlash / Fleet", "What needs attention, across all DFlashDeployments.", many=True)
-    board.with_panel(_operator_state())
+    board.with_panel(_speedups()).with_panel(_operator_state())
     for problem in Problem:
         board.with_panel(_count_of(problem))
     board.with_panel(_needs_attention()).with_panel(_resources())
     _add_traffic(board)
     _add_operator(board)
     return board
+
+
+def _speedups() -> timeseries.Panel:
+    lowest = Line(f"bottomk(10, {_EACH.gauge('dflash_speedup')})", "{{namespace}}/{{name}}")
+    even = Line("vector(1)", "no speculation", dashed=True)
+    description = "The ten lowest estimates of speed over no speculation. A resource with no baseline has none."
+    return graph("Speed-up", description, "none", lowest, even, span=24).height(6)
 
 
 def _operator_state() -> stat.Panel:
@@ -48,7 +57,7 @@ def _count_of(problem: Problem) -> stat.Panel:
     title, meaning = _PROBLEMS[problem]
     flags = _EACH.gauge("dflash_problem", f'problem="{problem}"')
     colors = {0: "green", 1: "red" if problem in _URGENT else "orange"}
-    span = 6 if problem in _URGENT else 4
+    span = 6 if problem in (*_URGENT, *_SECOND_ROW) else 8
     return number(title, f"Resources that {meaning}. Alert: DFlash{problem}.", f"sum({flags})", colors, span=span)
 
 
@@ -77,6 +86,7 @@ def _resources() -> table.Panel:
         (*RESOURCE, "phase"),
         column("Ready", _EACH.gauge("dflash_ready_replicas")),
         column("Desired", _EACH.gauge("dflash_desired_replicas")),
+        column("Speed-up", _EACH.gauge("dflash_speedup"), decimals=2),
         column("Length", length, decimals=2),
         column("Minimum", floor, decimals=2),
         column("Rate", recent.rate(), "percentunit", 1),

@@ -9,7 +9,7 @@ from pathlib import Path
 from testbed.harness.deployment import Deployment
 from testbed.harness.platform import Operator, platform
 from testbed.local_cluster import Image, LocalCluster
-from testbed.real_engine.install import CPU_ARGUMENTS, MAX_MODEL_LEN, MAX_NUM_SEQS, ensure_vllm
+from testbed.real_engine.install import CPU_ARGUMENTS, GREEDY_DEFAULT, MAX_MODEL_LEN, MAX_NUM_SEQS, ensure_vllm
 from testbed.real_engine.models import TARGET_REPO, DemoModels, ensure_models
 from testbed.standins.hub import Hub
 from testbed.standins.repos import changed
@@ -35,12 +35,15 @@ class RealPlatform:
             "tensorParallelSize": 1,
             "maxModelLen": MAX_MODEL_LEN,
             "maxNumSeqs": MAX_NUM_SEQS,
-            "extraArgs": CPU_ARGUMENTS,
+            "extraArgs": [*CPU_ARGUMENTS, GREEDY_DEFAULT],
         }
         sound = {
             "target": {"uri": f"hf://{TARGET_REPO}"},
             "drafter": {"uri": f"hf://{DRAFTER_REPO}"},
-            "trial": {"promptsConfigMapRef": {"name": "trial", "key": "prompts"}},
+            "trial": {
+                "promptsConfigMapRef": {"name": "trial", "key": "prompts"},
+                "maxTokens": self.models.reply_tokens,
+            },
             "rollout": {"strategy": "Replace"},
             "guard": {"confirmation": "0s"},
             "engine": engine,

@@ -27,7 +27,8 @@ def with_config(drafter, config):
 
 
 @contextlib.contextmanager
-def serving(target, drafter, tokens):
+def serving(target, drafter, tokens, *arguments, max_num_seqs=MAX_NUM_SEQS):
+    """Run real vLLM with the drafter, or with no speculation if `tokens` is 0."""
     vllm = ensure_vllm()
     launch = Launch(
         target_path=str(target),
@@ -36,12 +37,12 @@ def serving(target, drafter, tokens):
         port=8000,
         tensor_parallel_size=1,
         shutdown_seconds=0,
-        method="dflash",
+        method="dflash" if tokens else "none",
         drafter_path=str(drafter),
         num_speculative_tokens=tokens,
         max_model_len=MAX_MODEL_LEN,
-        max_num_seqs=MAX_NUM_SEQS,
-        extra_args=tuple(CPU_ARGUMENTS),
+        max_num_seqs=max_num_seqs,
+        extra_args=(*CPU_ARGUMENTS, *arguments),
     )
     with tempfile.TemporaryDirectory() as home:
         environment = os.environ | vllm.environment | Vllm().environment() | {"HOME": home}

@@ -32,6 +32,8 @@ CPU_ARGUMENTS = [
     "--enforce-eager",
     "--no-enable-prefix-caching",
 ]
+# On the CPU, vLLM garbles a reply that it samples under speculation.
+GREEDY_DEFAULT = '--override-generation-config={"temperature": 0}'
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from typing import get_args
 from vllm.config.speculative import SpeculativeConfig, SpeculativeMethod
 from vllm.entrypoints.cli.serve import make_arg_parser, validate_parsed_serve_args
 from vllm.utils.argparse_utils import FlexibleArgumentParser
+from vllm.v1.spec_decode.dynamic.utils import build_dynamic_sd_schedule_lookup
 
 # The parser takes any JSON as --speculative-config. These are what the engine later holds it to.
 OPTIONS = [field.name for field in dataclasses.fields(SpeculativeConfig)]
@@ -29,7 +30,14 @@ def parse(arguments):
         except SystemExit:
             return {"error": complaint.getvalue().splitlines()[-1]}
     validate_parsed_serve_args(parsed)
-    return {"values": vars(parsed), "options": OPTIONS, "methods": METHODS}
+    return {"values": vars(parsed), "options": OPTIONS, "methods": METHODS, "tokens_by_batch_size": schedule_of(parsed)}
+
+
+def schedule_of(parsed):
+    """Return the table that vLLM's scheduler would look up, if there is a schedule."""
+    config = parsed.speculative_config or {}
+    ranges = config.get("num_speculative_tokens_per_batch_size")
+    return ranges and build_dynamic_sd_schedule_lookup(ranges, parsed.max_num_seqs, config["num_speculative_tokens"])
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ class RunningEngine:
     def __init__(self, process, port, api_key):
         self.process = process
         self.port = port
+        self.url = f"http://127.0.0.1:{port}"
         self.api_key = api_key
 
     @contextlib.contextmanager

@@ -3,10 +3,11 @@
 tests/e2e/test_engine_contract.py holds it to the real one. Flags that it has no use for are ignored. The environment
 makes it misbehave:
 
-STANDIN_FAULT          crash-at-start, die-on-request or never-ready; only with speculation on
+STANDIN_FAULT          one of FAULTS; only with speculation on
 STANDIN_FAULT_ALWAYS   1 applies the fault without speculation too
 STANDIN_START_SECONDS  how long loading takes
 STANDIN_STEP_SECONDS   how long one pass of the target takes
+STANDIN_DRAFT_SECONDS  what each drafted token of each request in flight adds to that
 
 While it speculates, these prompts break it until it restarts: "Please crash", "Please hang", "Please stop drafting".
 The prompt "Please be busy" gets a 503.
@@ -23,7 +24,10 @@ from pathlib import Path
 from testbed.standins.fake_vllm.model import Model
 from testbed.standins.fake_vllm.server import Server
 
-FAULTS = ("crash-at-start", "die-on-request", "never-ready")
+FAULTS = (
+    *("crash-at-start", "die-on-request", "never-ready", "die-when-sampling", "hang-under-load"),
+    *("garbled-when-sampling", "looping", "loops-on-request", "broken-tool-calls"),
+)
 
 
 def parse_arguments():
@@ -36,6 +40,9 @@ def parse_arguments():
     parser.add_argument("--speculative-config", type=json.loads)
     parser.add_argument("--max-model-len", type=int)
     parser.add_argument("--shutdown-timeout", type=int, default=0)
+    parser.add_argument("--tool-call-parser")
+    parser.add_argument("--override-generation-config", type=json.loads, default={})
+    parser.add_argument("--per-request-spec-decode-metrics")
     return parser.parse_known_args()[0]
 
 
@@ -55,6 +62,8 @@ def serve(arguments, server_class, api_key):
 
     print(f"INFO Loading {arguments.model}", flush=True)
     model = Model(Path(arguments.model), arguments.speculative_config, arguments.max_model_len)
+    model.faults, model.parses_tool_calls = {fault}, bool(arguments.tool_call_parser)
+    model.default_temperature = arguments.override_generation_config.get("temperature", model.default_temperature)
     time.sleep(float(os.environ.get("STANDIN_START_SECONDS", "0")))
     if fault == "crash-at-start":
         raise ValueError("The engine cannot load this model with these settings")
@@ -69,6 +78,8 @@ def serve(arguments, server_class, api_key):
         step_seconds=float(os.environ.get("STANDIN_STEP_SECONDS", "0.001")),
         dies_on_request=fault == "die-on-request",
     )
+    server.draft_seconds = float(os.environ.get("STANDIN_DRAFT_SECONDS", "0"))
+    server.reports_drafts = bool(arguments.per_request_spec_decode_metrics)
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(signal_number, lambda *_: server.stopping.set())
     threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -12,11 +12,11 @@ SERVERS = {"vllm": vllm.Server, "sglang": sglang.Server}
 
 
 @contextlib.contextmanager
-def engine_in_process(folder, engine, speculating=True, max_length=None, api_key=None, dies=False):
+def engine_in_process(folder, engine, speculating=True, max_length=None, api_key=None, dies=False, step_seconds=0):
     """Yield the server and its URL."""
     drafter = {"method": "dflash", "model": write_drafter(folder / "d"), "num_speculative_tokens": 7}
     model = Model(write_target(folder / "t"), drafter if speculating else None, max_length)
-    with SERVERS[engine](("127.0.0.1", 0), model, ["m"], api_key, 0, dies) as server:
+    with SERVERS[engine](("127.0.0.1", 0), model, ["m"], api_key, step_seconds, dies) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server, f"http://127.0.0.1:{server.server_address[1]}"

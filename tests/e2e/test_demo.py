@@ -15,14 +15,29 @@ def story():
 
 
 @pytest.fixture(scope="module")
-def sound(story):
+def garbled(story):
+    return story.garbled_replies_are_caught()
+
+
+@pytest.fixture(scope="module")
+def sound(story, garbled):
     return story.a_sound_drafter_serves()
+
+
+def test_an_engine_that_garbles_sampled_replies_never_gets_traffic(story, garbled):
+    ready, rejected = garbled["conditions"]["Ready"], garbled["history"][-1]
+    assert (ready["reason"], garbled["method"]) == ("CorruptReplies", "none")
+    assert "the sampled reply to prompt" in ready["message"]
+    assert rejected["acceptance"]["length"] > 3
+    assert "promotedAt" not in rejected
 
 
 def test_a_sound_drafter_serves(story, sound):
     assert sound["conditions"]["Ready"]["status"] == "True"
     assert sound["acceptance"]["length"] > 3
     assert sound["tokensPerSecond"] > 0
+    assert sound["speedup"] > 1
+    assert [level["concurrency"] for level in sound["speed"]["levels"]] == [1, 4]
     assert [pod["spec"]["nodeName"] for pod in story.deployment.engine_pods()] == [NODE]
     reply = story.deployment.chat(story.platform.models.prompts[0], model="HuggingFaceTB/SmolLM2-135M-Instruct")
     assert reply["choices"][0]["message"]["content"].strip()

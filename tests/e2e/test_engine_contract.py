@@ -1,5 +1,6 @@
 """What the operator relies on in an engine, asserted of real vLLM and of the stand-in that the quick tests use."""
 
+import asyncio
 import collections
 import dataclasses
 import json
@@ -9,11 +10,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import aiohttp
 import pytest
 
+from dflash_operator.api.spec import ScheduleEntry
 from dflash_operator.engines import sglang
 from dflash_operator.engines.base import Launch
 from dflash_operator.engines.vllm import PROFILE, QUERIES, Vllm
+from dflash_operator.probe.completions import Completions, PromptRefused
+from dflash_operator.probe.replies.plausibility import ALTERNATIVES, Sampler, count_unexplained, odds_of
+from dflash_operator.probe.replies.rescoring import read_positions
+from dflash_operator.probe.replies.structure import TOOL_REQUEST
 from testbed.real_engine.acceptance import counted_acceptance
 from testbed.real_engine.install import CPU_ARGUMENTS, MAX_MODEL_LEN, MAX_NUM_SEQS, ensure_vllm
 from testbed.real_engine.models import ensure_models
@@ -53,7 +60,7 @@ def engine(request, models, tmp_path_factory):
         num_speculative_tokens=K,
         max_model_len=MAX_MODEL_LEN,
         max_num_seqs=MAX_NUM_SEQS,
-        extra_args=tuple(CPU_ARGUMENTS),
+        extra_args=(*CPU_ARGUMENTS, "--per-request-spec-decode-metrics=summary"),
     )
     home = tmp_path_factory.mktemp("home")
     in_a_pod = Vllm().environment() | {"HOME": str(home), Vllm.api_key_variable: "the-key"}
@@ -96,6 +103,18 @@ def growth_from(engine, requests):
     before = totals(engine)
     replies = [engine.call(CHAT, request)[1] for request in requests]
     return totals(engine) - before, replies
+
+
+def with_client(engine, use):
+    """Call the engine through the trial's own client."""
+
+    async def run():
+        async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {engine.api_key}"}) as session:
+            client = Completions(session, engine.url, REPLY_SECONDS)
+            await client.find_model()
+            return await use(client)
+
+    return asyncio.run(run())
 
 
 def acceptance_length(growth):
@@ -214,6 +233,7 @@ def test_a_reply_of_one_token_drafts_nothing_and_is_counted_apart(engine):
     gain = figures() - before
     assert (growth[COUNTERS.requests], growth[COUNTERS.drafts]) == (1, 0)
     assert gain.pop("work") > 0
+    assert gain.pop("steps") >= 3
     assert gain == {"started": 2, "generated": 5, "one_token_replies": 1, "few_token_replies": 2}
     assert {selector.name for selector in COUNTERS.activity} <= {sample.name for sample in engine.samples()}
 
@@ -236,6 +256,36 @@ def test_the_counters_of_a_sound_drafter_add_up(engine, models):
 def test_acceptance_collapses_on_unfamiliar_text(engine):
     growth, _ = growth_from(engine, [chat("Tell me a story about an unfamiliar town.", max_tokens=32)])
     assert acceptance_length(growth) < 1.3
+
+
+def test_token_ids_and_each_requests_drafts_come_with_the_stream(engine, models):
+    before = totals(engine)
+    reply = with_client(engine, lambda client: client.ask(models.prompts[1], 20))
+    growth = totals(engine) - before
+    assert (len(reply.token_ids), len(reply.prompt_ids)) == (20, growth["vllm:prompt_tokens_total"])
+    assert reply.drafting.drafts == growth[COUNTERS.drafts] == reply.steps - 1
+    assert reply.drafting.draft_tokens == growth[COUNTERS.draft_tokens]
+    assert reply.drafting.accepted_by_position == tuple(growth[COUNTERS.accepted_by_position, n] for n in range(K))
+    assert growth["vllm:iteration_tokens_total_count"] == reply.steps
+
+
+def test_rescoring_ranks_greedy_tokens_first_and_finds_others_implausible(engine):
+    async def odds(client, change):
+        reply = await client.ask("Tell me a story.", 12)
+        token_ids = [*reply.prompt_ids, *map(change, reply.token_ids)]
+        positions = read_positions(
+            await client.prompt_logprobs(token_ids, ALTERNATIVES), token_ids, len(reply.prompt_ids)
+        )
+        assert all(len(each.rivals) >= ALTERNATIVES - 1 for each in positions)
+        return {each.rank for each in positions}, count_unexplained([odds_of(each, Sampler(0)) for each in positions])
+
+    assert with_client(engine, lambda client: odds(client, int)) == ({1}, 0)
+    assert with_client(engine, lambda client: odds(client, lambda token: token * 7919 % 40_000))[1] >= 10
+
+
+def test_tools_are_refused_without_a_parser(engine):
+    with pytest.raises(PromptRefused, match="no tool parser"):
+        with_client(engine, lambda client: client.ask(TOOL_REQUEST, 8))
 
 
 def test_recovers_forward_pass_predicts_what_vllm_accepts(engine, models, request):
@@ -266,6 +316,7 @@ TWO_A6000S = Launch(
     shutdown_seconds=120,
 )
 WITH_DFLASH = dataclasses.replace(TWO_A6000S, method="dflash", drafter_path="/models/draft", num_speculative_tokens=15)
+SCHEDULE = (ScheduleEntry(upTo=4, tokens=15), ScheduleEntry(upTo=16, tokens=3), ScheduleEntry(tokens=0))
 
 
 @pytest.fixture(scope="module")
@@ -277,6 +328,7 @@ def parsed(tmp_path_factory):
         "eagle3": Vllm().arguments(dataclasses.replace(WITH_DFLASH, method="eagle3", num_speculative_tokens=3)),
         "mtp": Vllm().arguments(dataclasses.replace(TWO_A6000S, method="mtp", num_speculative_tokens=3)),
         "ngram": Vllm().arguments(dataclasses.replace(TWO_A6000S, method="ngram", num_speculative_tokens=4)),
+        "scheduled": Vllm().arguments(dataclasses.replace(WITH_DFLASH, schedule=SCHEDULE)),
         "foreign": Vllm().arguments(dataclasses.replace(TWO_A6000S, extra_args=tuple(PROFILE.foreign_flags))),
         "made up": Vllm().arguments(dataclasses.replace(WITH_DFLASH, extra_args=("--made-up-flag=1",))),
     }
@@ -322,9 +374,17 @@ def test_vllm_parses_the_arguments_for_two_a6000s(parsed, case, speculation):
         assert set(speculation) <= set(parsed[case]["options"])
 
 
+def test_vllm_reads_the_schedule_as_it_is_meant(parsed):
+    """It cannot be served here, because a schedule crashes vLLM on the CPU."""
+    assert set(parsed["scheduled"]["values"]["speculative_config"]) <= set(parsed["scheduled"]["options"])
+    assert parsed["scheduled"]["tokens_by_batch_size"][1:] == [15] * 4 + [3] * 12 + [0] * 112
+
+
 def test_vllm_refuses_the_flags_that_preflight_calls_foreign_and_has_those_that_it_advises(parsed):
     assert parsed["foreign"]["error"].partition("unrecognized arguments: ")[2].split() == list(PROFILE.foreign_flags)
-    own = [flag for flag in (*PROFILE.foreign_flags.values(), *sglang.PROFILE.foreign_flags) if flag]
+    own = [
+        flag for flag in (*PROFILE.foreign_flags.values(), *sglang.PROFILE.foreign_flags, *PROFILE.free_flags) if flag
+    ]
     assert {flag[2:].removeprefix("no-").replace("-", "_") for flag in own} <= set(parsed["none"]["values"])
 
 

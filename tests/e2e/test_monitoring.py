@@ -28,7 +28,8 @@ VALUES = {
         "alerts": {"rules": {alert: {"for": "4s" if alert == "DFlashOperatorDown" else "1s"} for alert in ALERTS}},
     },
 }
-THRESHOLDS = {"minAcceptanceRate": 0.1}
+THRESHOLDS = {"minAcceptanceRate": 0.1, "minSpeedup": 0.01}
+COMPARED = {"baseline": "Auto"}
 EASY, HARD = "Request {}".format, "Something unfamiliar"
 # What the stand-in engines accept of a draft of seven tokens.
 BY_POSITION = [SOUND**depth for depth in range(1, 8)]
@@ -60,11 +61,12 @@ class Story:
 
     def start(self):
         self.bench.add_node("gpu-1", gpus=16)
-        self.sound.apply(spec(guard=THRESHOLDS))
-        self.shifted.apply(spec(guard=THRESHOLDS, engine={"name": "sglang"}, target={"uri": "hf://acme/with-mtp"}))
+        self.sound.apply(spec(guard=THRESHOLDS, trial=COMPARED))
+        on_sglang = {"engine": {"name": "sglang"}, "target": {"uri": "hf://acme/with-mtp"}}
+        self.shifted.apply(spec(guard=THRESHOLDS, trial=COMPARED, **on_sglang))
         self.observed.apply(spec(guard={"mode": "Observe"}, drafter={"followInterval": "10s"}))
         self.homeless.apply(spec(gpu={"product": "rare"}))
-        self.edited.apply(spec(guard={"mode": "Observe"}))
+        self.edited.apply(spec(guard={"mode": "Observe", "minSpeedup": 100}, trial=COMPARED))
         self.expect("DFlashStalled", "homeless")
         self.bench.add_node("rare-1", gpu_product="rare")
         for each in (self.sound, self.shifted, self.observed, self.homeless, self.edited):
@@ -79,12 +81,15 @@ class Story:
         time.sleep(WINDOW_SECONDS + 1)
 
     def go_wrong(self):
-        self.sound.apply(spec(guard=THRESHOLDS, drafter=SECOND))
+        self.sound.apply(spec(guard=THRESHOLDS, trial=COMPARED, drafter=SECOND))
         self.bench.remove_node("rare-1")
         with steady_load(self.shifted, HARD, clients=1, max_tokens=16):
             self.shifted.wait(lambda status: status["phase"] != "Serving")
         with steady_load(self.observed, HARD, clients=1, max_tokens=16):
             self.expect("DFlashLowAcceptance", "observed")
+        with steady_load(self.edited, EASY, clients=1):
+            self.expect("DFlashLowSpeedup", "edited")
+        self.edited.apply(spec(guard={"mode": "Observe"}, trial=COMPARED))
         self.edited.kubectl("set", "image", f"pod/{self.edited.engine_pods()[0]['metadata']['name']}", "engine=other")
         self.expect("DFlashEngineFailing", "edited")
         self.expect("DFlashOutage", "homeless")
@@ -172,7 +177,9 @@ def story(tmp_path_factory):
 
 
 def test_each_alert_fires_for_its_own_trouble_and_for_no_other(story):
-    assert story.fired() == {
+    # With its acceptance, `shifted` loses its speed-up, but it may be rolled back before that shows.
+    assert story.fired() - {("DFlashLowSpeedup", "shifted")} == {
+        ("DFlashLowSpeedup", "edited"),
         ("DFlashOutage", "homeless"),
         ("DFlashUnavailable", "homeless"),
         ("DFlashEngineFailing", "edited"),
@@ -197,6 +204,7 @@ def test_an_alert_names_the_resource_the_reason_and_the_next_step(story):
     for alert, name, reason in (
         ("DFlashStalled", "homeless", r"\(NoMatchingNode\)"),
         ("DFlashLowAcceptance", "observed", r"\(LowAcceptanceLength\)"),
+        ("DFlashLowSpeedup", "edited", r"\(UnderMinSpeedup\)"),
         ("DFlashRolledBack", "shifted", r"\(LowAcceptance(Length|Rate)\)"),
         ("DFlashServingFallback", "shifted", "method mtp"),
     ):
@@ -257,6 +265,7 @@ def test_the_figures_are_what_the_engine_did(story, resource):
         [(_, value)] = story.panel(title, resource, "busy", reference)
         return value
 
+    assert figure("Speed-up") * figure("Acceptance length", "C") == pytest.approx(1 + ACCEPTED, rel=0.15)
     assert figure("Acceptance length") == pytest.approx(1 + ACCEPTED, rel=0.05)
     assert figure("Acceptance rate") == pytest.approx(ACCEPTED / 7, rel=0.05)
     assert (figure("Acceptance length", "B"), figure("Acceptance rate", "B")) == (1.5, 0.1)

@@ -32,6 +32,7 @@ class Run:
         storage = {"accessMode": self.random.choice(["ReadWriteOnce", "ReadWriteMany"])}
         self.fields = {"drafter": self.random.choice(DRAFTERS), "storage": storage}
         self.sim = Simulation(spec(**self.fields), gpus=dict(self.random.choice(CLUSTERS)))
+        self.sim.draft_costs = self.random.choice([{}, {}, {"weaker": 9}, {"good": 9, "mtp": 9}])
         self.rejected, self.sizes, self.in_service = {}, {}, []
         self.asked = 0  # How often the user has asked to lift a rejection.
         self.interval = None
@@ -41,6 +42,7 @@ class Run:
         choose, sim = self.random.choice, self.sim
         match choose(["edit"] * 6 + ["breach"] * 4 + ["retry", "floor", "restart", "wait", "fault"] + ["mishap"] * 3):
             case "edit":
+                trial = self.fields.get("trial")
                 self.fields |= choose(
                     [
                         {"drafter": choose(DRAFTERS)},
@@ -50,6 +52,7 @@ class Run:
                         {"servedModelNames": [choose("ab")], "drafter": choose(DRAFTERS)},
                         {"engine": {"apiKeySecretRef": {"name": choose("ab"), "key": "key"}, "image": choose(IMAGES)}},
                         {"suspend": choose([True, False])},
+                        {"trial": {"baseline": choose(["Auto", "Always", "Always"])}, "drafter": choose(DRAFTERS)},
                         {
                             "rollout": {
                                 "strategy": choose(["Auto", "Surge", "Replace"]),
@@ -58,6 +61,8 @@ class Run:
                         },
                     ]
                 )
+                self.asked += self.fields.get("trial") != trial
+                sim.prompts = choose([sim.prompts] * 3 + ["a", "b"])
                 self.in_service.clear()
             case "floor":
                 self.fields["guard"] = {"minAcceptanceLength": choose([1.5, 2, 3.5]), "patience": "20s"}
@@ -109,6 +114,7 @@ class Run:
     def check(self):
         sim = self.sim
         assert {pod.revision for pod in sim.pods.values() if pod.serving} <= sim.passed, "an untried pod serves"
+        assert not any(pod.serving and sim.made[pod.revision].record.baseline_of for pod in sim.pods.values())
 
         for revision in sim.revisions.values():
             if revision.state.rejection:
@@ -144,6 +150,7 @@ class Run:
         status, replicas = sim.status, sim.spec.replicas
         assert status.holds(ConditionType.READY) != status.holds(ConditionType.STALLED), sim.message
         assert not self.rejected.keys() & {pod.revision for pod in sim.pods.values()}, "a rejected revision runs"
+        assert not sim.world().baselines, "a baseline was left behind"
         room = (
             sum(sim.gpus.values()) // 2
             if sim.claims and sim.claims["qwen-models"].shared
@@ -193,11 +200,11 @@ def test_left_to_itself_following_costs_no_pod_and_no_quality(seed, monkeypatch)
         assert len(sim.serving) >= replicas, "following stopped a serving pod"
         assert sim.status.phase in (None, "Serving", "Promoting", "Starting"), sim.message
         assert not sim.status.holds(ConditionType.STALLED), sim.message
-        checked = {revision.record.drafter.commit for revision in sim.revisions.values()}
+        checked = {revision.record.drafter.commit for revision in sim.world().revisions}
         assert checked.isdisjoint(sim.unfinished), "a half-written checkpoint was judged"
         assert min(LENGTHS[kind] for kind in sim.serving) >= 0.75 * LENGTHS["good"]
         assert max(len(sim.revisions), len(sim.store), len(sim.jobs) // 2) <= 9
-        for revision in sim.revisions.values():
+        for revision in sim.world().revisions:
             content, state = revision.record.drafter.content, revision.state
             assert verdicts.get(content, state.rejection) == state.rejection, "a rejected checkpoint came back"
             verdicts |= {content: state.rejection} if state.rejection else {}

@@ -21,6 +21,10 @@ DFlashLowAcceptance:
   problem: LowAcceptance
   summary: Live traffic is under an acceptance threshold.
   description: RESOURCE drafts badly (REASON) and is still in service.
+DFlashLowSpeedup:
+  problem: LowSpeedup
+  summary: Speculation does not pay in live traffic.
+  description: RESOURCE is estimated to be too slow (REASON) at its present length and concurrency.
 DFlashGuardBlind:
   problem: GuardBlind
   summary: The guard cannot read an engine's metrics.

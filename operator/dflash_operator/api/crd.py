@@ -13,6 +13,7 @@ _COLUMNS = (
     ("Method", "string", ".status.method"),
     ("Rate", "number", ".status.acceptance.rate"),
     ("Length", "number", ".status.acceptance.length"),
+    ("Speedup", "number", ".status.speedup"),
     ("Revision", "string", ".status.servingRevision"),
     ("Age", "date", ".metadata.creationTimestamp"),
 )

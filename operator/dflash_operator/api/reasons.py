@@ -2,6 +2,7 @@
 
 CHECKPOINT_REJECTED = "CheckpointRejected"
 CLAIM_UNCHANGED = "ClaimUnchanged"
+CORRUPT_REPLIES = "CorruptReplies"
 ENGINE_CRASHED = "EngineCrashed"
 ENGINE_ERROR = "EngineError"
 ENGINE_HUNG = "EngineHung"
@@ -16,6 +17,8 @@ QUOTA_EXCEEDED = "QuotaExceeded"
 REFERENCE_MISSING = "CreateContainerConfigError"  # the kubelet's word for a missing Secret or ConfigMap
 REMAKING = "Remaking"
 REPLACING = "Replacing"
+SLOWER_THAN_BASELINE = "SlowerThanBaseline"
+SLOWER_UNDER_LOAD = "SlowerUnderLoad"
 SOURCE_CHANGED = "SourceChanged"
 START_TIMEOUT = "StartTimeout"
 STORE_DAMAGED = "StoreDamaged"

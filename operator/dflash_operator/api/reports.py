@@ -3,6 +3,8 @@
 from enum import IntEnum
 from typing import Literal, get_args
 
+from pydantic import Field
+
 from dflash_operator.api.model import Model
 
 TERMINATION_MESSAGE_BYTES = 4096
@@ -80,6 +82,39 @@ class FetchReport(Model):
     """False when a source gave no hashes to check its files against."""
 
 
+class SpeedLevel(Model):
+    """How fast an engine decodes with a number of requests in flight. Reading the prompts is left out."""
+
+    concurrency: int
+    step_milliseconds: float = Field(gt=0, allow_inf_nan=False)
+    """The time of one pass of the target."""
+    length: float = Field(gt=0, allow_inf_nan=False)
+    """The tokens that a request gains in one pass."""
+    draft_tokens: float = 0
+    """The tokens that are drafted for a request in one pass."""
+    noise: float = 0
+    """Half the interquartile range of the step times, as a share of their median."""
+
+    @property
+    def tokens_per_second(self) -> float:
+        return 1000 * self.length / self.step_milliseconds
+
+
+class SpeedComparison(Model):
+    concurrency: int
+    """Requests in flight."""
+    tokens_per_second: float
+    """The decoding speed of one stream."""
+    baseline_tokens_per_second: float
+    """The same with no speculation."""
+    speedup: float
+    """The first over the second."""
+    break_even_length: float
+    """The acceptance length under which speculation is the slower."""
+    noise: float
+    """The share by which the step times of the two measurements vary, together."""
+
+
 class TrialReport(Model):
     passed: bool
     reason: str
@@ -87,8 +122,15 @@ class TrialReport(Model):
     requests: int = 0
     acceptance: Acceptance | None = None
     tokens_per_second: float | None = None
+    """Of a single stream, including the time to read its prompt."""
     prompts_digest: str | None = None
     """Figures can be compared only between trials with the same prompts."""
+    first_token_seconds: float | None = None
+    """The median, on a single stream."""
+    levels: list[SpeedLevel] = []
+    rescored_tokens: int | None = None
+    """The tokens of its replies that were checked against the target's own probabilities."""
+    findings: list[Finding] = []
 
 
 class Fault(Model):
@@ -142,6 +184,8 @@ def _shorter_trial(report: TrialReport) -> TrialReport:
     acceptance = report.acceptance
     if acceptance and len(acceptance.per_position) > 64:
         return report.replace(acceptance=acceptance.replace(per_position=acceptance.per_position[:64]))
+    if report.findings:
+        return report.replace(findings=report.findings[:-1])
     return report.replace(message=_halve(report.message))
 
 

@@ -33,6 +33,11 @@ METHODS_WITH_A_DRAFTER = ("dflash", "eagle3")
 EngineName = Literal["vllm", "sglang"]
 Strategy = Literal["Auto", "Surge", "Replace"]
 
+MOST_LEVELS = 6
+# Each stream takes a file descriptor, of which a process often has 1,024.
+MOST_STREAMS = 512
+MOST_REPLY_TOKENS = 16384
+
 
 class Ability(Enum):
     """A feature that only some engine versions have. The values are what `engine.abilities` takes."""
@@ -52,6 +57,7 @@ class Ability(Enum):
     DFLASH2_IN_FLOAT16 = "DFlash2InFloat16"
     DRAFTS_OUTSIDE_THE_BATCH = "DraftsOutsideTheBatch"
     DRAFT_COUNTERS = "DraftCounters"
+    TOKENS_BY_CONCURRENCY = "TokensByConcurrency"
 
 
 AbilityName: TypeAlias = Literal[*(each.value for each in Ability)]  # type: ignore[valid-type]
@@ -161,18 +167,63 @@ _Fallbacks = Annotated[
 ]
 
 
+class ScheduleEntry(UserModel):
+    up_to: Annotated[int, at_least(1, "write 1 or more, or leave the field out of the last entry")] | None = None
+    """The most requests in a batch for which this entry holds. The last entry has none, and holds for all the rest."""
+    tokens: Annotated[int, at_least(0, "write 0 or more")] = Field(examples=["3"])
+    """Tokens proposed at each step; 0 for none."""
+
+
+def _rises_to_an_open_end(entries: list[ScheduleEntry]) -> bool:
+    limits = [entry.up_to for entry in entries if entry.up_to]
+    return len(limits) == len(entries) - 1 and entries[-1].up_to is None and limits == sorted(set(limits))
+
+
+_Schedule = Annotated[
+    list[ScheduleEntry],
+    Field(max_length=8),
+    Rule(
+        "give each entry but the last a higher upTo than the one before, and the last none: write [{upTo: 4, tokens:"
+        " 15}, {upTo: 16, tokens: 3}, {tokens: 0}]",
+        "self.exists_one(each, !has(each.upTo)) && !has(self[self.size() - 1].upTo)"
+        " && [0, 1, 2, 3, 4, 5].all(n, n + 2 >= self.size() || self[n].upTo < self[n + 1].upTo)",
+        _rises_to_an_open_end,
+    ),
+    Rule(
+        "write 1 or more tokens in the first entry; to turn speculation off, write method: none",
+        "self.size() == 0 || !has(self[0].tokens) || self[0].tokens > 0",
+        lambda entries: entries[0].tokens > 0,
+    ),
+]
+
+
 class Speculation(UserModel):
     method: Method | None = None
     """dflash, eagle3, mtp, ngram or none. By default the drafter's own method, or none if there is no drafter."""
     num_speculative_tokens: _TokenCount | None = None
     """Tokens proposed at each step. By default the block size less one for dflash, 3 for eagle3 and mtp, and 4 for
-    ngram."""
+    ngram; with tokensByConcurrency, its highest count."""
+    tokens_by_concurrency: _Schedule | None = None
+    """Fewer tokens, or none, as the batch grows, such as [{upTo: 4, tokens: 15}, {upTo: 16, tokens: 3}, {tokens: 0}].
+    It needs vLLM 0.24 or later, and fallbacks get none. Unset by default."""
     extra_options: _ExtraOptions | None = None
     """More speculative options, such as those of a patched image: keys of vLLM's --speculative-config, or SGLang's
     --speculative-KEY arguments. Those that the operator owns are refused, and fallbacks get none."""
     fallbacks: _Fallbacks | None = None
     """The fallback chain: what to serve, in order, when no drafter is good. By default mtp, then none. Any that
     preflight refuses is skipped. The last keeps running even if it fails, because nothing could replace it."""
+
+    rules = (
+        Rule(
+            "remove numSpeculativeTokens: it is under the highest count of tokensByConcurrency, which is its default",
+            "!has(self.numSpeculativeTokens) || !has(self.tokensByConcurrency)"
+            " || self.tokensByConcurrency.all(each, !has(each.tokens) || each.tokens <= self.numSpeculativeTokens)",
+            lambda chosen: all(
+                each.tokens <= (chosen.num_speculative_tokens or each.tokens)
+                for each in chosen.tokens_by_concurrency or ()
+            ),
+        ),
+    )
 
     @property
     def fallback_drafter(self) -> ModelSource | None:
@@ -295,6 +346,9 @@ class Guard(UserModel):
         ),
     ] = 1.5
     """Minimum of 1 + accepted tokens per draft, which is comparable across block sizes. Every threshold applies."""
+    min_speedup: _AboveZero | None = None
+    """Minimum of status.speedup in live traffic: 1 allows no slowdown. After a shortfall that lasts for patience, a
+    fallback takes over. Unset by default: the speed-up is then only reported."""
     probation: Duration = "1h"
     """For this long after promotion, a lasting breach is blamed on the new revision, and not on the traffic."""
     confirmation: Duration = "2m"
@@ -308,15 +362,40 @@ class Guard(UserModel):
     """Observe reports a breach, a crash or a hang in service but never acts on it. Trials are still enforced."""
 
 
+def _from_1_to(most: int) -> Rule:
+    return Rule(f"write a number from 1 to {most}", f"self >= 1 && self <= {most}", lambda n: 1 <= n <= most)
+
+
+_Levels = Annotated[
+    list[Annotated[int, _from_1_to(MOST_STREAMS)]],
+    Field(max_length=MOST_LEVELS),
+    Rule("write at least one level, such as [1, 8]", "self.size() > 0", bool),
+]
+
+
 class Trial(UserModel):
     prompts_config_map_ref: KeyRef | None = None
-    """A ConfigMap key with one prompt a line. By default, built-in chat, code and maths prompts."""
+    """A ConfigMap key with one prompt a line, as text or as JSON Lines of OpenAI requests. By default, built-in chat,
+    code and maths prompts."""
+    max_tokens: Annotated[int, _from_1_to(MOST_REPLY_TOKENS)] = 128
+    """The longest reply. Raise it for a reasoning model; the trial takes that much longer."""
+    concurrency: _Levels = [1, 8]
+    """The numbers of requests in flight at which speed is measured; [1, 8] by default. engine.maxNumSeqs caps them."""
+    baseline: Literal["Auto", "Always", "Never"] = "Auto"
+    """When to measure the same setup with no speculation, to reject a revision that is slower. Auto does so if it
+    causes no outage. Always may prolong one. Never compares nothing. A measured baseline is reused."""
+    rescore: bool = True
+    """Check replies against the target's own probabilities. Turn it off if that makes the engine run out of memory."""
     max_relative_drop: _Fraction = 0.25
     """The share by which acceptance length may fall below the best for the same target, prompts and drafting setup."""
     min_tokens_per_second: _AboveZero | None = None
     """Minimum speed of a single stream. Unset by default."""
     min_speedup: _AboveZero | None = None
-    """Minimum ratio of this trial's speed to the serving revision's: 1 allows no slowdown. Unset by default."""
+    """Minimum ratio of this trial's speed to the serving revision's, or to the baseline's if none serves: 1 allows no
+    slowdown. Unset by default."""
+
+    def levels(self, max_num_seqs: int | None) -> tuple[int, ...]:
+        return tuple(sorted({min(level, max_num_seqs or level) for level in self.concurrency}))
 
 
 class Rollout(UserModel):

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Literal
 
 from dflash_operator.api.model import Model
-from dflash_operator.api.reports import Acceptance, FetchProgress, Finding
+from dflash_operator.api.reports import Acceptance, FetchProgress, Finding, SpeedComparison
 from dflash_operator.api.text import Text
 
 
@@ -59,6 +59,21 @@ class MeasuredAcceptance(Acceptance):
     """Traffic for recent requests; Trial until the guard has seen one."""
 
 
+class Speed(Model):
+    source: Literal["Trial", "Traffic"]
+    """Traffic for recent requests; Trial if there were too few."""
+    length: float
+    """The tokens that a request gained in one pass of the target."""
+    concurrency: float
+    """The requests in flight, in one pod."""
+    break_even_length: float
+    """The length under which speculation is the slower, at that concurrency."""
+    is_too_slow: bool = False
+    """Whether live traffic is clearly slower than with no speculation, or under guard.minSpeedup."""
+    levels: list[SpeedComparison] = []
+    """The trial beside the baseline, at each level of trial.concurrency."""
+
+
 class HistoryEntry(Model):
     revision: str
     """The revision's id."""
@@ -82,6 +97,8 @@ class HistoryEntry(Model):
     """The figures that it was rejected on, or else those of its trial."""
     tokens_per_second: float | None = None
     """Its speed in the trial, on a single stream."""
+    speedup: float | None = None
+    """Its speed in the trial over the baseline's, at the lowest concurrency."""
     reason: str | None = None
     """Why it was rejected, in one word."""
     message: Text | None = None
@@ -164,10 +181,15 @@ class Status(Model):
     """The serving revision's acceptance. Refreshed at most once a minute."""
     tokens_per_second: float | None = None
     """The serving revision's speed in its trial, on a single stream."""
+    speedup: float | None = None
+    """The serving revision's estimated decoding speed over that of no speculation; absent with no baseline. Refreshed
+    at most once a minute."""
+    speed: Speed | None = None
+    """What that estimate rests on."""
     fetch: FetchProgress | None = None
     """How far the running fetch is. Refreshed at most once a minute."""
     findings: list[Finding] = []
-    """What preflight found for the spec. The Job's log has any that did not fit here."""
+    """What preflight and the trial found for the spec. The Jobs' logs have any that did not fit here."""
     history: list[HistoryEntry] = []
     """The retained revisions, newest first."""
     last_handled_retry: str | None = None
@@ -190,6 +212,8 @@ class Status(Model):
         """Drop the figures that change all the time. What is left changes only on a transition."""
         return self.replace(
             acceptance=self.acceptance and self.acceptance.source,
+            speedup=None,
+            speed=self.speed and (self.speed.source, self.speed.is_too_slow),
             fetch=self.fetch is not None,
             last_look=self.last_look and self.last_look.commit,
         )

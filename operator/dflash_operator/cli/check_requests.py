@@ -105,6 +105,7 @@ def from_spec(
         extra_args=tuple(engine.extra_args or ()),
         environment={variable.name: variable.value for variable in engine.env or ()},
         extra_options=spec.speculation.extra_options or {},
+        schedule=tuple(spec.speculation.tokens_by_concurrency or ()),
         abilities=frozenset(map(Ability, engine.abilities or ())),
         served_model_names=tuple(spec.served_model_names or [spec.target.location.name]),
         image=engine.image,

@@ -16,7 +16,7 @@ from dflash_operator.api.reports import ExitStatus
 from dflash_operator.api.uri import HubRepo, parse_uri
 from dflash_operator.cli.model_arguments import add_model_arguments
 from dflash_operator.cli.reporting import add_output_arguments, logging_to_stderr, reporting_faults
-from dflash_operator.cli.trial_arguments import add_floor_arguments, chosen_floors, chosen_prompts
+from dflash_operator.cli.trial_arguments import PROMPTS_HELP, add_floor_arguments, chosen_floors, chosen_prompts
 from dflash_operator.models.addresses import open_source, parse_address
 from dflash_operator.models.documents import compact
 from dflash_operator.models.faults import FaultError, InputError, printable
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     lookup.add_argument("--store", action="append", default=[], type=Path, metavar="DIR", help="an operator's store")
     lookup.add_argument("--history", action="append", default=[], type=_hub_repo, metavar="REPO", help="its commits")
     measuring = parser.add_argument_group("measuring")
-    measuring.add_argument("--prompts", type=Path, metavar="FILE", help="one prompt a line; the trial's by default")
+    measuring.add_argument("--prompts", type=Path, metavar="FILE", help=f"{PROMPTS_HELP}; the trial's by default")
     measuring.add_argument("--reply-tokens", type=int, default=64, metavar="N", help="default: %(default)s")
     measuring.add_argument("--dtype", choices=("bfloat16", "float32"), help="default: float32 on a CPU, if it fits")
     add_floor_arguments(parser)

@@ -3,69 +3,123 @@ import asyncio
 import json
 import os
 import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import aiohttp
 
 from dflash_operator.api import reasons
 from dflash_operator.api.names import TRIAL_KEY_VARIABLE
 from dflash_operator.api.reports import ExitStatus, JobMessage, TrialReport
+from dflash_operator.api.spec import MOST_REPLY_TOKENS, Trial
+from dflash_operator.cli.argument_types import whole_number
+from dflash_operator.cli.plugin.terminal import show
 from dflash_operator.cli.reporting import add_output_arguments, leave_message, reporting_faults
-from dflash_operator.cli.trial_arguments import add_floor_arguments, chosen_floors, chosen_prompts
+from dflash_operator.cli.trial_arguments import (
+    PROMPTS_HELP,
+    add_floor_arguments,
+    chosen_floors,
+    chosen_prompts,
+    concurrency_levels,
+)
+from dflash_operator.cli.trial_baseline import engine_url, judged_against, read_report, url_or_file
+from dflash_operator.cli.trial_text import as_text
 from dflash_operator.engines.registry import DEFAULT_ENGINE, ENGINES
 from dflash_operator.guard.counters import Sample
 from dflash_operator.guard.floors import Floor
 from dflash_operator.models.faults import FaultError, InputError
 from dflash_operator.probe.prompts import built_in_prompts
+from dflash_operator.probe.request_lines import Prompt
 from dflash_operator.probe.scrape import scrape
 from dflash_operator.probe.trial import TrialRunner
 
 _INVALID = "InvalidTrial"
-_BAR_WIDTH = 40
 _SCRAPE_TIMEOUT = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.description = f"{parser.description}. Its API key, if it has one, is read from {TRIAL_KEY_VARIABLE}."
     goal = parser.add_mutually_exclusive_group(required=True)
-    goal.add_argument("url", nargs="?", type=_engine_url, metavar="URL", help="such as http://localhost:8000")
+    goal.add_argument("url", nargs="?", type=engine_url, metavar="URL", help="such as http://localhost:8000")
     goal.add_argument("--list-prompts", action="store_true", help="print the prompts as JSON and send nothing")
-    parser.add_argument("--prompts", type=Path, metavar="FILE", help="one prompt a line; built-in ones by default")
+    parser.add_argument("--prompts", type=Path, metavar="FILE", help=f"{PROMPTS_HELP}; built-in ones by default")
     parser.add_argument(
         "--prompts-optional", action="store_true", help="if they are unusable, send the built-in ones with no threshold"
     )
     parser.add_argument("--engine", choices=sorted(ENGINES), help="default: detected from its metrics")
     add_floor_arguments(parser)
     parser.add_argument("--expect-speculation", action=argparse.BooleanOptionalAction, help="fail if it drafts nothing")
-    parser.add_argument("--under-traffic", action="store_true", help="other clients use the engine during the trial")
-    parser.add_argument("--reply-timeout", type=float, default=300, metavar="SECONDS", help="for each prompt")
+    parser.add_argument("--under-traffic", action="store_true", help="it has other clients: send only the greedy pass")
+    parser.add_argument("--reply-timeout", type=float, default=300, metavar="SECONDS", help="for each 128 tokens")
+    _add_pass_arguments(parser)
     add_output_arguments(parser)
+
+
+def _add_pass_arguments(parser: argparse.ArgumentParser) -> None:
+    usual, switch = Trial(), argparse.BooleanOptionalAction
+    speed = parser.add_argument_group("speed")
+    speed.add_argument(
+        "--baseline",
+        type=url_or_file,
+        metavar="URL_OR_REPORT",
+        help="compare with another engine, or with its saved JSON report, and fail if clearly slower",
+    )
+    speed.add_argument(
+        "--concurrency",
+        type=concurrency_levels,
+        default=usual.concurrency,
+        metavar="N,N",
+        help=f"the numbers of requests in flight to measure at; default: {','.join(map(str, usual.concurrency))}",
+    )
+    speed.add_argument(
+        "--max-tokens",
+        type=whole_number(1, MOST_REPLY_TOKENS),
+        default=usual.max_tokens,
+        metavar="N",
+        help="the longest reply; default: %(default)s",
+    )
+    replies = parser.add_argument_group("replies")
+    replies.add_argument("--check-replies", action=switch, default=True, help="all of the checks; on by default")
+    replies.add_argument("--rescore", action=switch, default=True, help="needs prompt_logprobs; on by default")
+    replies.add_argument(
+        "--tool-call", action=switch, help="whether it has a tool parser; by default, one call is tried"
+    )
 
 
 @reporting_faults
 def run(options: argparse.Namespace) -> int:
     floors, headers = chosen_floors(options, _INVALID), _authorization()
     if options.list_prompts:
-        print(json.dumps(chosen_prompts(options, _INVALID), indent=2))
+        prompts = chosen_prompts(options, _INVALID)
+        # A Job's log must not hold the user's prompts.
+        print(f"{len(prompts)} prompts" if options.termination_log else json.dumps(prompts, indent=2))
         return ExitStatus.FINE
     try:
-        report = asyncio.run(_run_trial(options, floors, chosen_prompts(options, _INVALID), headers))
+        report, baseline = asyncio.run(_run_trials(options, floors, chosen_prompts(options, _INVALID), headers))
     except FaultError as error:
         if not (options.prompts_optional and error.fault.reason in (_INVALID, reasons.PROMPTS_REFUSED)):
             raise
         # The thresholds were chosen for the user's prompts.
         print(f"warning: {error}. Sending the built-in prompts, with no threshold", file=sys.stderr)
-        report = asyncio.run(_run_trial(options, (), built_in_prompts(), headers))
+        report, baseline = asyncio.run(_run_trials(options, (), built_in_prompts(), headers))
+    report, comparison = judged_against(report, baseline, min(options.concurrency)) if baseline else (report, [])
     leave_message(options, JobMessage(trial=report))
-    print(json.dumps(report.to_json(), indent=2) if options.output == "json" else _as_text(report))
+    if options.output == "json":
+        beside = (
+            {"baseline": baseline.to_json(), "comparison": [row.to_json() for row in comparison]} if baseline else {}
+        )
+        print(json.dumps(report.to_json() | beside, indent=2))
+    else:
+        show(as_text(report, comparison))
     return ExitStatus.FINE if report.passed else ExitStatus.NEGATIVE_VERDICT
 
 
-async def _run_trial(
-    options: argparse.Namespace, floors: tuple[Floor, ...], prompts: list[str], headers: dict[str, str]
-) -> TrialReport:
-    async with aiohttp.ClientSession(headers=headers) as session:
+async def _run_trials(
+    options: argparse.Namespace, floors: tuple[Floor, ...], prompts: Sequence[Prompt], headers: dict[str, str]
+) -> tuple[TrialReport, TrialReport | None]:
+    """Return the engine's report, and the baseline's."""
+    async with aiohttp.ClientSession(headers=headers, connector=aiohttp.TCPConnector(limit=0)) as session:
         trial = TrialRunner(
             session,
             options.url,
@@ -75,8 +129,33 @@ async def _run_trial(
             under_traffic=options.under_traffic,
             reply_timeout=options.reply_timeout,
             say=lambda line: print(line, file=sys.stderr),
+            max_tokens=options.max_tokens,
+            concurrency=options.concurrency,
+            check_replies=options.check_replies,
+            rescore=options.rescore,
+            tool_call=options.tool_call,
         )
-        return await trial.run(prompts)
+        if isinstance(options.baseline, str):
+            baseline: TrialReport | None = await _measure_baseline(trial, options.baseline, prompts)
+        else:
+            baseline = read_report(options.baseline, _INVALID) if options.baseline else None
+        return await trial.run(prompts), baseline
+
+
+async def _measure_baseline(trial: TrialRunner, url: str, prompts: Sequence[Prompt]) -> TrialReport:
+    report = await replace(
+        trial,
+        url=url,
+        counters=ENGINES[await _detect_engine(trial.session, url)].counters,
+        floors=(),
+        expect_speculation=False,
+        check_replies=False,
+        say=lambda line: trial.say(f"baseline: {line}"),
+    ).run(prompts)
+    if not report.levels:
+        cause = report.findings[-1].message if report.findings else report.message
+        raise FaultError("BaselineNotMeasured", f"the baseline at {url} gave no step times: {cause}")
+    return report
 
 
 async def _detect_engine(session: aiohttp.ClientSession, url: str) -> str:
@@ -87,27 +166,8 @@ async def _detect_engine(session: aiohttp.ClientSession, url: str) -> str:
     return DEFAULT_ENGINE
 
 
-def _engine_url(text: str) -> str:
-    """Normalise the URL. A bare host:port and the /v1 address of OpenAI clients are accepted too."""
-    url = urlsplit(text if "://" in text else f"http://{text}")
-    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or "@" in url.netloc:
-        raise argparse.ArgumentTypeError("write the engine's address, such as http://localhost:8000, with no login")
-    return f"{url.scheme}://{url.netloc}{url.path.rstrip('/').removesuffix('/v1')}"
-
-
 def _authorization() -> dict[str, str]:
     key = os.environ.get(TRIAL_KEY_VARIABLE, "")
     if not key.isprintable():
         raise InputError(_INVALID, "the API key holds a line break, which no client can send: store it with echo -n")
     return {"Authorization": f"Bearer {key}"} if key else {}
-
-
-def _as_text(report: TrialReport) -> str:
-    lines = [f"{'passed' if report.passed else 'failed'}: {report.message}"]
-    if report.tokens_per_second is not None:
-        lines.append(f"{report.tokens_per_second:g} tokens/s on a single stream, over {report.requests} prompts")
-    if report.acceptance and report.acceptance.per_position:
-        lines.append("accepted by position:")
-        for position, share in enumerate(report.acceptance.per_position, 1):
-            lines.append(f"{position:4} {share:4.0%} {'#' * round(share * _BAR_WIDTH)}".rstrip())
-    return "\n".join(lines)

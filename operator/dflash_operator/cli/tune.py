@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dflash_operator.api.reports import CheckReport, ExitStatus
-from dflash_operator.api.spec import Guard
+from dflash_operator.api.spec import Ability, Guard, Trial
 from dflash_operator.cli import check, fetch_progress, tune_arguments, tune_table
 from dflash_operator.cli.check_manifests import NamedSpec, read_manifests
 from dflash_operator.cli.check_requests import CheckRequest, from_flags, from_spec
@@ -30,7 +30,7 @@ from dflash_operator.tune import setups
 from dflash_operator.tune.load import Load
 from dflash_operator.tune.local_engine import LocalEngine
 from dflash_operator.tune.model_files import ModelFiles
-from dflash_operator.tune.report import report_of
+from dflash_operator.tune.report import report_of, with_levels
 from dflash_operator.tune.search import CountSearch
 from dflash_operator.tune.tuning import Tuning, spell_count
 
@@ -40,9 +40,10 @@ add_arguments = tune_arguments.add_arguments
 @as_a_job()
 @reporting_faults
 def run(options: argparse.Namespace) -> ExitStatus:
-    request, guard = _request(options)
+    request, guard, trial = _request(options)
     prompts = chosen_prompts(options, "BadPrompts")
-    load = Load(prompts, options.concurrency, options.reply_tokens, options.rounds, options.reply_timeout, _say)
+    lowest, *higher = options.concurrency or trial.levels(request.setup.max_num_seqs)
+    load = Load(prompts, lowest, options.reply_tokens, options.rounds, options.reply_timeout, _say)
     facts = check.read_facts(options, request)
     if facts.method == "none":
         raise InputError("WrongUsage", "the method is none, so there is nothing to tune: give a drafter or a method")
@@ -54,14 +55,17 @@ def run(options: argparse.Namespace) -> ExitStatus:
         if finding.severity == "warning":
             _say(f"warning {finding.code}: {finding.message}")
 
+    searches = _search(options, request, facts, load, higher)
     report = report_of(
-        _search(options, request, facts, load),
+        searches[lowest],
         method=facts.method,
         current=facts.tokens,
         concurrency=load.concurrency,
         prompts=len(load.prompts),
         floors=floors_of(guard.min_acceptance_length, guard.min_acceptance_rate),
     )
+    can_schedule = facts.engine_can(Ability.TOKENS_BY_CONCURRENCY)
+    report = with_levels(report, searches, can_schedule=can_schedule, has_schedule=bool(facts.schedule))
     if options.output == "json":
         print(json.dumps(_verdict(checked) | report.to_json(), indent=2))
     else:
@@ -69,11 +73,11 @@ def run(options: argparse.Namespace) -> ExitStatus:
     return ExitStatus.FINE
 
 
-def _request(options: argparse.Namespace) -> tuple[CheckRequest, Guard]:
+def _request(options: argparse.Namespace) -> tuple[CheckRequest, Guard, Trial]:
     if not options.filename:
         if not options.target or options.name:
             raise InputError("WrongUsage", "give --target MODEL and --drafter MODEL, or -f MANIFEST and perhaps --name")
-        return from_flags(options), Guard()
+        return from_flags(options), Guard(), Trial()
     resource = _chosen([found for file in options.filename for found in read_manifests(file)], options.name)
     # This machine may need arguments that the cluster does not, so here they may come with a manifest.
     request = from_spec(argparse.Namespace(**vars(options) | {"engine_arg": None}), resource.spec, resource.name)
@@ -81,7 +85,7 @@ def _request(options: argparse.Namespace) -> tuple[CheckRequest, Guard]:
         advice = "remove it from the manifest, and give it as --engine-arg=--trust-remote-code if you trust the repos"
         raise InputError("WrongUsage", f"--trust-remote-code would run the models' code on this machine: {advice}")
     setup = replace(request.setup, extra_args=(*request.setup.extra_args, *(options.engine_arg or ())))
-    return replace(request, setup=setup), resource.spec.guard
+    return replace(request, setup=setup), resource.spec.guard, resource.spec.trial
 
 
 def _chosen(resources: list[NamedSpec], name: str | None) -> NamedSpec:
@@ -92,15 +96,17 @@ def _chosen(resources: list[NamedSpec], name: str | None) -> NamedSpec:
     return chosen[0]
 
 
-def _search(options: argparse.Namespace, request: CheckRequest, facts: Facts, load: Load) -> CountSearch:
+def _search(
+    options: argparse.Namespace, request: CheckRequest, facts: Facts, load: Load, higher_levels: list[int]
+) -> dict[int, CountSearch]:
     asked = options.up_to or setups.highest_asked(facts)
     if (most := setups.highest_passing(facts, asked)) < asked:
         _say(f"searching up to {spell_count(most)}: preflight refuses more")
     with tempfile.TemporaryDirectory(prefix="dflash-tune-") as scratch:
         engine = _engine(options, facts.setup, options.log_dir or Path(scratch))
         target, drafter = _model_folders(options, request, facts, Path(scratch))
-        tuning = Tuning(engine, functools.partial(setups.launch_at, facts, target, drafter), load, _say)
-        return tuning.run(most, sweep=options.sweep)
+        tuning = Tuning(engine, functools.partial(setups.launch_at, facts, target, drafter), load, _say, higher_levels)
+        return tuning.run_at_each_level(most, sweep=options.sweep)
 
 
 def _engine(options: argparse.Namespace, setup: PreflightSetup, logs: Path) -> LocalEngine:

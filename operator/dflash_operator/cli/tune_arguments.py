@@ -9,11 +9,10 @@ from dflash_operator.cli.argument_types import whole_number
 from dflash_operator.cli.check_requests import add_setup_arguments
 from dflash_operator.cli.model_arguments import add_model_arguments
 from dflash_operator.cli.reporting import add_output_arguments
+from dflash_operator.cli.trial_arguments import PROMPTS_HELP, concurrency_levels
 from dflash_operator.probe.trial import REPLY_TOKENS
 from dflash_operator.tune.setups import MOST_TOKENS, USUAL_MOST_TOKENS
 
-# Each stream takes a file descriptor, of which a process often has 1,024.
-_MOST_STREAMS = 512
 _up_to_a_day = whole_number(1, 86_400)
 
 
@@ -30,9 +29,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _add_load_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("what to measure")
-    group.add_argument("--prompts", type=Path, metavar="FILE", help="one prompt a line; the trial's by default")
+    group.add_argument("--prompts", type=Path, metavar="FILE", help=f"{PROMPTS_HELP}; the trial's by default")
+    group.add_argument(
+        "--concurrency",
+        type=concurrency_levels,
+        metavar="N,N",
+        help="the numbers of requests in flight; default: trial.concurrency, which is 1,8",
+    )
     for flag, default, most, meaning in (
-        ("--concurrency", 1, _MOST_STREAMS, "requests in flight"),
         ("--reply-tokens", REPLY_TOKENS, 2**15, "the longest reply"),
         ("--rounds", 3, 100, "timed passes over the prompts at each start, after one to warm up"),
     ):

@@ -4,6 +4,7 @@ import textwrap
 
 import yaml
 
+from dflash_operator.api.model import Json
 from dflash_operator.tune.report import Row, TuneReport
 from dflash_operator.tune.tuning import spell_count
 
@@ -15,21 +16,34 @@ def as_text(report: TuneReport, resource: str | None) -> str:
     lines = [
         f"{report.method}, {prompts}, concurrency {report.concurrency}, {report.starts} engine starts",
         "",
-        _COLUMNS.format("TOKENS", "LENGTH", "TOKENS/S", "SPEED-UP", "SOURCE"),
-        *(_line(report, row) for row in report.rows),
-        "",
+        *_table(report.rows, report.fastest, report.current),
         _verdict(report),
         *report.notes,
         *(f"With {spell_count(row.num_speculative_tokens)}, {row.failure}" for row in report.rows if row.failure),
         "",
     ]
-    if resource and report.fastest == report.current:
+    for level in report.levels[1:]:
+        lines += [f"At concurrency {level.concurrency}:", *_table(level.rows, level.fastest, report.current)]
+    # A null in the patch removes a schedule.
+    speculation = (report.schedule_patch or report.patch)["spec"]["speculation"]
+    if resource and report.fastest == report.current and "tokensByConcurrency" not in speculation:
         return "\n".join([*lines, f"The manifest of {resource} needs no change."])
-    change = textwrap.indent(yaml.safe_dump(report.patch).rstrip(), "  ")
+    change = textwrap.indent(_as_yaml(speculation), "  ")
     return "\n".join([*lines, f"Write this in the manifest{f' of {resource}' if resource else ''}:", change])
 
 
-def _line(report: TuneReport, row: Row) -> str:
+def _as_yaml(speculation: Json) -> str:
+    """Write the patch with each entry of a schedule on one line."""
+    style = None if speculation.get("tokensByConcurrency") else False
+    return yaml.safe_dump({"spec": {"speculation": speculation}}, default_flow_style=style, sort_keys=False).rstrip()
+
+
+def _table(rows: list[Row], fastest: int, current: int) -> list[str]:
+    heading = _COLUMNS.format("TOKENS", "LENGTH", "TOKENS/S", "SPEED-UP", "SOURCE")
+    return [heading, *(_line(row, fastest, current) for row in rows), ""]
+
+
+def _line(row: Row, fastest: int, current: int) -> str:
     tokens = row.num_speculative_tokens
     about = "~" if row.source == "predicted" else ""
     figures = (
@@ -40,8 +54,8 @@ def _line(report: TuneReport, row: Row) -> str:
     remarks = (
         row.source,
         f"{min(row.rounds):.1f} to {max(row.rounds):.1f}" if row.rounds and len(row.rounds) > 1 else "",
-        "current" if tokens == report.current else "",
-        "fastest" if tokens == report.fastest else "",
+        "current" if tokens == current else "",
+        "fastest" if tokens == fastest else "",
     )
     return _COLUMNS.format(tokens or "none", *figures, ", ".join(filter(None, remarks)))
 

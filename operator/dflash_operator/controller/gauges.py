@@ -20,6 +20,9 @@ GAUGES = {
     "dflash_ready_replicas": ("Engine pods that get traffic.", ()),
     "dflash_acceptance_rate": ("Accepted over drafted tokens, in recent live requests.", _REVISION),
     "dflash_acceptance_length": ("1 + accepted tokens per draft, in recent live requests.", _REVISION),
+    "dflash_speedup": ("status.speedup: the estimated speed over that of no speculation.", _REVISION),
+    "dflash_break_even_length": ("The length under which speculation loses, at the present concurrency.", _REVISION),
+    "dflash_min_speedup": ("guard.minSpeedup; absent if unset.", ()),
     "dflash_min_acceptance_rate": ("guard.minAcceptanceRate; absent if unset.", ()),
     "dflash_min_acceptance_length": ("guard.minAcceptanceLength.", ()),
     "dflash_rate_floor": ("The minimum rate for the serving revision; absent if it has none.", ()),
@@ -72,6 +75,11 @@ def _of_status(status: Status) -> _Values:
             yield ("dflash_condition", condition.type), condition.status == "True"
     yield ("dflash_ready_replicas",), status.ready_replicas
     yield ("dflash_trial_tokens_per_second", *serving_labels(status)), status.tokens_per_second
+    yield ("dflash_speedup", *serving_labels(status)), status.speedup
+    yield (
+        ("dflash_break_even_length", *serving_labels(status)),
+        status.speed.break_even_length if status.speed else None,
+    )
 
 
 def _of_world(status: Status, world: World) -> _Values:
@@ -79,11 +87,15 @@ def _of_world(status: Status, world: World) -> _Values:
     yield ("dflash_desired_replicas",), spec.replicas
     yield ("dflash_min_acceptance_rate",), spec.guard.min_acceptance_rate
     yield ("dflash_min_acceptance_length",), spec.guard.min_acceptance_length
+    yield ("dflash_min_speedup",), spec.guard.min_speedup
     # A first download may rightly take hours, and no client depends on it yet.
     is_first_promotion = status.phase == Phase.PROMOTING and world.next_promotion == 2
     should_answer = bool(spec.replicas and world.promoted) and not is_first_promotion
     on_fallback = serving is not None and is_fallback(targets, serving)
-    yield from _of_problems(problems_of(status, should_answer=should_answer, on_fallback=on_fallback))
+    is_suspect = any(revision.state.concern for revision in world.good)
+    yield from _of_problems(
+        problems_of(status, should_answer=should_answer, on_fallback=on_fallback, is_suspect=is_suspect)
+    )
     yield from _of_thresholds(world, targets, serving)
     yield from _of_history(status, world)
 

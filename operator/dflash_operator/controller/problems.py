@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from dflash_operator.api.reasons import ENGINE_FAILURES, POD_EDITED
+from dflash_operator.api.reasons import ENGINE_FAILURES, POD_EDITED, SLOWER_THAN_BASELINE, WORKLOAD_SHIFT
 from dflash_operator.api.status import ConditionType, Phase, Status
 
 
@@ -13,6 +13,7 @@ class Problem(StrEnum):
     UNAVAILABLE = "Unavailable"
     ENGINE_FAILING = "EngineFailing"
     LOW_ACCEPTANCE = "LowAcceptance"
+    LOW_SPEEDUP = "LowSpeedup"
     GUARD_BLIND = "GuardBlind"
     STALLED = "Stalled"
     ROLLED_BACK = "RolledBack"
@@ -20,8 +21,10 @@ class Problem(StrEnum):
     NOT_FOLLOWING = "NotFollowing"
 
 
-def problems_of(status: Status, *, should_answer: bool, on_fallback: bool) -> dict[Problem, str]:
-    """Return the resource's problems, each with its reason."""
+def problems_of(
+    status: Status, *, should_answer: bool, on_fallback: bool, is_suspect: bool = False
+) -> dict[Problem, str]:
+    """Return the resource's problems, each with its reason. `is_suspect` means that a breach is being looked into."""
 
     def reason(kind: ConditionType, value: str) -> str | None:
         return condition.reason if (condition := status.condition(kind, value)) else None
@@ -30,11 +33,15 @@ def problems_of(status: Status, *, should_answer: bool, on_fallback: bool) -> di
     down = reason(ConditionType.AVAILABLE, "False") if should_answer else None
     degraded = reason(ConditionType.DEGRADED, "True")
     is_failing = degraded in (*ENGINE_FAILURES, POD_EDITED)
+    is_slow = status.speed is not None and status.speed.is_too_slow
+    is_only_slow = is_slow and degraded == WORKLOAD_SHIFT and not is_suspect
+    slowness = SLOWER_THAN_BASELINE if (status.speedup or 0) < 1 else "UnderMinSpeedup"
     reasons = {
         Problem.OUTAGE: down if status.downtime == "Unplanned" else None,
         Problem.UNAVAILABLE: down,
         Problem.ENGINE_FAILING: degraded if is_failing else None,
-        Problem.LOW_ACCEPTANCE: None if is_failing else degraded,
+        Problem.LOW_ACCEPTANCE: None if is_failing or is_only_slow else degraded,
+        Problem.LOW_SPEEDUP: slowness if is_slow else None,
         Problem.GUARD_BLIND: reason(ConditionType.GUARDED, "False"),
         # Every finished rollback is Stalled too, and one alert is enough.
         Problem.STALLED: stalled if status.phase != Phase.ROLLED_BACK else None,

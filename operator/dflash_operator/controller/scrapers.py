@@ -5,7 +5,7 @@ import logging
 import random
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import aiohttp
 
@@ -14,6 +14,7 @@ from dflash_operator.controller.snapshot import Key
 from dflash_operator.controller.work_queue import WorkQueue
 from dflash_operator.engines.registry import ENGINES
 from dflash_operator.guard.counters import FailedScrape
+from dflash_operator.guard.live_speed import SpeedWatch
 from dflash_operator.guard.watch import Reading, Watch
 from dflash_operator.probe.scrape import scrape
 from dflash_operator.rollout.model.plan import WatchOrder
@@ -32,6 +33,7 @@ class _Scraper:
     order: WatchOrder
     watch: Watch
     reading: Reading = field(default_factory=Reading)
+    speed_watch: SpeedWatch = field(default_factory=SpeedWatch)
 
 
 class Scrapers:
@@ -79,9 +81,12 @@ class Scrapers:
         urls, hangs_only = scraper.order.urls, scraper.order.hangs_only
         counters = ENGINES[scraper.order.engine].counters
         results = await asyncio.gather(*(scrape(self._session, u, counters, _TIMEOUT_SECONDS) for u in urls.values()))
-        if breach := scraper.watch.record(dict(zip(urls, results, strict=True)), time.time(), hangs_only=hangs_only):
+        scrapes, now = dict(zip(urls, results, strict=True)), time.time()
+        if breach := scraper.watch.record(scrapes, now, hangs_only=hangs_only):
             log.info("%s: breach by revision %s: %s", key, scraper.order.revision, breach.summary)
-        before, scraper.reading = scraper.reading, scraper.watch.reading
+        live = {name: result for name, result in scrapes.items() if name not in hangs_only}
+        speed = scraper.speed_watch.record(live, now, scraper.order.speed) if scraper.order.speed else None
+        before, scraper.reading = scraper.reading, replace(scraper.watch.reading, speed=speed)
         failures = sum(isinstance(result, FailedScrape) for result in results)
         self._metrics.scraped(key, scraper.order.revision, scraper.reading.acceptance, failures)
         if _without_figures(before) != _without_figures(scraper.reading):
@@ -94,4 +99,5 @@ def _without_figures(reading: Reading) -> object:
     """Return the parts of a reading that call for a pass at once."""
     has_figures = reading.acceptance is not None
     pods = list(reading.bad_pods), list(reading.hung_pods)
-    return reading.breach, reading.recovered, pods, reading.blind, reading.has_baseline, has_figures
+    speed = reading.speed and (reading.speed.missed, reading.speed.has_lasted)
+    return reading.breach, reading.recovered, pods, reading.blind, reading.has_baseline, has_figures, speed

@@ -1,12 +1,13 @@
 """What the operator needs to know of any engine."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from dflash_operator.api.model import Json
 from dflash_operator.api.owned_arguments import OWNED_OPTIONS
+from dflash_operator.api.spec import ScheduleEntry
 from dflash_operator.engines.activity import Selector
 
 
@@ -34,6 +35,7 @@ class Launch:
         return {key: value for key, value in self.extra_options.items() if key.replace("-", "_") not in OWNED_OPTIONS}
 
     host: str = "0.0.0.0"
+    schedule: tuple[ScheduleEntry, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,16 @@ def around(extra: Sequence[str], defaults: Mapping[str, object], owned: Mapping[
         *extra,
         *(f"{flag}={value}" for flag, value in owned.items() if value is not None),
     ]
+
+
+def without_flags(flags: Collection[str], arguments: Sequence[str]) -> list[str]:
+    kept, dropping = [], False
+    for argument in arguments:
+        if argument.startswith("-"):
+            dropping = flag_of(argument) in flags
+        if not dropping:
+            kept.append(argument)
+    return kept
 
 
 def flag_of(argument: str) -> str:

@@ -26,6 +26,8 @@ class EngineSettings:
     brings_tokenizer: bool = False
     brings_chat_template: bool = False
     changes_target_config: bool = False
+    data_parallel_size: int = 1
+    parses_tool_calls: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,10 @@ class EngineProfile:
     """Set to 0, it turns off the model runner that DFlash2 and mixed layers need."""
     reserved_in_names: str = ""
     """Characters that a served model's name may not hold."""
+    relaxes_acceptance: re.Pattern[str] | None = None
+    """Matches a speculative option, as key=value, with which the engine accepts more than the target would."""
+    free_flags: tuple[str, ...] = ()
+    """Arguments that do not change the speed of a greedy request, so that a baseline outlasts an edit of them."""
 
     def can(self, ability: Ability, release: Release | None) -> bool:
         """Whether the release has the ability. An unknown release is treated as the newest."""

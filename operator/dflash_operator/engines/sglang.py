@@ -102,6 +102,7 @@ def _settings(launch: Launch) -> EngineSettings:
         brings_tokenizer=flags.has("--tokenizer-path", "--skip-tokenizer-init"),
         brings_chat_template=flags.has("--chat-template"),
         changes_target_config=flags.has("--json-model-override-args"),
+        parses_tool_calls=flags.has("--tool-call-parser"),
     )
 
 
@@ -116,6 +117,7 @@ PROFILE = EngineProfile(
         Ability.SPECULATORS_DFLASH2: None,
         Ability.SPECULATORS_EAGLE3: None,
         Ability.LAST_LAYER_OF_QWEN3_5: None,
+        Ability.TOKENS_BY_CONCURRENCY: None,
     },
     fakes_acceptance=re.compile(r"SGLANG_SIMULATE_ACC_LEN|accept[-_]threshold[-_](single|acc)(?!\W+1([.]0*)?$)"),
     settings=_settings,
@@ -130,6 +132,7 @@ PROFILE = EngineProfile(
         "--shutdown-timeout": None,
     },
     reserved_in_names=":",
+    free_flags=("--preferred-sampling-params", "--sampling-defaults"),
 )
 
 QUERIES = Queries(

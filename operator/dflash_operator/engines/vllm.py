@@ -2,10 +2,9 @@
 
 import json
 import re
-from collections.abc import Sequence
 
 from dflash_operator.engines.activity import Selector
-from dflash_operator.engines.base import CounterNames, Launch, around, flag_of
+from dflash_operator.engines.base import CounterNames, Launch, around, without_flags
 from dflash_operator.engines.profile import Ability, EngineProfile, EngineSettings, Flags
 from dflash_operator.engines.queries import Queries, Series
 
@@ -35,6 +34,7 @@ class Vllm:
             # A prompt's tokens are counted only once all of it has been read. Until then, only the cache grows.
             Selector("work", "vllm:prompt_tokens_total"),
             Selector("work", "vllm:kv_cache_usage_perc"),
+            Selector("steps", "vllm:iteration_tokens_total_count"),
         ),
         engine_label="engine",
     )
@@ -57,7 +57,7 @@ class Vllm:
             "--max-num-seqs": sequences,
             "--speculative-config": _speculative_config(launch),
         }
-        extra = launch.extra_args if launch.method != "none" else _without(_NEEDS_SPECULATION, launch.extra_args)
+        extra = launch.extra_args if launch.method != "none" else without_flags([_NEEDS_SPECULATION], launch.extra_args)
         return [launch.target_path, *around(extra, defaults, owned), "--served-model-name", *launch.served_model_names]
 
     def environment(self) -> dict[str, str]:
@@ -79,17 +79,18 @@ def _speculative_config(launch: Launch) -> str | None:
     # Left to itself, ngram drafts only after five tokens have repeated, which in a short reply is never.
     lookup = {"prompt_lookup_min": 2, "prompt_lookup_max": 4} if launch.method == "ngram" else {}
     tokens = {"num_speculative_tokens": launch.num_speculative_tokens}
-    return json.dumps({"method": launch.method, **model, **lookup, **launch.free_options, **tokens})
+    schedule = {"num_speculative_tokens_per_batch_size": _ranges(launch)} if launch.schedule else {}
+    return json.dumps({"method": launch.method, **model, **lookup, **launch.free_options, **tokens, **schedule})
 
 
-def _without(flag: str, arguments: Sequence[str]) -> list[str]:
-    kept, dropping = [], False
-    for argument in arguments:
-        if argument.startswith("-"):
-            dropping = flag_of(argument) == flag
-        if not dropping:
-            kept.append(argument)
-    return kept
+def _ranges(launch: Launch) -> list[tuple[int, int, int]]:
+    """Write the schedule as inclusive ranges of batch sizes, each with its tokens."""
+    ranges, start = [], 1
+    for entry in launch.schedule:
+        end = entry.up_to or max(start, _batch_limits(launch)[0])
+        ranges.append((start, end, entry.tokens))
+        start = end + 1
+    return ranges
 
 
 def _settings(launch: Launch) -> EngineSettings:
@@ -106,6 +107,8 @@ def _settings(launch: Launch) -> EngineSettings:
         brings_tokenizer=flags.has("--tokenizer", "--skip-tokenizer-init"),
         brings_chat_template=flags.has("--chat-template"),
         changes_target_config=flags.has("--hf-overrides"),
+        data_parallel_size=int(flags.number("--data-parallel-size", "-dp") or 1),
+        parses_tool_calls=flags.has("--tool-call-parser") and flags.has("--enable-auto-tool-choice"),
     )
 
 
@@ -117,6 +120,7 @@ PROFILE = EngineProfile(
     since={
         Ability.DFLASH: (0, 20, 0),
         Ability.EXACT_LAYER_IDS: (0, 22, 0),
+        Ability.TOKENS_BY_CONCURRENCY: (0, 24, 0),
         Ability.SLIDING_LAYERS: (0, 25, 0),
         Ability.MIXED_LAYERS: (0, 26, 0),
         Ability.DFLASH2: (0, 28, 0),
@@ -140,6 +144,11 @@ PROFILE = EngineProfile(
         "--enable-metrics": None,
     },
     newer_runner_variable="VLLM_USE_V2_MODEL_RUNNER",
+    # Synthetic is refused as faked. Early versions call the exact methods strict and probabilistic.
+    relaxes_acceptance=re.compile(
+        r"rejection[-_]sample[-_]method\W+(?!(standard|block|strict|probabilistic|synthetic)\b)\w"
+    ),
+    free_flags=("--override-generation-config", "--generation-config", _NEEDS_SPECULATION),
 )
 
 QUERIES = Queries(

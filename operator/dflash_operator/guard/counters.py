@@ -76,6 +76,8 @@ class Activity:
     """Replies of up to five tokens, in total."""
     work: float | None = None
     """A figure that changes while the engine reads a prompt."""
+    steps: float | None = None
+    """Passes of the target over a whole batch, in total."""
 
     @property
     def in_flight(self) -> float:

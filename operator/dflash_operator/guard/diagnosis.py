@@ -48,7 +48,7 @@ class Symptoms:
 
     @property
     def too_slow(self) -> bool:
-        return self.reason in (reasons.TOO_SLOW, reasons.NO_SPEEDUP)
+        return self.reason in (reasons.TOO_SLOW, reasons.NO_SPEEDUP, reasons.SLOWER_THAN_BASELINE)
 
     def changed(self, *words: str) -> bool:
         return any(word in change.key for change in (*self.config_changes, *self.spec_changes) for word in words)
@@ -78,7 +78,10 @@ _CAUSES_ON_TRIAL: tuple[_Cause, ...] = (
         lambda s: s.has_drafter and not s.config_changes and s.changed("drafter."),
         "the new drafter is weaker than the last",
     ),
-    (lambda s: not s.collapsed, "speculation works, and the threshold is too high for these prompts"),
+    (
+        lambda s: not s.collapsed and s.reason != reasons.SLOWER_THAN_BASELINE,
+        "speculation works, and the threshold is too high for these prompts",
+    ),
 )
 _CAUSES_IN_SERVICE: tuple[_Cause, ...] = (
     (
@@ -92,15 +95,24 @@ _CAUSES_IN_SERVICE: tuple[_Cause, ...] = (
     (lambda s: s.collapsed, _LONG_PROMPTS),
     (lambda s: not s.collapsed, "speculation works, and the threshold is too high for this traffic"),
 )
+# A drafter only proposes, so it cannot be the cause of a wrong reply.
+_CORRUPTION = (
+    "Acceptance cannot show this, and the drafter is not the cause. Try another version of the engine, no quantized KV"
+    " cache, and no speculation.extraOptions. If only sampled replies are wrong, a default temperature of 0 avoids it"
+    " for clients that set none."
+)
 _UNKNOWN_CAUSE = "this way of speculating does not suit the target or the prompts"
 
 
 def explain(symptoms: Symptoms) -> str:
+    changes = describe_changes(symptoms.last_good, symptoms.config_changes, symptoms.spec_changes)
+    if symptoms.reason == reasons.CORRUPT_REPLIES:
+        return f"{changes} {_CORRUPTION}".lstrip()
     known = _CAUSES_IN_SERVICE if symptoms.once_passed else _CAUSES_ON_TRIAL
     causes = [cause for applies, cause in known if applies(symptoms)][:_MOST_CAUSES] or [_UNKNOWN_CAUSE]
     sentences = [
         describe_positions(symptoms.acceptance),
-        describe_changes(symptoms.last_good, symptoms.config_changes, symptoms.spec_changes),
+        changes,
         "Likely causes: " + "; ".join(f"({rank}) {cause}" for rank, cause in enumerate(causes, 1)) + ".",
     ]
     if symptoms.recover_command and _suspects_config(symptoms):

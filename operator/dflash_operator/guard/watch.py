@@ -11,6 +11,7 @@ from dflash_operator.guard.counters import FailedScrape, Sample
 from dflash_operator.guard.evidence import Batch, Breach, Evidence, Proof
 from dflash_operator.guard.floors import Floor
 from dflash_operator.guard.hangs import Hang, HangDetector
+from dflash_operator.guard.live_speed import LiveSpeed
 from dflash_operator.guard.pod import PodHealth, WatchedPod
 from dflash_operator.guard.recent import Recent
 
@@ -33,6 +34,7 @@ class Reading:
     """Why a pod's metrics cannot be read, after several failed scrapes in a row."""
     has_baseline: bool = False
     hung_pods: Mapping[str, Hang] = field(default_factory=dict)
+    speed: LiveSpeed | None = None
 
 
 class _Unit(NamedTuple):

@@ -95,6 +95,7 @@ def launch_of(record: Record) -> Launch:
         max_num_seqs=setup.engine.max_num_seqs,
         extra_args=tuple(setup.engine.extra_args or ()),
         extra_options=setup.speculation.extra_options or {},
+        schedule=tuple(setup.speculation.tokens_by_concurrency or ()),
     )
 
 

@@ -6,7 +6,9 @@ from dflash_operator.api import names
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import ExitStatus
 from dflash_operator.api.uri import ClaimFolder
+from dflash_operator.engines.registry import PROFILES
 from dflash_operator.manifests import pods
+from dflash_operator.manifests.engine import launch_of
 from dflash_operator.manifests.merging import merged
 from dflash_operator.manifests.metadata import PORT_NAME, labels, metadata
 from dflash_operator.manifests.references import with_references_of
@@ -144,9 +146,17 @@ def _trial_pod(world: World, request: TrialJob) -> Json:
         "engine": revision.record.setup.engine_name,
         "min-acceptance-length": request.min_length,
         "min-acceptance-rate": request.min_rate,
+        "max-tokens": world.spec.trial.max_tokens,
+        "concurrency": ",".join(map(str, request.concurrency)),
     }
-    expectation = "--expect-speculation" if revision.speculates else "--no-expect-speculation"
-    arguments = ["trial", request.url, expectation, *pods.flags(values), *prompts]
+    switches = {
+        "expect-speculation": revision.speculates,
+        "check-replies": request.checks_replies,
+        "rescore": world.spec.trial.rescore,
+        "tool-call": PROFILES[revision.record.setup.engine_name].settings(launch_of(revision.record)).parses_tool_calls,
+    }
+    arguments = ["trial", request.url, *pods.flags(values), *prompts]
+    arguments += [f"--{name}" if is_on else f"--no-{name}" for name, is_on in switches.items()]
     arguments += ["--under-traffic"] if request.under_traffic else []
     trial = pods.dflashctl(request.kind, world.site, arguments, _api_key(revision), mounts)
     spec = pods.pod_spec(world.site, volumes, egress=False, containers=[trial])

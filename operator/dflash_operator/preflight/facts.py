@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from dflash_operator.api.model import Json
-from dflash_operator.api.spec import METHODS_WITH_A_DRAFTER
+from dflash_operator.api.spec import METHODS_WITH_A_DRAFTER, ScheduleEntry
 from dflash_operator.engines.base import Launch
 from dflash_operator.engines.profile import Ability, Release, spell
 from dflash_operator.engines.registry import DEFAULT_ENGINE, PROFILES
@@ -41,6 +41,7 @@ class PreflightSetup:
     image: str | None = None
     host_access: tuple[str, ...] = ()
     """The fields that reach into the node, on a cluster that forbids that."""
+    schedule: tuple[ScheduleEntry, ...] = ()
 
     @property
     def uses_drafter(self) -> bool:
@@ -56,7 +57,9 @@ class Facts:
         self.drafter = DrafterModel(drafter, setup.config_overrides) if drafter and setup.uses_drafter else None
         self.method = setup.method or ((self.drafter.method or "dflash") if self.drafter else "none")
         from_block = self.drafter.max_tokens if self.drafter and self.method == "dflash" else None
-        tokens = setup.num_speculative_tokens or from_block or USUAL_TOKENS[self.method]
+        self.schedule = () if self.method == "none" else setup.schedule
+        scheduled = max((entry.tokens for entry in self.schedule), default=None)
+        tokens = setup.num_speculative_tokens or scheduled or from_block or USUAL_TOKENS[self.method]
         self.tokens = 0 if self.method == "none" else tokens
         self.parallel_size = setup.tensor_parallel_size or setup.gpu_count or 1
         self.context = setup.max_model_len or self.target.body.context
@@ -76,7 +79,7 @@ class Facts:
 
     def falling_back_to(self, method: str) -> "Facts":
         setup = replace(self.setup, method=method, num_speculative_tokens=None, config_overrides=None, extra_options={})
-        return Facts(setup, self.target.repo, self.fallback_drafter)
+        return Facts(replace(setup, schedule=()), self.target.repo, self.fallback_drafter)
 
     def engine_can(self, ability: Ability) -> bool:
         return ability in self.setup.abilities or self.profile.can(ability, self.setup.release)
@@ -102,6 +105,7 @@ class Facts:
             max_num_seqs=self.setup.max_num_seqs,
             extra_args=self.setup.extra_args,
             extra_options=self.setup.extra_options,
+            schedule=self.schedule,
         )
 
 

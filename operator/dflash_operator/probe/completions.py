@@ -1,42 +1,41 @@
 """Asks an engine for completions through its OpenAI API."""
 
-import json
+import asyncio
+import errno
+import itertools
 import time
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import aiohttp
 
 from dflash_operator.api.model import Json
-from dflash_operator.api.text import harmless
-from dflash_operator.probe.http import Unreadable, call
+from dflash_operator.probe.failures import (
+    BUSY_STATUSES,
+    EngineBusy,
+    EngineFailed,
+    PromptRefused,
+    Unauthorized,
+    error_text,
+)
+from dflash_operator.probe.http import Arrival, Unreadable, call
+from dflash_operator.probe.request_lines import Prompt, Sampling
+from dflash_operator.probe.stream import Reply, parse_json, read_stream
+
+__all__ = ["GREEDY", "Completions", "EngineFailed", "PromptRefused", "Reply", "Unauthorized"]
+
+GREEDY: Json = {"temperature": 0}
 
 _LIST_TIMEOUT = 15
 _WARM_UP_TOKENS = 8
-_BUSY = (429, 502, 503, 504)
-
-
-class Unauthorized(Exception):
-    pass
-
-
-class EngineFailed(Exception):
-    pass
-
-
-class EngineBusy(Exception):
-    """The engine, or a proxy before it, has no room for the request. That says nothing about the revision."""
-
-
-class PromptRefused(Exception):
-    pass
-
-
-@dataclass(frozen=True)
-class Reply:
-    tokens: int
-    steps: int
-    """Chunks of the stream: one for each pass of the target, unless the engine joined some."""
-    seconds: float
+_TOKENS_WITHIN_THE_TIMEOUT = 128
+_SECONDS_TO_EXIT = 1
+# What to ask for besides the text, best first. vLLM streams token ids; SGLang refuses that, and has figures of its own.
+_DETAILS: tuple[Json, ...] = ({"return_token_ids": True}, {"return_spec_tokens_details": True}, {})
+_CAUSES_OF_A_REFUSAL = {
+    "context length": "it is longer than the engine's context",
+    "tool-call-parser": "it has tools, and the engine has no tool parser",
+    "speculative": "the engine does not allow one of its settings with speculation",
+}
 
 
 class Completions:
@@ -45,90 +44,98 @@ class Completions:
     ) -> None:
         self._session, self._url, self._timeout = session, url, timeout
         self._under_traffic = under_traffic
-        self._model, self._can_chat = "", True
+        self._model = ""
+        self._dialects = list(itertools.product((True, False), _DETAILS))
+
+    @property
+    def can_chat(self) -> bool:
+        return self._dialects[0][0]
 
     async def find_model(self) -> None:
         status, body = await call(self._session, "GET", f"{self._url}/v1/models", _LIST_TIMEOUT)
         _check_key(status)
-        match _parse(body):
+        match parse_json(body):
             case {"data": [{"id": str(name)}, *_]}:
                 self._model = name
             case _:
                 raise Unreadable(f"/v1/models lists no model (HTTP {status})")
 
     async def warm_up(self) -> None:
-        """Send a first request, which triggers compilation and shows whether the model has a chat template."""
+        """Send a first request. It triggers compilation, and shows if the engine can chat and what details it gives."""
         try:
             await self.ask("Say hello.", _WARM_UP_TOKENS)
         except PromptRefused as refusal:
-            if not self._can_chat:
+            if len(self._dialects) == 1:
                 raise EngineFailed(f"the engine refuses even a short prompt: {refusal}") from refusal
-            self._can_chat = False
+            del self._dialects[0]
             await self.warm_up()
 
-    async def ask(self, prompt: str, max_tokens: int) -> Reply:
-        request: Json = {"model": self._model, "temperature": 0, "max_tokens": max_tokens}
+    async def ask(self, prompt: Prompt, max_tokens: int, sampling: Json = GREEDY) -> Reply:
+        """Stream one reply. `sampling` replaces the prompt's own sampling settings."""
+        request = self._body_of(prompt)
+        max_tokens = min(max_tokens, request.get("max_tokens", max_tokens))
+        request |= {**sampling, **self._dialects[0][1], "max_tokens": max_tokens}
         request |= {"stream": True, "stream_options": {"include_usage": True}}
-        request |= {"messages": [{"role": "user", "content": prompt}]} if self._can_chat else {"prompt": prompt}
-        url, started = f"{self._url}/v1/{'chat/' * self._can_chat}completions", time.monotonic()
+        arrivals: list[Arrival] = []
+        started = time.monotonic()
         try:
-            status, body = await call(self._session, "POST", url, self._timeout, request)
+            return read_stream(await self._post(request, arrivals), arrivals, started)
+        except PromptRefused as refusal:
+            if isinstance(prompt, str):
+                raise
+            # An engine quotes a request that it cannot parse.
+            causes = (cause for words, cause in _CAUSES_OF_A_REFUSAL.items() if words in str(refusal))
+            raise PromptRefused(next(causes, "the engine's reason is left out, as it may quote the request")) from None
+
+    async def prompt_logprobs(self, token_ids: Sequence[int], alternatives: int) -> object:
+        """Have the engine read these tokens as a prompt, and return what it says of each one's probability."""
+        request = {"prompt": list(token_ids), "max_tokens": 1, "prompt_logprobs": alternatives, **GREEDY}
+        match parse_json(await self._post(request)):
+            case {"choices": [{"prompt_logprobs": positions}]}:
+                return positions
+        return None
+
+    def _body_of(self, prompt: Prompt) -> Json:
+        if not isinstance(prompt, str):
+            return {key: value for key, value in prompt.items() if key not in Sampling.model_fields}
+        return {"messages": [{"role": "user", "content": prompt}]} if self.can_chat else {"prompt": prompt}
+
+    async def _post(self, request: Json, arrivals: list[Arrival] | None = None) -> bytes:
+        url, request = (
+            f"{self._url}/v1/{'chat/' * ('messages' in request)}completions",
+            request | {"model": self._model},
+        )
+        longest = self._timeout * max(1, request["max_tokens"] / _TOKENS_WITHIN_THE_TIMEOUT)
+        try:
+            status, body = await call(
+                self._session, "POST", url, self._timeout, request, longest=longest, arrivals=arrivals
+            )
         except Unreadable as error:
-            # It listed its models a moment ago, so a hang is the engine's and not the network's.
-            if isinstance(error.__cause__, TimeoutError):
-                if self._under_traffic:
-                    raise EngineBusy(f"the prompt waited behind other requests: {error}") from error
-                raise EngineFailed(f"the engine hangs on a prompt: {error}") from error
+            await self._blame_the_engine(error)
             raise
         _check_key(status)
         if status in (400, 413, 422):
-            raise PromptRefused(_error_text(_parse(body)))
+            raise PromptRefused(error_text(parse_json(body)))
         if status != 200:
-            kind = EngineBusy if status in _BUSY else EngineFailed
-            raise kind(f"the engine answered a prompt with HTTP {status}: {_error_text(_parse(body))}")
-        return _read_stream(body, time.monotonic() - started)
+            kind = EngineBusy if status in BUSY_STATUSES else EngineFailed
+            raise kind(f"the engine answered a prompt with HTTP {status}: {error_text(parse_json(body))}")
+        return body
 
-
-def _read_stream(body: bytes, seconds: float) -> Reply:
-    steps = 0
-    for line in body.splitlines():
-        match chunk := _parse(line.removeprefix(b"data:")):
-            case {"error": {"code": 400}}:
-                raise PromptRefused(_error_text(chunk))
-            case {"error": {"code": int(code)}} if code in _BUSY:
-                raise EngineBusy(f"the engine dropped a prompt with code {code}: {_error_text(chunk)}")
-            case {"error": _}:
-                raise EngineFailed(f"the engine failed in the middle of a reply: {_error_text(chunk)}")
-            case {"choices": [{"delta": {"role": str(), "content": "" | None}}]}:
-                pass
-            case {"choices": [{"delta": dict(delta), "finish_reason": str()}]} if _is_blank(delta):
-                pass
-            case {"choices": [_]}:
-                steps += 1
-            case {"usage": {"completion_tokens": int(tokens)}}:
-                return Reply(tokens, steps, seconds)
-    raise EngineFailed("the engine's reply ended without a count of its tokens")
-
-
-def _is_blank(delta: Json) -> bool:
-    """Whether the chunk has only a finish reason. A chunk with empty text is still a pass of the target."""
-    return all(value is None for value in delta.values())
+    async def _blame_the_engine(self, error: Unreadable) -> None:
+        """Raise if the engine, and not the network, is the cause. It listed its models a moment ago."""
+        if isinstance(error.__cause__, TimeoutError):
+            if self._under_traffic:
+                raise EngineBusy(f"the prompt waited behind other requests: {error}") from error
+            raise EngineFailed(f"the engine hangs on a prompt: {error}") from error
+        await asyncio.sleep(_SECONDS_TO_EXIT)
+        try:
+            await self.find_model()
+        except Unreadable as again:
+            # Only a host that is still there refuses a connection.
+            if getattr(again.__cause__, "errno", None) == errno.ECONNREFUSED:
+                raise EngineFailed("the engine died on a prompt, and now refuses connections") from error
 
 
 def _check_key(status: int) -> None:
     if status in (401, 403):
         raise Unauthorized(f"the engine answered HTTP {status}: its API key is missing or wrong")
-
-
-def _parse(text: bytes) -> object:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-
-
-def _error_text(reply: object) -> str:
-    match reply:
-        case {"error": {"message": str(message)}} | {"message": str(message)}:
-            return harmless(message[:300])
-    return "no reason given"

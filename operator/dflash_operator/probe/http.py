@@ -1,6 +1,8 @@
 """Bounded calls to a pod: none can hang, fill the memory or be redirected elsewhere."""
 
 import os
+import time
+from typing import NamedTuple
 
 import aiohttp
 
@@ -13,6 +15,13 @@ class Unreadable(Exception):
     """The pod gave no usable answer. The text completes "cannot read the pod: ..."."""
 
 
+class Arrival(NamedTuple):
+    """The moment at which a body had reached this size."""
+
+    size: int
+    at: float
+
+
 async def get(session: aiohttp.ClientSession, url: str, timeout: float) -> bytes:
     status, body = await call(session, "GET", url, timeout)
     if status != 200:
@@ -21,9 +30,17 @@ async def get(session: aiohttp.ClientSession, url: str, timeout: float) -> bytes
 
 
 async def call(
-    session: aiohttp.ClientSession, method: str, url: str, timeout: float, json: object = None
+    session: aiohttp.ClientSession,
+    method: str,
+    url: str,
+    timeout: float,
+    json: object = None,
+    *,
+    longest: float | None = None,
+    arrivals: list[Arrival] | None = None,
 ) -> tuple[int, bytes]:
-    limit = aiohttp.ClientTimeout(total=timeout)
+    """Return the status and the body. With `longest`, an answer may take that long if no pause exceeds `timeout`."""
+    limit = aiohttp.ClientTimeout(total=longest or timeout, sock_read=timeout if longest else None)
     try:
         async with session.request(
             method, url, json=json, timeout=limit, allow_redirects=False, headers=_UNCOMPRESSED
@@ -31,6 +48,8 @@ async def call(
             body = bytearray()
             async for chunk in reply.content.iter_any():
                 body += chunk
+                if arrivals is not None:
+                    arrivals.append(Arrival(len(body), time.monotonic()))
                 if len(body) > _MOST_BYTES:
                     raise Unreadable(f"its answer is over {_MOST_BYTES // 2**20} MiB")
             return reply.status, bytes(body)

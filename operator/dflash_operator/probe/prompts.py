@@ -1,7 +1,9 @@
-"""The trial's prompts: built in, or from a file with one prompt a line."""
+"""The trial's prompts: built in, or from a file with one prompt a line, as text or as JSON Lines."""
 
 import json
 from pathlib import Path
+
+from dflash_operator.probe.request_lines import Prompt, UnusableLine, looks_like_a_request, parse_request
 
 MOST_PROMPTS = 200
 MOST_BYTES = 2**20
@@ -38,7 +40,7 @@ def built_in_prompts() -> list[str]:
     return [*_SHORT_PROMPTS, *(f"{ledger}\n\n{question}" for question in _QUESTIONS_ON_THE_LEDGER)]
 
 
-def read_prompts(path: Path) -> list[str]:
+def read_prompts(path: Path) -> list[Prompt]:
     try:
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)
@@ -46,11 +48,20 @@ def read_prompts(path: Path) -> list[str]:
         raise UnusablePrompts(f"cannot read the prompts in {path}: {error.strerror}") from error
     if len(content) > MOST_BYTES:
         raise UnusablePrompts(f"the prompts take over {MOST_BYTES // 2**20} MiB: keep fewer or shorter ones")
-    lines = _decode(content).replace("\r", "\n").split("\n")
-    prompts = [line.strip() for line in lines if line.strip()]
-    if not 0 < len(prompts) <= MOST_PROMPTS:
-        raise UnusablePrompts(f"there are {len(prompts)} prompts: write from 1 to {MOST_PROMPTS}, one a line")
-    return prompts
+    every_line = _decode(content).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = {number: line.strip() for number, line in enumerate(every_line, 1) if line.strip()}
+    if not 0 < len(lines) <= MOST_PROMPTS:
+        raise UnusablePrompts(f"there are {len(lines)} prompts: write from 1 to {MOST_PROMPTS}, one a line")
+    if not any(map(looks_like_a_request, lines.values())):
+        return list(lines.values())
+    return [_request(number, line) for number, line in lines.items()]
+
+
+def _request(number: int, line: str) -> Prompt:
+    try:
+        return parse_request(line)
+    except UnusableLine as error:
+        raise UnusablePrompts(f"line {number} of the prompts {error}") from None
 
 
 def _decode(content: bytes) -> str:

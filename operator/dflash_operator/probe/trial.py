@@ -1,41 +1,35 @@
-"""The trial: send prompts to one engine, one at a time, and judge it by the increase in its counters."""
+"""The trial: send prompts to one engine, and judge its acceptance and its replies. It also measures the speed."""
 
-import asyncio
 import hashlib
 import json
+import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import aiohttp
 
 from dflash_operator.api import reasons
 from dflash_operator.api.reports import TrialReport
 from dflash_operator.engines.base import CounterNames
-from dflash_operator.guard.counters import Counters, Sample, rounded
+from dflash_operator.guard.counters import Sample, rounded
 from dflash_operator.guard.diagnosis import COLLAPSED_LENGTH
 from dflash_operator.guard.floors import Floor, LengthFloor, is_missed
 from dflash_operator.models.faults import FaultError
-from dflash_operator.probe.completions import Completions, EngineBusy, EngineFailed, PromptRefused, Reply, Unauthorized
-from dflash_operator.probe.http import Unreadable, get
-from dflash_operator.probe.scrape import parse_metrics
+from dflash_operator.probe import findings
+from dflash_operator.probe.completions import Completions
+from dflash_operator.probe.failures import EngineBusy, EngineFailed, Unauthorized
+from dflash_operator.probe.http import Unreadable
+from dflash_operator.probe.passes import Pass, Question, Sender
+from dflash_operator.probe.prompts import built_in_prompts
+from dflash_operator.probe.replies.check import ReplyCheck
+from dflash_operator.probe.replies.rescoring import Rescorer
+from dflash_operator.probe.request_lines import Prompt
+from dflash_operator.probe.speed import WAVES, level_of, measure_level
 
 REPLY_TOKENS = 128
 LONG_PROMPT_CHARACTERS = 4000
 
-_SCRAPE_TIMEOUT = 15
 _MOST_WARM_UPS = 100
-_SETTLE_POLLS = 20
-_SETTLE_PAUSE = 0.1
-
-
-@dataclass
-class _Round:
-    """Prompts that are measured together."""
-
-    answered: list[str] = field(default_factory=list)
-    replies: list[Reply] = field(default_factory=list)
-    gained: Counters = field(default_factory=Counters)
-    refusal: str = ""
 
 
 @dataclass(frozen=True)
@@ -49,14 +43,19 @@ class TrialRunner:
     under_traffic: bool
     reply_timeout: float
     say: Callable[[str], None]
+    max_tokens: int = REPLY_TOKENS
+    concurrency: Sequence[int] = (1, 8)
+    check_replies: bool = True
+    rescore: bool = True
+    tool_call: bool | None = None
+    """Whether the engine has a tool parser; None if that is not known."""
 
-    async def run(self, prompts: Sequence[str]) -> TrialReport:
+    async def run(self, prompts: Sequence[Prompt]) -> TrialReport:
         engine = Completions(self.session, self.url, self.reply_timeout, under_traffic=self.under_traffic)
+        sender = Sender(engine, self.session, self.url, self.counters, self.say, self.under_traffic)
         try:
             await engine.find_model()
-            warm = await self._warm_up(engine)
-            short = await self._send(engine, [each for each in prompts if len(each) < LONG_PROMPT_CHARACTERS], "short")
-            long = await self._send(engine, [each for each in prompts if len(each) >= LONG_PROMPT_CHARACTERS], "long")
+            report = await self._run_passes(sender, prompts)
         except EngineFailed as failure:
             return TrialReport(passed=False, reason=reasons.ENGINE_ERROR, message=str(failure))
         except EngineBusy as error:
@@ -65,34 +64,43 @@ class TrialRunner:
             raise FaultError("Unauthorized", str(error)) from error
         except Unreadable as error:
             raise FaultError("EngineUnreachable", f"cannot read the engine at {self.url}: {error}") from error
-        replies = short.replies + long.replies
-        if not replies:
-            cause = short.refusal or long.refusal
-            raise FaultError(
-                reasons.PROMPTS_REFUSED, f"the engine refused every prompt, so write shorter ones: {cause}"
-            )
+        found = [*report.findings, *([findings.HAS_TRAFFIC] if sender.has_traffic else [])]
+        # One finding of each kind is enough to act on.
+        return report.replace(findings=list({each.code: each for each in reversed(found)}.values())[::-1])
+
+    async def _run_passes(self, sender: Sender, prompts: Sequence[Prompt]) -> TrialReport:
+        warm = await self._warm_up(sender)
+        questions = [Question(f"prompt {number}", prompt, self.max_tokens) for number, prompt in enumerate(prompts, 1)]
+        short = await sender.send("greedy pass", [q for q in questions if q.characters < LONG_PROMPT_CHARACTERS])
+        long = await sender.send("greedy pass", [q for q in questions if q.characters >= LONG_PROMPT_CHARACTERS])
+        greedy = short + long
+        if not greedy.answers:
+            cause = next(iter(greedy.refusals.values()), "there are none")
+            message = f"the engine refused every prompt, so write shorter or simpler ones: {cause}"
+            raise FaultError(reasons.PROMPTS_REFUSED, message)
         if warm.speculating if self.expect_speculation is None else self.expect_speculation:
-            report = self._judge(short, long)
+            report = self._judge_acceptance(short, long)
         else:
             report = TrialReport(passed=True, reason="Answered", message="it answered every prompt")
-        return report.replace(
-            requests=len(replies),
-            tokens_per_second=round(sum(each.tokens for each in replies) / sum(each.seconds for each in replies), 1),
-            prompts_digest=hashlib.sha256(json.dumps(short.answered + long.answered).encode()).hexdigest()[:10],
-        )
+        # The long built-in prompts are too long for many engines.
+        skipped = [] if list(prompts) == built_in_prompts() else findings.skipped(greedy.refusals)
+        report = self._with_figures(report, greedy).replace(findings=[*findings.sent_as_text(prompts), *skipped])
+        if report.passed and self.check_replies:
+            report = await self._with_replies_checked(report, sender, greedy)
+        return await self._with_levels(report, sender, greedy, short.questions or long.questions)
 
-    async def _warm_up(self, engine: Completions) -> Sample:
+    async def _warm_up(self, sender: Sender) -> Sample:
         """Send requests until the engine reports its draft size, which can take dozens of drafts."""
-        sample = await self._sample()
+        sample = await sender.sample()
         for _ in range(_MOST_WARM_UPS):
-            await engine.warm_up()
-            sample = await self._sample(sample.counters.requests + 1)
+            await sender.engine.warm_up()
+            sample = await sender.sample(sample.counters.requests + 1)
             if sample.draft_size != 0 or not sample.counters.drafts:
                 return sample
         advice = "have it log its statistics more often, as it does by default"
         raise FaultError("DraftSizeUnknown", f"the engine drafts, but {self.counters.draft_tokens} stays 0: {advice}")
 
-    def _judge(self, short: _Round, long: _Round) -> TrialReport:
+    def _judge_acceptance(self, short: Pass, long: Pass) -> TrialReport:
         overall = (short.gained + long.gained).acceptance
         if overall is None:
             return TrialReport(passed=False, reason=reasons.NOT_SPECULATING, message="the engine drafted no tokens")
@@ -108,42 +116,45 @@ class TrialRunner:
         message = f"acceptance length {overall.length:.2f} (rate {overall.rate:.1%})"
         return TrialReport(passed=True, reason="Passed", message=message, acceptance=rounded(overall))
 
-    async def _send(self, engine: Completions, prompts: Sequence[str], kind: str) -> _Round:
-        """Send one round of prompts, skipping any that is too long for the engine."""
-        sent, before = _Round(), await self._sample()
-        for number, prompt in enumerate(prompts, 1):
-            try:
-                reply = await engine.ask(prompt, REPLY_TOKENS)
-            except PromptRefused as refusal:
-                sent.refusal = str(refusal)
-                self.say(f"{kind} prompt {number}/{len(prompts)}: skipped: {refusal}")
-            else:
-                sent.answered.append(prompt)
-                sent.replies.append(reply)
-                self.say(f"{kind} prompt {number}/{len(prompts)}: {reply.tokens} tokens in {reply.seconds:.1f} s")
-        gained = (await self._sample(before.counters.requests + len(sent.replies))).since(before)
-        if gained is None:
-            raise EngineFailed("the engine restarted during the trial")
-        is_shared = self.under_traffic or gained.requests > len(sent.replies)
-        sent.gained = _from_chunks(sent.replies, gained) if is_shared else gained
-        return sent
+    def _with_figures(self, report: TrialReport, greedy: Pass) -> TrialReport:
+        replies = greedy.replies
+        # The usual limit is left out, so that the digest matches those that release 0.1.0 stored.
+        asked = [question.prompt for question in greedy.questions] + [self.max_tokens] * (
+            self.max_tokens != REPLY_TOKENS
+        )
+        return report.replace(
+            requests=len(replies),
+            tokens_per_second=round(sum(each.tokens for each in replies) / sum(each.seconds for each in replies), 1),
+            first_token_seconds=round(statistics.median(each.first_token_seconds for each in replies), 3),
+            prompts_digest=hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:10],
+        )
 
-    async def _sample(self, requests: float = 0) -> Sample:
-        """Read the counters. They can lag behind a reply, so wait briefly until they reach `requests`."""
-        for _ in range(_SETTLE_POLLS):
-            sample = parse_metrics(await get(self.session, f"{self.url}/metrics", _SCRAPE_TIMEOUT), self.counters)
-            if sample.counters.requests >= requests:
-                break
-            await asyncio.sleep(_SETTLE_PAUSE)
-        return sample
+    async def _with_replies_checked(self, report: TrialReport, sender: Sender, greedy: Pass) -> TrialReport:
+        rescorer = Rescorer(sender, obstacle=None if self.rescore else "that is turned off")
+        check = ReplyCheck(sender, rescorer, max(self.concurrency), self.tool_call)
+        corruption = await check.find_corruption(greedy.answers)
+        report = report.replace(
+            findings=report.findings + check.findings, rescored_tokens=sum(map(len, rescorer.scores.values()))
+        )
+        return (
+            report.replace(passed=False, reason=reasons.CORRUPT_REPLIES, message=corruption) if corruption else report
+        )
 
-
-def _from_chunks(replies: Sequence[Reply], shared: Counters) -> Counters:
-    """Estimate the trial's share of counters that other clients also raise. A reply's first chunk has no draft."""
-    drafts = sum(max(0, reply.steps - 1) for reply in replies)
-    accepted = sum(max(0, reply.tokens - reply.steps) for reply in replies)
-    offered = drafts * shared.draft_tokens / shared.drafts if shared.drafts else 0
-    return Counters(drafts=drafts, draft_tokens=offered, accepted_tokens=min(accepted, offered))
+    async def _with_levels(
+        self, report: TrialReport, sender: Sender, greedy: Pass, questions: Sequence[Question]
+    ) -> TrialReport:
+        """Measure the speed at each level. A trial that has failed gets only what costs no further requests."""
+        levels = {}
+        for concurrency in sorted(set(self.concurrency)):
+            if concurrency == 1 and len(greedy.answers) >= WAVES:
+                levels[concurrency] = level_of(1, [[reply] for reply in greedy.replies], greedy)
+            elif report.passed and not sender.has_traffic:
+                levels[concurrency] = await measure_level(sender, questions, concurrency)
+        if sender.has_traffic:
+            return report
+        missing = [concurrency for concurrency, level in levels.items() if level is None]
+        found = [*report.findings, *([findings.not_timed(missing)] if missing and report.passed else [])]
+        return report.replace(levels=list(filter(None, levels.values())), findings=found)
 
 
 # The names that release 0.1.0 offered.

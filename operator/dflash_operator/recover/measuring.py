@@ -10,6 +10,7 @@ import transformers
 
 from dflash_operator.models.faults import InputError
 from dflash_operator.models.repo import Repo
+from dflash_operator.probe.request_lines import Prompt
 from dflash_operator.recover import blocks, clues, machine
 from dflash_operator.recover.files import local_folder
 from dflash_operator.recover.network import MASK_EMBEDDING, Network
@@ -42,7 +43,7 @@ class Bench:
     """A drafter, and its target's replies to try it on."""
 
     @machine.naming_a_shortage()
-    def __init__(self, pair: Pair, prompts: Sequence[str], reply_tokens: int, dtype: str | None = None) -> None:
+    def __init__(self, pair: Pair, prompts: Sequence[Prompt], reply_tokens: int, dtype: str | None = None) -> None:
         transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
         self._pair = pair

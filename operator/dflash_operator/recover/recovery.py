@@ -8,6 +8,7 @@ from pathlib import Path
 from dflash_operator.api.model import Json
 from dflash_operator.api.uri import HubRepo
 from dflash_operator.guard.floors import Floor, is_missed
+from dflash_operator.probe.request_lines import Prompt
 from dflash_operator.recover.configs import config_of, patch_between, settings_of, values_of
 from dflash_operator.recover.lookup import Found, find_configs
 from dflash_operator.recover.pair import Pair, WrongTarget
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Request:
-    prompts: Sequence[str]
+    prompts: Sequence[Prompt]
     reply_tokens: int
     floors: Sequence[Floor]
     dtype: str | None = None

@@ -11,7 +11,9 @@ import torch
 import transformers
 from torch import Tensor, nn
 
+from dflash_operator.api.model import Json
 from dflash_operator.models.faults import InputError
+from dflash_operator.probe.request_lines import Prompt
 from dflash_operator.recover.machine import Placement
 
 _BATCH_TOKENS = 4096
@@ -50,13 +52,21 @@ class ChatTokenizer:
         self.mask_token: int | None = self._tokenizer.mask_token_id
         self.end_token: int | None = self._tokenizer.eos_token_id
 
-    def encode(self, prompt: str) -> list[int]:
-        """Tokenize the prompt as an engine does for a chat request."""
+    def encode(self, prompt: Prompt) -> list[int]:
+        """Tokenize the prompt as an engine does."""
+        request: Json = {"messages": [{"role": "user", "content": prompt}]} if isinstance(prompt, str) else prompt
         with _naming_the_trouble("chat template"):
-            if not self._tokenizer.chat_template:
-                return list(self._tokenizer.encode(prompt))
-            chat = [{"role": "user", "content": prompt}]
-            return list(self._tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=False))
+            if "prompt" in request or (isinstance(prompt, str) and not self._tokenizer.chat_template):
+                return list(self._tokenizer.encode(request.get("prompt", prompt)))
+            options = request.get("chat_template_kwargs", {}) | {"tools": request.get("tools"), "chat_template": None}
+            options |= {"add_generation_prompt": True, "tokenize": True, "return_dict": False}
+            return list(self._tokenizer.apply_chat_template(list(map(_as_text, request["messages"])), **options))
+
+
+def _as_text(message: Json) -> Json:
+    """Join a message's text parts, as an engine does for a chat template that takes only text."""
+    parts = message.get("content") or ""
+    return message | {"content": parts if isinstance(parts, str) else "\n".join(str(p.get("text", "")) for p in parts)}
 
 
 @torch.no_grad()

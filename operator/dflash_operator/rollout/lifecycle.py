@@ -1,8 +1,8 @@
 """The states of a revision, and the one function that derives them. `planner.py` says what happens next in each.
 
-    Checking -> Fetching -> Starting -> InTrial -> Serving <-> Suspect
-       |           |           |           |          |           |
-    Refused      Held       Rejected    Rejected   Standby     Rejected
+    Checking -> Fetching -> AwaitingBaseline -> Starting -> InTrial -> Serving <-> Suspect
+       |           |                               |           |          |           |
+    Refused      Held                           Rejected    Rejected   Standby     Rejected
 
 The state is never stored. Each pass derives it from the revision's record and from what runs in the cluster.
 """
@@ -13,6 +13,7 @@ from dflash_operator.api import reasons
 from dflash_operator.api.status import ConditionType
 from dflash_operator.rollout.model.revision import Rejection, Revision, RoomHold
 from dflash_operator.rollout.model.world import Pod, World
+from dflash_operator.rollout.policy.baselines import needs_baseline
 from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.policy.placement import Place, ready_place
 
@@ -67,6 +68,10 @@ class Runnable(Recorded):
     place: Place
 
 
+class AwaitingBaseline(Runnable):
+    """The same setup runs with no speculation first, so that its trial has a speed to be compared with."""
+
+
 class Starting(Runnable):
     """It has to pass a trial, and none of its pods is ready yet."""
 
@@ -92,7 +97,7 @@ class Suspect(Runnable):
 
 _Ended = Refused | Rejected | Held
 _WithoutPods = Checking | Outdated | Fetching | WaitingForRoom
-Lifecycle = _WithoutPods | Starting | InTrial | Standby | Serving | Suspect | _Ended
+Lifecycle = _WithoutPods | AwaitingBaseline | Starting | InTrial | Standby | Serving | Suspect | _Ended
 
 
 def lifecycle_of(world: World, targets: Targets, revision: Revision | None) -> Lifecycle:
@@ -111,6 +116,8 @@ def lifecycle_of(world: World, targets: Targets, revision: Revision | None) -> L
         return Fetching(revision)
     if not is_stable and revision.room_hold:
         return WaitingForRoom(revision, place, revision.room_hold)
+    if needs_baseline(world, targets, revision):
+        return AwaitingBaseline(revision, place)
     if not targets.is_trusted(revision):
         ready = next((pod for pod in world.pods_of(revision.id) if pod.ready), None)
         return InTrial(revision, place, ready) if ready else Starting(revision, place)

@@ -7,14 +7,21 @@ desired one passes. Both can be prepared at once, but only one of them, the goal
 from typing import assert_never
 
 from dflash_operator.rollout import lifecycle
-from dflash_operator.rollout.lifecycle import Fetching, Lifecycle, Runnable, WaitingForRoom, lifecycle_of
+from dflash_operator.rollout.lifecycle import (
+    AwaitingBaseline,
+    Fetching,
+    Lifecycle,
+    Runnable,
+    WaitingForRoom,
+    lifecycle_of,
+)
 from dflash_operator.rollout.model.plan import Plan, safe_together
 from dflash_operator.rollout.model.step import Step
 from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy import drift, hold, priority, suspension
 from dflash_operator.rollout.policy.fallbacks import Targets, choose_targets
 from dflash_operator.rollout.policy.retries import retry_time
-from dflash_operator.rollout.stages import cleanup, cutover, fetch, preflight, start, takeover, trial
+from dflash_operator.rollout.stages import baseline, cleanup, cutover, fetch, preflight, start, takeover, trial
 from dflash_operator.rollout.stages.following import offers, room
 from dflash_operator.rollout.stages.guard.watching import guard
 from dflash_operator.rollout.status.build import build_status
@@ -34,6 +41,8 @@ def next_step(world: World, targets: Targets, state: Lifecycle) -> Step:  # noqa
             return fetch.fetch_models(world, revision)
         case lifecycle.WaitingForRoom(revision, place, room_hold):
             return room.wait_for_room(world, revision, room_hold, place, targets.stable)
+        case lifecycle.AwaitingBaseline(revision, place):
+            return baseline.measure_baseline(world, revision, place)
         case lifecycle.Starting(revision, place):
             return start.judge_start(world, targets, revision) | cutover.run_for_trial(world, revision, place)
         case lifecycle.InTrial(revision, place, pod):
@@ -79,6 +88,7 @@ def plan(world: World) -> Plan:
         fetch.maintain_claim(world, candidate.revision if candidate else targets.stable),
         Step() if goal else cutover.keep_serving_pods(world),
         offers.withdraw_stale_offers(world, targets),
+        baseline.delete_unused_records(world, desired.revision if isinstance(desired, AwaitingBaseline) else None),
         following.step if following else Step(),
     )
     step |= takeover.maintain_takeovers(world, step.takeovers)

@@ -13,6 +13,7 @@ from dflash_operator.guard.counters import Sample
 from dflash_operator.models.faults import InputError
 from dflash_operator.probe.completions import Completions, EngineFailed, PromptRefused, Reply
 from dflash_operator.probe.http import get
+from dflash_operator.probe.request_lines import Prompt
 from dflash_operator.probe.scrape import parse_metrics
 from dflash_operator.tune.search import Run
 
@@ -21,7 +22,7 @@ _SCRAPE_TIMEOUT = 15
 
 @dataclass
 class Load:
-    prompts: Sequence[str]
+    prompts: Sequence[Prompt]
     """Prompts that the first engine refuses are dropped, so that every run answers the same ones."""
     concurrency: int
     reply_tokens: int
@@ -44,7 +45,7 @@ class Load:
         rounds = [replies[start : start + len(one_round)] for start in range(0, len(replies), len(one_round))]
         return Run(tuple(map(self._speed, rounds)), gained.acceptance if gained else None)
 
-    def _one_round(self) -> list[str]:
+    def _one_round(self) -> list[Prompt]:
         """Return a round of prompts: each equally often, and at least one for each stream."""
         return list(self.prompts) * math.ceil(self.concurrency / len(self.prompts))
 
@@ -60,7 +61,7 @@ class Load:
             self.prompts = [p for p, outcome in zip(self.prompts, outcomes, strict=True) if isinstance(outcome, Reply)]
         self._is_settled = True
 
-    async def _send(self, engine: Completions, prompts: Sequence[str]) -> list[Reply | PromptRefused]:
+    async def _send(self, engine: Completions, prompts: Sequence[Prompt]) -> list[Reply | PromptRefused]:
         """Send the prompts concurrently. Finished streams send uncounted extras, to keep the load constant."""
         outcomes: dict[int, Reply | PromptRefused] = {}
         queue = enumerate(itertools.cycle(prompts))

@@ -1,10 +1,12 @@
 """What a search found, and what to do about it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 from dflash_operator.api.model import Json, Model
+from dflash_operator.api.spec import ScheduleEntry
 from dflash_operator.guard.floors import Floor, is_missed
+from dflash_operator.tune.schedule import schedule_of
 from dflash_operator.tune.search import CountSearch
 from dflash_operator.tune.tuning import spell_count
 
@@ -24,7 +26,15 @@ class Row(Model):
     failure: str | None = None
 
 
+class Level(Model):
+    concurrency: int
+    rows: list[Row]
+    fastest: int
+
+
 class TuneReport(Model):
+    """The fields up to `notes` are for the lowest concurrency."""
+
     method: str
     concurrency: int
     prompts: int
@@ -38,6 +48,11 @@ class TuneReport(Model):
     patch: Json
     """A merge patch for the resource."""
     notes: list[str]
+    levels: list[Level] = []
+    tokens_by_concurrency: list[ScheduleEntry] | None = None
+    """Absent if one count suits every level."""
+    schedule_patch: Json | None = None
+    """A merge patch with that schedule. Absent if the engine has no schedules."""
 
 
 def report_of(
@@ -56,6 +71,27 @@ def report_of(
         patch={"spec": {"speculation": _speculation(method, fastest)}},
         notes=[*_doubts(search), *_missed_floors(search, floors)],
     )
+
+
+def with_levels(
+    report: TuneReport, searches: Mapping[int, CountSearch], *, can_schedule: bool, has_schedule: bool
+) -> TuneReport:
+    """Add the figures at every concurrency, and the schedule that they call for."""
+    levels = [
+        Level(
+            concurrency=level, rows=[_row(search, tokens) for tokens in range(search.most + 1)], fastest=search.fastest
+        )
+        for level, search in sorted(searches.items())
+    ]
+    one_count, schedule = report.patch["spec"]["speculation"], schedule_of(searches)
+    report = report.replace(levels=levels, tokens_by_concurrency=schedule)
+    if has_schedule:
+        report = report.replace(patch={"spec": {"speculation": one_count | {"tokensByConcurrency": None}}})
+    if schedule and can_schedule:
+        entries = [entry.to_json() for entry in schedule]
+        return report.replace(schedule_patch={"spec": {"speculation": one_count | {"tokensByConcurrency": entries}}})
+    no_schedule = "Fewer tokens are faster under load, but this engine has no schedule: tune at your usual concurrency."
+    return report.replace(notes=[*report.notes, no_schedule]) if schedule else report
 
 
 def _speculation(method: str, tokens: int) -> Json:

@@ -35,4 +35,5 @@ def launch_at(facts: Facts, target: Path, drafter: Path | None, tokens: int) -> 
 
 def _at(facts: Facts, tokens: int) -> Facts:
     setup = replace(facts.setup, method=facts.method if tokens else "none", num_speculative_tokens=tokens or None)
+    setup = replace(setup, schedule=())
     return Facts(setup, facts.target.repo, facts.drafter.repo if facts.drafter else None, facts.fallback_drafter)

@@ -1,8 +1,8 @@
 """One search from start to end: an engine start for each count that it asks for."""
 
 import asyncio
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import aiohttp
 
@@ -19,33 +19,51 @@ class Tuning:
     launch_at: Callable[[int], Launch]
     load: Load
     say: Callable[[str], None]
+    higher_levels: Sequence[int] = ()
+    """More concurrencies to measure in each start, after the load's own."""
 
     def run(self, most: int, *, sweep: bool = False) -> CountSearch:
-        search = CountSearch(most)
-        while (tokens := next(iter(search.untried), None) if sweep else search.next_count()) is not None:
-            what = spell_count(tokens)
-            self.say(f"start {search.starts + 1}: {what}")
+        return self.run_at_each_level(most, sweep=sweep)[self.load.concurrency]
+
+    def run_at_each_level(self, most: int, *, sweep: bool = False) -> dict[int, CountSearch]:
+        """Search at every concurrency. A count that any of them asks for is measured at all of them."""
+        first = CountSearch(most)
+        searches = {self.load.concurrency: first} | {level: CountSearch(most) for level in self.higher_levels}
+        while (tokens := _next_count(searches.values(), sweep=sweep)) is not None:
+            self.say(f"start {first.starts + 1}: {spell_count(tokens)}")
             try:
-                search.runs[tokens] = run = asyncio.run(self._measure(tokens))
+                for level, run in asyncio.run(self._measure(tokens)).items():
+                    searches[level].runs[tokens] = run
             except RunFailed as failure:
                 if not tokens:
-                    raise FaultError("EngineFailed", f"even with {what}, {failure}") from failure
-                search.failures[tokens] = str(failure)
+                    raise FaultError("EngineFailed", f"even with {spell_count(tokens)}, {failure}") from failure
+                for search in searches.values():
+                    search.failures[tokens] = str(failure)
                 self.say(f"  failed: {failure}")
-            else:
-                self.say(f"  {run.speed:.1f} tokens/s" + (f", length {run.length:.2f}" if tokens else ""))
-        if len(search.runs) == 1:
-            fewest = min(search.failures)
-            message = f"the engine runs only without speculation. With {spell_count(fewest)}, {search.failures[fewest]}"
+        if len(first.runs) == 1:
+            fewest = min(first.failures)
+            message = f"the engine runs only without speculation. With {spell_count(fewest)}, {first.failures[fewest]}"
             raise FaultError("SpeculationFailed", message)
-        return search
+        return searches
 
-    async def _measure(self, tokens: int) -> Run:
+    async def _measure(self, tokens: int) -> dict[int, Run]:
+        runs = {}
         async with (
             aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session,
             self.engine.serving(session, self.launch_at(tokens)) as url,
         ):
-            return await self.load.measure(session, url, self.engine.kind.counters)
+            for level in (self.load.concurrency, *self.higher_levels):
+                # The first load decides which prompts all of them send.
+                load = self.load if level == self.load.concurrency else replace(self.load, concurrency=level)
+                runs[level] = run = await load.measure(session, url, self.engine.kind.counters)
+                length = f", length {run.length:.2f}" if tokens else ""
+                self.say(f"  {run.speed:.1f} tokens/s{length}, at concurrency {level}")
+        return runs
+
+
+def _next_count(searches: Iterable[CountSearch], *, sweep: bool) -> int | None:
+    asked = (next(iter(search.untried), None) if sweep else search.next_count() for search in searches)
+    return next((tokens for tokens in asked if tokens is not None), None)
 
 
 def spell_count(tokens: int) -> str:

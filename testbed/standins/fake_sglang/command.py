@@ -20,6 +20,7 @@ def parser():
     parser.add_argument("--served-model-name")
     parser.add_argument("--context-length", type=int)
     parser.add_argument("--api-key")
+    parser.add_argument("--tool-call-parser")
     parser.add_argument("--enable-metrics", action="store_true")
     parser.add_argument("--speculative-algorithm", choices=METHODS)
     parser.add_argument("--speculative-draft-model-path")
@@ -44,5 +45,8 @@ def main():
         speculative_config=speculation,
         max_model_len=given.context_length,
         shutdown_timeout=None,
+        tool_call_parser=given.tool_call_parser,
+        override_generation_config={},
+        per_request_spec_decode_metrics=None,
     )
     serve(arguments, Server, given.api_key)

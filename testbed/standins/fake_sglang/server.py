@@ -5,6 +5,7 @@ import time
 
 from testbed.standins.fake_sglang.metrics import Metrics
 from testbed.standins.fake_vllm import server
+from testbed.standins.fake_vllm.completion import Refusal
 
 OPEN_PATHS = ("/health", "/ready", "/metrics")
 
@@ -46,6 +47,13 @@ class Handler(server.Handler):
 
     def knows(self, name):
         return True
+
+    def parse(self, body):
+        request, completion = super().parse(body)
+        if completion.is_chat and completion.streams and request.get("return_token_ids"):
+            raise Refusal(400, "BadRequest", "Token ids cannot be streamed in a chat.")
+        request.pop("prompt_logprobs", None)
+        return request, completion
 
     def send_event(self, data):
         """Send a stream event. A chat's finish reason gets a chunk of its own, which is not a pass of the target."""

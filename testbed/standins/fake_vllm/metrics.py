@@ -18,6 +18,8 @@ class Metrics:
         self._series(Gauge, "num_requests_waiting")
         self._series(Gauge, "kv_cache_usage_perc")
         self.time_to_first_token = self._series(Histogram, "time_to_first_token_seconds")
+        # Each request has a thread of its own here, and adds its share of a step.
+        self.steps = self._series(Gauge, "iteration_tokens_total_count")
         self.prompt_tokens = self._series(Counter, "prompt_tokens")
         self.generated_tokens = self._series(Counter, "generation_tokens")
         self._reply_tokens = self._series(Histogram, "request_generation_tokens", buckets=(1, 2, 5, 10, 100))
@@ -33,12 +35,12 @@ class Metrics:
         # vLLM counts and answers on one event loop, so a page never shows half of a draft.
         self._lock = threading.Lock()
 
-    def count_draft(self, accepted):
+    def count_draft(self, accepted, drafted=None):
         if not self._speculative_tokens:
             return
         with self._lock:
             self._drafts.inc()
-            self._drafted.inc(self._speculative_tokens)
+            self._drafted.inc(drafted or self._speculative_tokens)
             self._accepted.inc(accepted)
             for position in range(accepted):
                 self._accepted_at[position].inc()

@@ -21,11 +21,18 @@ class Model:
         self.folder = folder
         self.max_length = max_length or config.get("text_config", config).get("max_position_embeddings", 4096)
         self.speculative_tokens = speculation["num_speculative_tokens"] if speculation else 0
+        self.schedule = (speculation or {}).get("num_speculative_tokens_per_batch_size", ())
+        self.faults, self.default_temperature, self.parses_tool_calls = set(), 1.0, False
         self.drafter_is_sound = True
         self.chances = {"sound": SOUND, "collapsed": COLLAPSED}
         if speculation and speculation.get("method") in METHODS_WITH_A_DRAFTER:
             self.drafter_is_sound = is_configured_as_trained(Path(speculation["model"]))
             self.chances |= chances_of(Path(speculation["model"]))
+
+    def tokens_at(self, batch_size):
+        if not self.schedule:
+            return self.speculative_tokens
+        return next((tokens for _, end, tokens in self.schedule if batch_size <= end), self.schedule[-1][2])
 
     def steps(self, prompt):
         """Yield, for each pass of the target after the first, how many drafted tokens it accepts."""

@@ -1,5 +1,6 @@
 """The stand-in engine's HTTP server."""
 
+import collections
 import contextlib
 import json
 import socketserver
@@ -27,7 +28,9 @@ class Server(socketserver.ThreadingTCPServer):
         self.api_key = api_key
         self.step_seconds = step_seconds
         self.dies_on_request = dies_on_request
-        self.is_hung = self.has_stopped_drafting = False
+        self.is_hung = self.has_stopped_drafting = self.reports_drafts = False
+        self.draft_seconds = self.prompt_seconds = 0
+        self.requests = collections.deque(maxlen=1000)
         self.metrics = self.metrics_class(names[0], model.speculative_tokens)
         self.stopping = threading.Event()
         self._in_flight = 0
@@ -51,7 +54,10 @@ class Server(socketserver.ThreadingTCPServer):
         with self._in_flight_changed:
             self._in_flight_changed.wait_for(lambda: not self._in_flight, seconds)
 
-    def obey(self, prompt):
+    def obey(self, completion):
+        prompt, faults = completion.prompt, self.model.faults
+        self.dies_on_request |= "die-when-sampling" in faults and completion.temperature > 0
+        self.is_hung |= "hang-under-load" in faults and self._in_flight >= 4
         if prompt == "Please be busy":
             raise Refusal(503, "ServiceUnavailableError", "The engine has no room for the request.")
         if self.model.speculative_tokens:
@@ -64,14 +70,19 @@ class Server(socketserver.ThreadingTCPServer):
         started = time.monotonic()
         steps = self.model.steps(completion.prompt)
         self.metrics.prompt_tokens.inc(completion.prompt_tokens)
+        time.sleep(self.prompt_seconds)
         while not completion.is_finished:
-            time.sleep(self.step_seconds)
+            batch_size = self._in_flight
+            drafted = self.model.tokens_at(batch_size)
+            time.sleep(self.step_seconds + self.draft_seconds * drafted * batch_size)
+            self.metrics.steps.inc(1 / batch_size)
             before, accepted = completion.generated, 0
             if not before:  # The first token comes from reading the prompt, with no draft.
                 self.metrics.time_to_first_token.observe(time.monotonic() - started)
-            elif not self.has_stopped_drafting:
-                accepted = next(steps)
-                self.metrics.count_draft(accepted)
+            elif drafted and not self.has_stopped_drafting:
+                accepted = min(next(steps), drafted)
+                self.metrics.count_draft(accepted, drafted)
+                completion.accepted_counts[accepted] += 1
             text = completion.extend(accepted + 1)
             self.metrics.generated_tokens.inc(completion.generated - before)
             if completion.is_finished:
@@ -126,15 +137,15 @@ class Handler(BaseHTTPRequestHandler):
     def parse(self, body):
         names = self.server.names
         try:
-            request = json.loads(body)
+            self.server.requests.append(request := json.loads(body))
             if not self.knows(name := request.get("model") or names[0]):
                 raise Refusal(404, "NotFoundError", f"The model `{name}` does not exist.", "model")
-            return request, Completion(request, "chat" in self.path, names[0], self.server.model.max_length)
+            return request, Completion(request, "chat" in self.path, names[0], self.server.model)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise Refusal(400, "Bad Request", f"Malformed request: {error!r}") from error
 
     def complete(self, request, completion):
-        self.server.obey(completion.prompt)
+        self.server.obey(completion)
         if self.server.is_hung:
             threading.Event().wait()
         elif self.server.dies_on_request:
@@ -156,7 +167,7 @@ class Handler(BaseHTTPRequestHandler):
         for text in self.server.generate(completion):
             self.send_event(json.dumps(completion.text_chunk(text)))
         if with_usage:
-            self.send_event(json.dumps(completion.usage_chunk()))
+            self.send_event(json.dumps(completion.usage_chunk(with_drafts=self.server.reports_drafts)))
         self.send_event("[DONE]")
         self.wfile.write(b"0\r\n\r\n")
 

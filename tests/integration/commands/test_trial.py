@@ -1,35 +1,13 @@
 """`dflashctl trial` against the stand-in engines, which it tells apart by itself."""
 
 import codecs
-import contextlib
-import json
+import hashlib
 
 import pytest
 
 from dflash_operator.cli.main import main
 from dflash_operator.probe.prompts import MOST_BYTES, built_in_prompts
 from testbed.harness.deployment import open_chat
-from testbed.standins.in_process import SERVERS, engine_in_process
-
-
-@pytest.fixture(params=SERVERS)
-def start_engine(request, tmp_path):
-    with contextlib.ExitStack() as stack:
-        yield lambda **options: stack.enter_context(engine_in_process(tmp_path, request.param, **options))
-
-
-@pytest.fixture
-def trial(capsys, tmp_path):
-    def run(*arguments, prompts=None):
-        if prompts is not None:
-            (tmp_path / "prompts").write_bytes(prompts)
-            arguments += (f"--prompts={tmp_path / 'prompts'}",)
-        status = main(["trial", *arguments, "-o", "json"])
-        # The stand-in runs in this process, and prints its errors.
-        lines = capsys.readouterr().out.splitlines()
-        return status, json.loads("".join(line for line in lines if not line.startswith("ERROR")))
-
-    return run
 
 
 @pytest.mark.parametrize("start_engine", ["sglang"], indirect=True)
@@ -52,7 +30,7 @@ def test_an_engine_that_never_tells_it_is_no_verdict(start_engine, trial, monkey
 def test_a_sound_engine_passes_and_its_positions_are_drawn(start_engine, capsys):
     _, url = start_engine()
     assert main(["trial", f"{url.removeprefix('http://')}/v1/"]) == 0
-    verdict, speed, _, *bars = capsys.readouterr().out.splitlines()
+    verdict, speed, _, *bars = capsys.readouterr().out.splitlines()[:10]
     assert verdict.startswith("passed: acceptance length 4.")
     assert speed.endswith(f"over {len(built_in_prompts())} prompts")
     assert [bar.count("#") for bar in bars] == sorted((bar.count("#") for bar in bars), reverse=True) != [0] * 7
@@ -144,6 +122,13 @@ def test_unusable_prompts_are_refused_with_the_cause(trial, saved, cause):
     status, report = trial("--list-prompts", prompts=saved)
     assert status == 2
     assert cause in report["fault"]["message"]
+
+
+def test_the_digest_of_plain_prompts_is_the_one_that_earlier_releases_stored(start_engine, trial):
+    url, digest = start_engine()[1], hashlib.sha256(b'["Hello"]').hexdigest()[:10]
+    assert trial(url, prompts=b"Hello")[1]["promptsDigest"] == digest
+    assert trial(url, prompts=[{"prompt": "Hello"}])[1]["promptsDigest"] == digest
+    assert trial(url, "--max-tokens=200", prompts=b"Hello")[1]["promptsDigest"] != digest
 
 
 def test_sound_short_prompts_do_not_hide_a_collapse_on_long_ones(start_engine, trial):

@@ -12,6 +12,7 @@ import psutil
 import pytest
 import yaml
 
+from dflash_operator.api.spec import Speculation
 from dflash_operator.cli.main import main
 from dflash_operator.tune import local_engine
 from testbed.harness.platform import STAND_IN_SGLANG
@@ -32,6 +33,7 @@ class Bench:
     def __init__(self, folder, monkeypatch, capsys):
         self.folder, self.monkeypatch, self.capsys = folder, monkeypatch, capsys
         self.target, self.drafter = write_target(folder / "claim/t"), write_drafter(folder / "claim/d")
+        self.levels = ["--concurrency=1"]
         self.models = [f"--target={self.target}", f"--drafter={self.drafter}"]
         (folder / "tmp").mkdir()
         self.set(PYTHONPATH=ROOT, STARTS=folder / "starts", STEP_SECONDS=[QUICK] * 8, TMPDIR=folder / "tmp")
@@ -52,7 +54,7 @@ class Bench:
         return ["-f", str(path), f"--claims-dir={self.folder}"]
 
     def arguments(self, *more):
-        quick = [f"--prompts={self.folder / 'prompts'}", "--reply-tokens=12", "--rounds=1"]
+        quick = [f"--prompts={self.folder / 'prompts'}", "--reply-tokens=12", "--rounds=1", *self.levels]
         return [
             "tune",
             command_of("testbed.standins.tunable_engine"),
@@ -117,6 +119,20 @@ def test_it_finds_a_count_in_the_middle_and_gives_the_change(bench):
     assert {count for count, row in rows.items() if "measured" in row and "~" not in row} == started
     assert {count for count, row in rows.items() if "predicted" in row and "~" in row} == rows.keys() - started != set()
     assert Path(manifest[1]).read_bytes() == before
+
+
+def test_it_prints_a_schedule_that_can_be_pasted(bench):
+    bench.set(STEP_SECONDS=[0.04] * 4, STANDIN_DRAFT_SECONDS=0.004)
+    bench.levels, fields = [], {"trial": {"concurrency": [1, 64]}, "engine": {"maxNumSeqs": 48}}
+    status, text = bench.text(*bench.manifest(**fields), "--up-to=3")
+    change = yaml.safe_load(text.partition("Write this in the manifest of qwen:")[2])["spec"]
+    first, last = Speculation.model_validate(change["speculation"]).tokens_by_concurrency
+    assert (status, "At concurrency 48:" in text, first.up_to, last.tokens) == (0, True, 1, 0)
+
+    bench.levels = ["--concurrency=1"]
+    report = bench.json(*bench.manifest(**fields, **change), "--up-to=1")[1]
+    assert report["patch"]["spec"]["speculation"]["tokensByConcurrency"] is None
+    assert not any("per_batch_size" in argument for start in bench.starts for argument in start["arguments"])
 
 
 def test_it_says_when_no_speculation_wins(bench):

@@ -54,6 +54,11 @@ def test_everything_follows_the_variables(name):
             assert metric not in of_resources or ("$namespace" in matchers and "$resource" in matchers), query
 
 
+@each_dashboard
+def test_the_speed_up_comes_first(name):
+    assert dashboard(name)["panels"][0]["title"] == "Speed-up"
+
+
 def test_the_fleets_rows_lead_to_the_other_dashboard():
     links = re.findall(r'"url": "(/d/[^"]*)"', json.dumps(dashboard("fleet")))
     assert len(links) == 2

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from dflash_operator.api.spec import ScheduleEntry
 from dflash_operator.cli import recover
 from dflash_operator.engines.profile import Ability
 from dflash_operator.preflight import manual
@@ -20,6 +21,7 @@ POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"
 SLIDING = MIXED | {"layer_types": ["sliding_attention"] * 2}
 QUANTIZED = {"quantization_config": {"quant_method": "awq"}}
 SGLANG = {"engine": "sglang", "release": (1, 0, 1)}
+SCHEDULE = (ScheduleEntry(upTo=4, tokens=5), ScheduleEntry(tokens=0))
 HUGE = {"model.visual.huge": (24 * 2**30,)}
 
 
@@ -53,6 +55,9 @@ SOUND = {
     ),
     "an EAGLE3 fallback": lambda p: p.drafter("eagle3").as_fallback(),
     "EAGLE3 on SGLang": lambda p: p.drafter("eagle3").served(**SGLANG),
+    "an exact way of verifying": lambda p: p.served(extra_options={"rejection_sample_method": "block"}),
+    "TurboQuant with no speculation": lambda p: p.alone().served(**args("--kv-cache-dtype=turboquant_k8v4")),
+    "a schedule": lambda p: p.served(schedule=SCHEDULE),
     "an exact threshold on SGLang": lambda p: p.served(extra_options={"accept_threshold_acc": 1.0}, **SGLANG),
     "vLLM's variable on SGLang": lambda p: p.drafter(**MIXED).served(
         environment={"VLLM_USE_V2_MODEL_RUNNER": "0"}, **SGLANG
@@ -92,6 +97,16 @@ SOUND = {
 
 # The code, what its message or fix must name, and the change.
 CAUGHT = [
+    ("LossySpeculation", "fly", lambda p: p.served(extra_options={"rejection_sample_method": "fly"})),
+    ("KvCacheCorrupts", "turboquant_k8v4", lambda p: p.served(**args("--kv_cache_dtype", "turboquant_k8v4"))),
+    ("ScheduleUnsupported", "0.24.0 or later", lambda p: p.served(schedule=SCHEDULE, release=(0, 23, 0))),
+    ("ScheduleUnsupported", "use vLLM", lambda p: p.served(schedule=SCHEDULE, **SGLANG)),
+    (
+        "ScheduleUnsupported",
+        "one of the two",
+        lambda p: p.served(schedule=SCHEDULE, extra_options={"num_speculative_tokens_per_batch_size": [[1, 4, 3]]}),
+    ),
+    ("ScheduleIgnored", "always drafts 5", lambda p: p.served(schedule=SCHEDULE, **args("-dp", "2"))),
     ("ConfigMissing", "config.json", lambda p: p.remove("drafter/config.json")),
     ("ConfigMissing", "step9/", lambda p: p.remove("target/config.json").put("target/step9/config.json", b"{}")),
     ("WeightsMissing", "model.safetensors", lambda p: p.remove(WEIGHTS).put("drafter/training_args.bin", b"x")),
@@ -337,6 +352,7 @@ def test_all_findings_come_at_once_and_the_gravest_first(tmp_path):
         (lambda p: p.target(hybrid=True).served(num_speculative_tokens=7), {"mtp": 3, "ngram": 4, "none": 0}),
         (lambda p: p.target(hybrid=True).tensors("target", drop=("mtp",)), {"ngram": 4, "none": 0}),
         (lambda p: p.remove("target/tokenizer.json"), {}),
+        (lambda p: p.served(schedule=SCHEDULE, **SGLANG), {"ngram": 4, "none": 0}),
         (lambda p: p.drafter("eagle3").as_fallback(), {"eagle3": 3, "ngram": 4, "none": 0}),
         (lambda p: p.drafter("eagle3").tensors(drop=("fc",)).as_fallback(), {"ngram": 4, "none": 0}),
         (lambda p: p.served(extra_options={"synthetic_acceptance_length": 3}), {"ngram": 4, "none": 0}),

@@ -51,6 +51,8 @@ def _for_the_conditions(resource: ResourceView, flags: str) -> Iterator[Advice]:
     if degraded and degraded.reason in (*reasons.ENGINE_FAILURES, reasons.POD_EDITED):
         engines = f"{names.DEPLOYMENT_LABEL}={resource.name},{names.COMPONENT_LABEL}=engine"
         yield Advice("An engine in service is failing: see its pod.", f"kubectl describe pods {flags} -l {engines}")
+    elif status.speed and status.speed.is_too_slow:
+        yield Advice("Live traffic gains too little from speculation: add replicas, or tune the token count for it.")
     elif degraded:
         yield Advice("Live acceptance is too low: compare the revisions, or lower the threshold.", history)
     if ConditionType.GUARDED in troubled:
@@ -60,4 +62,4 @@ def _for_the_conditions(resource: ResourceView, flags: str) -> Iterator[Advice]:
     if resource.rejected_checkpoint:
         yield Advice("The next checkpoint is tried by itself. Compare those so far.", history)
     if resource.outcome is Outcome.READY and any(finding.severity == "warning" for finding in status.findings):
-        yield Advice("Review preflight's warnings.")
+        yield Advice("Review the warnings above.")

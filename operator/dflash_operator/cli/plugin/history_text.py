@@ -32,7 +32,8 @@ def _events(entry: HistoryEntry, earlier: HistoryEntry | None) -> Iterator[tuple
     origin = " from a new checkpoint" if entry.followed else ""
     yield entry.created_at, f"{entry.revision} was made{origin}, with {_news(entry, earlier)}.", ""
     if entry.promoted_at:
-        yield entry.promoted_at, f"{entry.revision} passed its trial and went into service.", ""
+        speedup = f", at {entry.speedup:.2f} times the speed of no speculation" if entry.speedup else ""
+        yield entry.promoted_at, f"{entry.revision} passed its trial and went into service{speedup}.", ""
     if entry.message:
         rejected_at = entry.rejected_at or entry.promoted_at or entry.created_at
         yield rejected_at, f"{entry.revision} was rejected ({entry.reason}).", entry.message

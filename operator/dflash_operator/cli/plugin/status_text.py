@@ -10,6 +10,7 @@ from dflash_operator.api.status import Condition, ConditionType, Status
 from dflash_operator.cli.plugin.advice import Advice
 from dflash_operator.cli.plugin.resource import Outcome, ResourceView
 from dflash_operator.cli.plugin.terminal import age, figure, paragraph, short, table
+from dflash_operator.cli.trial_text import COMPARISON_COLUMNS, comparison_cells
 from dflash_operator.models.limits import in_units
 
 _BAR_WIDTH = 30
@@ -20,6 +21,7 @@ def describe(resource: ResourceView, steps: Sequence[Advice]) -> list[str]:
     sections = (
         _summary(resource),
         table(list(_facts(resource))),
+        _levels(status),
         _positions(resource),
         ["Evidence", *paragraph(status.rejection.evidence)] if status.rejection and status.rejection.evidence else [],
         _log(resource),
@@ -89,6 +91,10 @@ def _facts(resource: ResourceView) -> Iterator[tuple[str, str]]:
         yield "Thresholds", _thresholds(resource.spec.get("guard", {}))
     if status.tokens_per_second:
         yield "Speed", f"{status.tokens_per_second:.1f} tokens/s on a single stream, in its trial"
+    if (speed := status.speed) and status.speedup is not None:
+        source = "estimated for live traffic" if speed.source == "Traffic" else "in its trial"
+        basis = f"at concurrency {speed.concurrency:g}, the break-even length is {speed.break_even_length:.2f}"
+        yield "Speed-up", f"{status.speedup:.2f} times no speculation, {source}; {basis}"
     if status.not_in_effect:
         yield "Not in effect", ", ".join(status.not_in_effect)
     if status.candidate_revision:
@@ -103,7 +109,20 @@ def _thresholds(guard: Json) -> str:
     """Show the spec's thresholds. They apply only to the desired revision, since a fallback has its own."""
     length, rate = guard.get("minAcceptanceLength", Guard().min_acceptance_length), guard.get("minAcceptanceRate")
     mode = "; a breach is only reported" if guard.get("mode") == "Observe" else ""
-    return f"length {length:g}{f', rate {rate:.1%}' if rate else ''}{mode}"
+    speedup = f", speed-up {guard['minSpeedup']:g}" if guard.get("minSpeedup") else ""
+    return f"length {length:g}{f', rate {rate:.1%}' if rate else ''}{speedup}{mode}"
+
+
+def _levels(status: Status) -> list[str]:
+    if not (status.speed and status.speed.levels):
+        return []
+    rows = [
+        [f"  {row.concurrency}", f"{row.tokens_per_second:.1f}", *comparison_cells(row)] for row in status.speed.levels
+    ]
+    return [
+        "Decoding in its trial, in each stream",
+        *table([["  CONCURRENCY", "TOKENS/S", *COMPARISON_COLUMNS], *rows]),
+    ]
 
 
 def _positions(resource: ResourceView) -> list[str]:

@@ -87,12 +87,15 @@ class TrialJob:
     """False for a rollback, which must not depend on the user's ConfigMap."""
     cordoned_node: str | None = None
     """The engine's node, if it is cordoned. The Job runs there, since no other node may be open."""
+    concurrency: tuple[int, ...] = (1,)
+    checks_replies: bool = True
 
     def inputs(self, world: World) -> object:
         attempt = self.revision.id, self.revision.state.verdicts, self.attempt
         prompts, defaults = world.spec.trial.prompts_config_map_ref, self.revision.record.defaults
         node = [self.cordoned_node] if self.cordoned_node else []
-        return [attempt, self.min_length, self.min_rate, prompts, _node_access(defaults), *node]
+        passes = self.concurrency, self.checks_replies, world.spec.trial.max_tokens, world.spec.trial.rescore
+        return [attempt, self.min_length, self.min_rate, prompts, passes, _node_access(defaults), *node]
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from dflash_operator.api.status import Status
 from dflash_operator.guard.floors import Floor
+from dflash_operator.guard.live_speed import SpeedOrder
 from dflash_operator.rollout.model import actions
 from dflash_operator.rollout.model.actions import Action, HistoryWrite
 
@@ -29,6 +30,7 @@ class WatchOrder:
     hangs_only: frozenset[str] = frozenset()
     """The pods whose acceptance is not judged."""
     always_drafts: bool = True
+    speed: SpeedOrder | None = None
 
 
 @dataclass(frozen=True)

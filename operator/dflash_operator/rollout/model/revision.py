@@ -11,12 +11,12 @@ from pydantic import Field
 
 from dflash_operator.api import reasons
 from dflash_operator.api.model import Json, Model
-from dflash_operator.api.reports import Acceptance, Finding, PinnedModel, TrialReport
+from dflash_operator.api.reports import Acceptance, Finding, PinnedModel, SpeedLevel, TrialReport
 from dflash_operator.api.site import PodDefaults
 from dflash_operator.api.spec import KeyRef
 from dflash_operator.models.layout import model_folder
 from dflash_operator.rollout.model.capacity import Demand
-from dflash_operator.rollout.model.setup import NO_SPECULATION, Setup, source_name
+from dflash_operator.rollout.model.setup import NO_SPECULATION, Setup, digest, source_name
 
 FORMAT_VERSION = 1
 
@@ -35,6 +35,8 @@ class Record(Model):
     defaults: PodDefaults
     hub_token: KeyRef | None = None
     """For pods that fill their node's store themselves."""
+    baseline_of: str | None = None
+    """The candidate that it is measured for. Such a record never serves, and is deleted with its pod."""
 
     @property
     def commits(self) -> tuple[str, str | None]:
@@ -47,7 +49,9 @@ class Record(Model):
 
     @property
     def id(self) -> str:
-        return self.setup.revision_id(*self.commits)
+        own = self.setup.revision_id(*self.commits)
+        # The same setup may be serving as a fallback.
+        return digest([own, self.baseline_of]) if self.baseline_of else own
 
     @property
     def image(self) -> str:
@@ -175,6 +179,30 @@ class RoomHold(Model):
     message: str
 
 
+class Baseline(Model):
+    """The step times with no speculation, and hashes of what they hold for."""
+
+    engine: str
+    """The target, the engine and the GPUs."""
+    settings: str
+    """What the spec says of the trial. If this matches, no new baseline is measured before a trial."""
+    trial: str
+    """What only a trial shows: the content of the prompts, and the model of its node's GPUs."""
+    levels: list[SpeedLevel]
+
+
+class BaselineAttempt(Model):
+    verdicts: int
+    """It is for the trial that follows this many verdicts."""
+    trial: str | None = None
+    """Set for a second attempt, after the revision's own trial found no baseline with this hash."""
+    uses_serving_pod: bool = False
+    """No GPUs are spare, but the same setup serves with no speculation."""
+    is_over: bool = False
+    failure: str | None = None
+    engine_failed: bool = False
+
+
 class Tombstones(Model):
     """What is remembered of revisions whose records were deleted."""
 
@@ -192,6 +220,9 @@ class State(Model):
     """The retry request that was handled last with this revision."""
     stored: Stored | None = None
     trial: TrialReport | None = None
+    baseline: Baseline | None = None
+    """What its trial is compared with. Other revisions reuse it."""
+    baseline_attempt: BaselineAttempt | None = None
     best_length: float | None = None
     """The best length of all comparable trials up to this one, kept here because their records expire."""
     promotion: int = 0

@@ -11,16 +11,27 @@ from dflash_operator.api.spec import (
     Engine,
     Fallback,
     Gpu,
+    Guard,
     ModelSource,
     Spec,
     Speculation,
     Storage,
+    Trial,
 )
 from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.engines.registry import DEFAULT_ENGINE
 
 NO_SPECULATION = "none"
 _USUAL_METHOD = "dflash"
+LATER_FIELDS = (
+    "guard.confirmation",
+    "guard.minSpeedup",
+    "trial.maxTokens",
+    "trial.concurrency",
+    "trial.baseline",
+    "trial.rescore",
+)
+"""Fields that release 0.1.0 lacked. Stored hashes leave them out while they have their defaults."""
 
 
 class Setup(Model):
@@ -101,6 +112,15 @@ class Setup(Model):
 
     def revision_id(self, target_commit: str, drafter_commit: str | None) -> str:
         return digest(self.identity(target_commit, drafter_commit))
+
+
+def as_first_released(spec: Spec) -> Json:
+    """Write the spec without the later fields that have their defaults, so that an upgrade changes no hash of it."""
+    fields, defaults = spec.to_json(), {"guard": Guard().to_json(), "trial": Trial().to_json()}
+    for section, name in (path.split(".") for path in LATER_FIELDS):
+        if fields[section].get(name) == defaults[section].get(name):
+            fields[section].pop(name, None)
+    return fields
 
 
 def source_name(role: str, source: ModelSource) -> str:

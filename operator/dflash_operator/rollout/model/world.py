@@ -9,13 +9,13 @@ from typing import NamedTuple
 from dflash_operator.api.model import Model
 from dflash_operator.api.reports import FetchProgress, JobMessage
 from dflash_operator.api.site import Site
-from dflash_operator.api.spec import Guard, Spec
+from dflash_operator.api.spec import Spec
 from dflash_operator.api.status import Status
 from dflash_operator.api.values import parse_duration
 from dflash_operator.guard.watch import Reading
 from dflash_operator.rollout.model.capacity import Amounts, Node
 from dflash_operator.rollout.model.revision import Hold, Revision
-from dflash_operator.rollout.model.setup import Setup, digest
+from dflash_operator.rollout.model.setup import Setup, as_first_released, digest
 
 
 @dataclass(frozen=True)
@@ -188,8 +188,13 @@ class World:
 
     @cached_property
     def revisions(self) -> list[Revision]:
-        """Newest first."""
-        return sorted(self.observed.revisions, key=lambda revision: revision.number, reverse=True)
+        """The history, newest first. Baselines are not part of it."""
+        history = (revision for revision in self.observed.revisions if not revision.record.baseline_of)
+        return sorted(history, key=lambda revision: revision.number, reverse=True)
+
+    @property
+    def baselines(self) -> list[Revision]:
+        return [revision for revision in self.observed.revisions if revision.record.baseline_of]
 
     @cached_property
     def promoted(self) -> list[Revision]:
@@ -223,11 +228,7 @@ class World:
     @cached_property
     def request(self) -> str:
         """A hash of what the user asks for. A retry or an edit changes it; scaling does not."""
-        fields = self.spec.replace(replicas=0).to_json()
-        # Release 0.1.0 lacked this field, and an upgrade must not end a hold.
-        if self.spec.guard.confirmation == Guard().confirmation:
-            del fields["guard"]["confirmation"]
-        return digest([fields, self.resource.retry])
+        return digest([as_first_released(self.spec.replace(replicas=0)), self.resource.retry])
 
     @property
     def failed_revision_serves(self) -> bool:
@@ -243,7 +244,8 @@ class World:
     @cached_property
     def unrecorded(self) -> list[ReplicaSet]:
         """The ReplicaSets in use whose record somebody has deleted, the serving ones first."""
-        known, running = {revision.id for revision in self.revisions}, {pod.revision for pod in self.observed.pods}
+        known = {revision.id for revision in self.observed.revisions}
+        running = {pod.revision for pod in self.observed.pods}
         in_use = (each for each in self.observed.replica_sets.values() if each.replicas or each.revision in running)
         return sorted((each for each in in_use if each.revision not in known), key=lambda each: not each.serving)
 
@@ -280,7 +282,7 @@ class World:
         return self.is_open(node) or self.is_cordoned(node)
 
     def revision(self, revision_id: str) -> Revision | None:
-        return next((revision for revision in self.revisions if revision.id == revision_id), None)
+        return next((revision for revision in self.observed.revisions if revision.id == revision_id), None)
 
     def pods_of(self, revision_id: str) -> list[Pod]:
         return [pod for pod in self.pods if pod.revision == revision_id]

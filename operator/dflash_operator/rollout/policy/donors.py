@@ -56,7 +56,7 @@ def _last_good(world: World, failed: Revision) -> Revision | None:
 
 
 def _suspects(record: Record) -> object:
-    options = record.setup.speculation.extra_options
+    options = record.setup.speculation.extra_options, record.setup.speculation.tokens_by_concurrency
     return record.setup.method, record.drafter_folder, record.num_speculative_tokens, options, record.image
 
 

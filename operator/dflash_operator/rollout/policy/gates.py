@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from dflash_operator.api import reasons
 from dflash_operator.api.reports import TrialReport
+from dflash_operator.guard.speedup import slowdown_at_the_lowest
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.setup import digest
 from dflash_operator.rollout.model.world import World
+from dflash_operator.rollout.policy.baselines import comparison_of, trial_levels
 
 
 class Miss(NamedTuple):
@@ -15,9 +17,10 @@ class Miss(NamedTuple):
     summary: str
 
 
-def first_miss(world: World, revision: Revision, report: TrialReport) -> Miss | None:
-    gates = (_relative_drop, _too_slow, _no_speedup) if revision.speculates else ()
-    return next(filter(None, (gate(world, revision, report) for gate in gates)), None)
+def first_miss(world: World, revision: Revision, report: TrialReport, *, is_desired: bool) -> Miss | None:
+    """Judge a revision whose state holds this trial and its baseline. A fallback only has to be faster than nothing."""
+    gates = (_relative_drop, _too_slow, _slower_than_baseline, _no_speedup) if is_desired else (_slower_than_baseline,)
+    return next(filter(None, (gate(world, revision, report) for gate in gates if revision.speculates)), None)
 
 
 def best_length(world: World, revision: Revision, report: TrialReport) -> float | None:
@@ -40,7 +43,9 @@ def _conditions(revision: Revision, report: TrialReport) -> object:
     record, setup = revision.record, revision.record.setup
     # A drafter's length is the same on every engine, but engines match and count ngrams differently.
     engine = setup.engine_name if revision.method == "ngram" else None
-    drafting = revision.method, record.num_speculative_tokens, setup.speculation.extra_options, engine
+    schedule = setup.speculation.tokens_by_concurrency
+    tokens = schedule[0].tokens if schedule else record.num_speculative_tokens
+    drafting = revision.method, tokens, setup.speculation.extra_options, engine
     return record.target.commit, report.prompts_digest, drafting
 
 
@@ -60,11 +65,21 @@ def _too_slow(world: World, revision: Revision, report: TrialReport) -> Miss | N
     return Miss(reasons.TOO_SLOW, f"{speed:g} tokens/s is under trial.minTokensPerSecond, {least:g}")
 
 
+def _slower_than_baseline(world: World, revision: Revision, report: TrialReport) -> Miss | None:
+    slowdown = slowdown_at_the_lowest(comparison_of(revision), trial_levels(world, revision)[0])
+    return Miss(reasons.SLOWER_THAN_BASELINE, f"it is slower than no speculation: {slowdown}") if slowdown else None
+
+
 def _no_speedup(world: World, revision: Revision, report: TrialReport) -> Miss | None:
     least, speed = world.spec.trial.min_speedup, report.tokens_per_second
-    serving = next((other for other in world.promoted[:1] if other.state.good and other is not revision), None)
-    baseline = serving.state.trial.tokens_per_second if serving and serving.state.trial else None
-    if not (serving and least and baseline) or speed is None or speed >= least * baseline:
+    serving = next((other for other in world.promoted[:1] if other.state.good and other.id != revision.id), None)
+    if serving and serving.state.trial:
+        other, before = f"revision {serving.id}", serving.state.trial.tokens_per_second
+    elif rows := comparison_of(revision):
+        other, speed, before = "no speculation", rows[0].tokens_per_second, rows[0].baseline_tokens_per_second
+    else:
         return None
-    speedup = f"{speed:g} tokens/s is {speed / baseline:.2f} times the {baseline:g} of revision {serving.id}"
+    if not (least and before) or speed is None or speed >= least * before:
+        return None
+    speedup = f"{speed:g} tokens/s is {speed / before:.2f} times the {before:g} of {other}"
     return Miss(reasons.NO_SPEEDUP, f"{speedup}, and trial.minSpeedup asks for {least:g}")

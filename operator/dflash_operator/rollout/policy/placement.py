@@ -112,7 +112,7 @@ def _established_node(world: World, revision: Revision, volume: str, pinned: boo
     if not pinned:
         usable = {node.name for node in suitable_nodes(world, revision)}
         return next((nodes[name] for name in fetching if name and name in usable), None)
-    sharing = [other for other in [*world.promoted, *world.revisions] if is_stored(other, volume)]
+    sharing = [other for other in [*world.promoted, *world.revisions, *world.baselines] if is_stored(other, volume)]
     occupied = [pod.node for other in sharing for pod in world.pods_of(other.id)]
     occupied += [each.takeover.node for each in world.observed.replica_sets.values() if each.takeover]
     claim = claim_of(world, revision)

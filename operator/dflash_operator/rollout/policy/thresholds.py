@@ -1,13 +1,17 @@
 """The thresholds that apply to a revision. A rejection stands until one that it was judged by changes."""
 
+from collections.abc import Iterable
+
 from dflash_operator.api.model import Json
 from dflash_operator.api.spec import Spec
 from dflash_operator.rollout.model.revision import Revision, Stage
+from dflash_operator.rollout.model.setup import as_first_released
 from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.fallbacks import Targets
 
 # The user's thresholds are for their drafter. A fallback only has to be better than nothing.
 FALLBACK_MIN_LENGTH = 1.2
+FALLBACK_MIN_SPEEDUP = 1.0
 
 _MINIMUMS = ("guard.minAcceptanceLength", "guard.minAcceptanceRate")
 _JUDGED_BY = {
@@ -19,8 +23,12 @@ _JUDGED_BY = {
         "trial.maxRelativeDrop",
         "trial.minTokensPerSecond",
         "trial.minSpeedup",
+        "trial.maxTokens",
+        "trial.concurrency",
+        "trial.baseline",
+        "trial.rescore",
     ),
-    Stage.GUARD: _MINIMUMS,
+    Stage.GUARD: (*_MINIMUMS, "guard.minSpeedup"),
 }
 
 
@@ -42,14 +50,19 @@ def limits_for(world: World, targets: Targets, revision: Revision) -> tuple[floa
     return world.spec.guard.min_acceptance_length, world.spec.guard.min_acceptance_rate
 
 
+def min_speedup_for(world: World, targets: Targets, revision: Revision) -> float | None:
+    least = world.spec.guard.min_speedup
+    return min(least, FALLBACK_MIN_SPEEDUP) if least and is_fallback(targets, revision) else least
+
+
 def thresholds_at(stage: Stage, spec: Spec) -> Json:
-    return {path: _value(spec, path) for path in _JUDGED_BY[stage]}
+    return _values(spec, _JUDGED_BY[stage])
 
 
 def have_changed(thresholds: Json, spec: Spec) -> bool:
-    return any(_value(spec, path) != value for path, value in thresholds.items())
+    return _values(spec, thresholds) != thresholds
 
 
-def _value(spec: Spec, path: str) -> object:
-    section, name = path.split(".")
-    return getattr(spec, section).to_json().get(name)
+def _values(spec: Spec, paths: Iterable[str]) -> Json:
+    fields = as_first_released(spec)
+    return {path: fields[path.partition(".")[0]].get(path.partition(".")[2]) for path in paths}

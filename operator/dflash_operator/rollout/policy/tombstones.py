@@ -8,7 +8,7 @@ from dflash_operator.api.reports import LookReport
 from dflash_operator.api.spec import METHODS_WITH_A_DRAFTER
 from dflash_operator.rollout.model.actions import DeleteRevision, UpdateRevision
 from dflash_operator.rollout.model.revision import Revision, Stage, Tombstones
-from dflash_operator.rollout.model.setup import Setup, digest
+from dflash_operator.rollout.model.setup import LATER_FIELDS, Setup, digest
 from dflash_operator.rollout.model.step import Step, do
 from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.gates import best_lengths
@@ -49,7 +49,8 @@ def _tombstones_of(revision: Revision) -> Tombstones:
 
 
 def _mark(setup: Setup, target: str, drafter: str, thresholds: Json) -> str:
-    return digest([setup.revision_id(target, drafter), thresholds])
+    given = {path: value for path, value in thresholds.items() if value is not None or path not in LATER_FIELDS}
+    return digest([setup.revision_id(target, drafter), given])
 
 
 def _is_copied(tombstones: Tombstones, survivors: Sequence[Revision]) -> bool:

@@ -21,9 +21,9 @@ from dflash_operator.rollout.stages.takeover import hand_over
 from dflash_operator.rollout.stages.verify import stop_for
 
 
-def run_for_trial(world: World, goal: Revision, place: Place) -> Step:
+def run_for_trial(world: World, goal: Revision, place: Place, *, may_stop_pods: bool = True) -> Step:
     """Give the goal one pod, outside the Service."""
-    return _Cutover(world, goal, place, trusted=False).step()
+    return _Cutover(world, goal, place, trusted=False, may_stop_pods=may_stop_pods).step()
 
 
 def run_in_service(world: World, goal: Revision, place: Place) -> Step:
@@ -46,6 +46,8 @@ class _Cutover:
     goal: Revision
     place: Place
     trusted: bool
+    may_stop_pods: bool = True
+    """Whether a serving pod may be stopped to make room."""
 
     def step(self) -> Step:
         moves = self._bring_in() | self._release_untried() | self._retire_serving()
@@ -132,7 +134,7 @@ class _Cutover:
         rollout = self.world.spec.rollout
         # A rejected revision must leave service, whatever the strategy.
         urgent = not all(map(self._is_good, outgoing))
-        if self._room_is_coming():
+        if self._room_is_coming() or not self.may_stop_pods:
             return Step()
         if not urgent and self._is_checkpoint and rollout.strategy != "Replace":
             return Step() if self.trusted else hold_when_overdue(self.world, self.goal, self.place, blocked)

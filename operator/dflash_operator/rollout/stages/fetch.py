@@ -121,5 +121,5 @@ def _folders_to_keep(world: World) -> list[str] | None:
     """List the model folders in use on any storage, since a volume can have two names. None if a pod has no record."""
     if world.unrecorded:
         return None
-    records = [revision.record for revision in world.revisions if world.keeps_models_of(revision)]
+    records = [revision.record for revision in world.observed.revisions if world.keeps_models_of(revision)]
     return sorted({folder for record in records for folder in record.folders})

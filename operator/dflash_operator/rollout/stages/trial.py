@@ -1,15 +1,18 @@
 """Runs the trial on a revision's first ready pod, and promotes or rejects the revision."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 from dflash_operator.api import reasons
-from dflash_operator.api.reports import TrialReport
+from dflash_operator.api.reports import Finding, TrialReport
 from dflash_operator.api.status import Phase
+from dflash_operator.guard.speedup import compare, slowdown_under_load
 from dflash_operator.rollout.model.actions import UpdateRevision
 from dflash_operator.rollout.model.jobs import TrialJob, job_name
-from dflash_operator.rollout.model.revision import Revision, Stage, State
+from dflash_operator.rollout.model.revision import Baseline, BaselineAttempt, Revision, Stage, State
 from dflash_operator.rollout.model.step import Progress, Step, do, message_of, run_job
 from dflash_operator.rollout.model.world import Pod, World
+from dflash_operator.rollout.policy import baselines
 from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.policy.gates import best_length, first_miss
 from dflash_operator.rollout.policy.thresholds import is_fallback, limits_for
@@ -26,6 +29,8 @@ def run_trial(world: World, targets: Targets, revision: Revision, pod: Pod) -> S
     is_last = targets.is_last_fallback(revision)
     min_length, min_rate = (1.0, None) if is_last else limits_for(world, targets, revision)
     request = trial_on(world, revision, pod, str(pod.restarts), min_length, min_rate)
+    # With no speculation, a flaw in a reply is the target's own, and nothing could replace this revision.
+    request = replace(request, checks_replies=revision.speculates or not is_last)
     name, report = job_name(world, request), message_of(world, request).trial
     progress = Progress(Phase.TRYING, "Trying", f"Revision {revision.id} is answering the trial's prompts.")
     if report is None:
@@ -35,8 +40,21 @@ def run_trial(world: World, targets: Targets, revision: Revision, pod: Pod) -> S
     ended_at = world.observed.jobs[name].ended_at
     if report.reason == reasons.ENGINE_ERROR and (ended_at is None or world.now < ended_at + _WAIT_FOR_CRASH):
         return Step(progress=progress, jobs=(name,))
-    state = _promoted(world, targets, revision, report) if is_last else _verdict(world, targets, revision, report)
-    return do(UpdateRevision(revision, state.replace(trial=report, jobs=state.jobs | {TrialJob.kind: name})))
+    baseline = baselines.baseline_for(world, revision, pod, report)
+    if (
+        report.passed
+        and report.levels
+        and not baseline
+        and baselines.deserves_another_attempt(world, targets, revision)
+    ):
+        attempt = BaselineAttempt(verdicts=revision.state.verdicts, trial=baselines.trial_hash(world, pod, report))
+        return do(UpdateRevision(revision, revision.state.replace(baseline_attempt=attempt)))
+    tried = _with_trial(world, revision, report, baseline, under_traffic=pod.serving)
+    state = (
+        _promoted(world, targets, revision, report) if is_last else _verdict(world, targets, revision, tried, report)
+    )
+    figures = {"trial": tried.state.trial, "baseline": tried.state.baseline, "baseline_attempt": None}
+    return do(UpdateRevision(revision, state.replace(**figures, jobs=state.jobs | {TrialJob.kind: name})))
 
 
 def trial_on(
@@ -51,13 +69,49 @@ def trial_on(
         under_traffic=pod.serving,
         needs_prompts=revision.is_of(world.setup),
         cordoned_node=pod.node if world.is_cordoned(pod.node) else None,
+        concurrency=baselines.trial_levels(world, revision),
     )
 
 
-def _verdict(world: World, targets: Targets, revision: Revision, report: TrialReport) -> State:
+def baseline_trial_on(world: World, baseline: Revision, pod: Pod, candidate: Revision) -> TrialJob:
+    """Build a trial that only measures. On a pod in service, it stops by itself if it finds other clients."""
+    request = trial_on(world, baseline, pod, f"{candidate.id}/{candidate.state.verdicts}", 1.0, None)
+    return replace(request, under_traffic=False, needs_prompts=True, checks_replies=False)
+
+
+def _with_trial(
+    world: World, revision: Revision, report: TrialReport, baseline: Baseline | None, *, under_traffic: bool
+) -> Revision:
+    """Put the trial and its baseline in the revision's state, with what comparing the two has found."""
+    state = revision.state
+    if under_traffic and state.trial:
+        # Only the greedy pass ran, so the rest of the last whole trial stands.
+        kept = {"levels": state.trial.levels, "findings": state.trial.findings}
+        return replace(revision, state=state.replace(trial=report.replace(**kept)))
+    if baseline and revision.speculates:
+        lowest = baselines.trial_levels(world, revision)[0]
+        finding = slowdown_under_load(compare(report.levels, baseline.levels), lowest)
+    else:
+        is_expected = revision.speculates and report.levels and world.spec.trial.baseline != "Never"
+        finding = _not_compared(baselines.attempt_of(revision)) if is_expected else None
+    report = report.replace(findings=[*report.findings, *filter(None, [finding])])
+    return replace(revision, state=state.replace(trial=report, baseline=baseline))
+
+
+def _not_compared(attempt: BaselineAttempt) -> Finding:
+    cause = attempt.failure or "none is stored for this target, engine, GPU and prompts"
+    return Finding(
+        code="SpeedNotCompared",
+        severity="info",
+        message=f"There is no baseline to show that this is faster than no speculation: {cause.rstrip('.')}.",
+        fix="With trial.baseline: Always, the next rollout measures one, even if that prolongs an outage.",
+    )
+
+
+def _verdict(world: World, targets: Targets, revision: Revision, tried: Revision, report: TrialReport) -> State:
     if not report.passed:
         reason, summary = report.reason, report.message
-    elif revision is targets.desired and (miss := first_miss(world, revision, report)):
+    elif miss := first_miss(world, tried, report, is_desired=revision is targets.desired):
         reason, summary = miss.reason, miss.summary
     else:
         return _promoted(world, targets, revision, report)

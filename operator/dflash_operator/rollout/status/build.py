@@ -9,11 +9,13 @@ from dflash_operator.guard.counters import rounded
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.step import Progress
 from dflash_operator.rollout.model.world import World
+from dflash_operator.rollout.policy.baselines import comparison_of
 from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.stages.following.offers import Following
 from dflash_operator.rollout.stages.guard.watching import GuardResult
 from dflash_operator.rollout.status.conditions import conditions_of
-from dflash_operator.rollout.status.effects import downtime, ignored_storage, rolled_back_fields
+from dflash_operator.rollout.status.effects import downtime, ignored_min_speedup, ignored_storage, rolled_back_fields
+from dflash_operator.rollout.status.speed import speed_of
 from dflash_operator.rollout.status.summary import summarise
 
 _SHORTEST_HISTORY = 10
@@ -41,7 +43,8 @@ def build_status(
     incoming = targets.candidate or (targets.stable if targets.stable is not serving else None)
     conditions = conditions_of(world, targets, summary, serving, guards, following)
     is_down = any(each.type == ConditionType.AVAILABLE and each.status == "False" for each in conditions)
-    ignored = dict(ignored_storage(world))
+    ignored = dict([*ignored_storage(world), *ignored_min_speedup(world, serving)])
+    speedup, speed = speed_of(serving, watched.reading.speed if watched else None) if serving else (None, None)
     return Status(
         observed_generation=resource.generation,
         phase=summary.phase,
@@ -63,6 +66,8 @@ def build_status(
         rejected_checkpoint=following.rejected_checkpoint if following else None,
         last_look=following.last_poll if following else None,
         tokens_per_second=trial.tokens_per_second if trial else None,
+        speedup=speedup,
+        speed=speed,
         fetch=next((progress.fetch for progress in (desired_progress, stable_progress) if progress), None),
         findings=[*(_findings(targets.desired) if targets.desired else []), *ignored.values()],
         history=[_entry(revision, serving) for revision in _worth_listing(world)],
@@ -90,8 +95,9 @@ def _acceptance(previous: Status, revision: Revision, watched: GuardResult | Non
 
 
 def _findings(revision: Revision) -> list[Finding]:
-    stored = revision.state.stored
-    return [*revision.state.findings, *([_NO_HASHES] if stored and not stored.verified else [])]
+    stored, trial = revision.state.stored, revision.state.trial
+    unverified = [_NO_HASHES] if stored and not stored.verified else []
+    return [*revision.state.findings, *unverified, *(trial.findings if trial else ())]
 
 
 def _worth_listing(world: World) -> list[Revision]:
@@ -121,6 +127,7 @@ def _entry(revision: Revision, serving: Revision | None) -> HistoryEntry:
         drafter_commit=drafter_commit,
         acceptance=(rejection.acceptance if rejection else None) or (trial.acceptance if trial else None),
         tokens_per_second=trial.tokens_per_second if trial else None,
+        speedup=next((row.speedup for row in comparison_of(revision)), None),
         reason=rejection.reason if rejection else None,
         message=rejection.message if rejection else None,
         log=rejection.log if rejection else None,

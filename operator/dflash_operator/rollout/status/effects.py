@@ -5,7 +5,9 @@ from typing import Literal
 
 from dflash_operator.api import reasons
 from dflash_operator.api.reports import Finding
+from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.world import World
+from dflash_operator.rollout.policy.baselines import comparison_of
 from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.policy.verdicts import differing_fields
 
@@ -30,6 +32,13 @@ def ignored_storage(world: World) -> Iterator[tuple[str, Finding]]:
             message = f"{field} is {wanted}, but the claim {name} was made with {actual or 'none'} and cannot change."
             fix = "Make such a claim yourself, and replace the storage fields with storage.claimName."
             yield field, Finding(code=reasons.CLAIM_UNCHANGED, severity="warning", message=message, fix=fix)
+
+
+def ignored_min_speedup(world: World, serving: Revision | None) -> Iterator[tuple[str, Finding]]:
+    if world.spec.guard.min_speedup and serving and serving.speculates and not comparison_of(serving):
+        message = f"guard.minSpeedup is not enforced, because revision {serving.id} has no baseline to estimate from."
+        fix = "The next revision gets one if GPUs are spare, or with trial.baseline: Always."
+        yield "guard.minSpeedup", Finding(code="SpeedupUnknown", severity="warning", message=message, fix=fix)
 
 
 def downtime(world: World) -> Literal["Planned", "Unplanned"]:

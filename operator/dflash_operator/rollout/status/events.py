@@ -28,7 +28,7 @@ def transitions(before: Status, after: Status) -> Iterator[Event]:
     yield from _other_rejections(before, after)
     yield from _following_changes(before, after, ready)
     for finding in after.findings:
-        if finding.code == reasons.CLAIM_UNCHANGED and finding not in before.findings:
+        if finding.code in (reasons.CLAIM_UNCHANGED, reasons.SLOWER_UNDER_LOAD) and finding not in before.findings:
             yield Event(finding.code, f"{finding.message} {finding.fix}", warning=True)
     for kind, trouble, relief in (
         (ConditionType.GUARDED, "False", "ScrapeRecovered"),

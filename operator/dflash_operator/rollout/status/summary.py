@@ -8,6 +8,7 @@ from dflash_operator.api.status import Phase, ReportedRejection, StalledJob
 from dflash_operator.rollout.model.revision import Rejection, Revision, Stage
 from dflash_operator.rollout.model.step import Progress
 from dflash_operator.rollout.model.world import World
+from dflash_operator.rollout.policy.baselines import comparison_of
 from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.policy.retries import retry_time
 from dflash_operator.rollout.policy.suspension import is_paused
@@ -89,8 +90,13 @@ def _only_checkpoints_change(world: World, stable: Revision, candidate: Revision
         bool(world.spec.replicas and (others or candidate))
         and stable in world.promoted[:1]
         and world.serves_in_full(stable)
-        and all(not pod.serving and revision and revision.state.checkpoint for pod, revision in others)
+        and all(not pod.serving and revision and _is_for_a_checkpoint(revision) for pod, revision in others)
     )
+
+
+def _is_for_a_checkpoint(revision: Revision) -> bool:
+    # The spec's own revision is the stable one here, so a baseline can only be a checkpoint's.
+    return bool(revision.state.checkpoint or revision.record.baseline_of)
 
 
 def _under_way(progress: Progress) -> Summary:
@@ -174,6 +180,8 @@ def _serving(revision: Revision) -> Summary:
     message, trial = f"Revision {revision.id} is serving ({_method(revision)}).", revision.state.trial
     if trial and trial.tokens_per_second:
         message += f" In its trial: {trial.message}, at {trial.tokens_per_second:g} tokens/s."
+    if rows := comparison_of(revision):
+        message += f" It decoded at {rows[0].speedup:.2f} times the speed of no speculation."
     return Summary(Readiness.READY, Phase.SERVING, Phase.SERVING, message)
 
 

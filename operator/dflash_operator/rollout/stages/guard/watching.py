@@ -15,6 +15,7 @@ from dflash_operator.rollout.policy.thresholds import limits_for
 from dflash_operator.rollout.stages.guard.acceptance import AcceptanceCheck
 from dflash_operator.rollout.stages.guard.decision import Decision, why_only_reported
 from dflash_operator.rollout.stages.guard.failures import FailureCheck
+from dflash_operator.rollout.stages.guard.speed import check_speed, speed_order
 
 # Such options let an engine stop drafting under load, as disable_by_batch_size does.
 _DRAFTS_BY_LOAD = re.compile("batch.size|adaptive")
@@ -40,6 +41,8 @@ def _guard(world: World, targets: Targets, revision: Revision) -> GuardResult:
     acceptance = AcceptanceCheck(world, revision, reading, limits)
     failures = FailureCheck(world, revision, reading).decide()
     drafting = acceptance.decide() if revision.speculates else Decision()
+    speed = speed_order(world, targets, revision)
+    slowness = check_speed(world, revision, speed, reading.speed)
 
     urls = {pod.name: pod.url for pod in world.pods_of(revision.id) if pod.gets_traffic and pod.url}
     # The trial's prompts are not live traffic.
@@ -48,11 +51,13 @@ def _guard(world: World, targets: Targets, revision: Revision) -> GuardResult:
     on_trial = retrial.url if retrial and job and job.running else None
     hangs_only = frozenset(name for name, url in urls.items() if url == on_trial or not revision.speculates)
     engine = revision.record.setup.engine_name
-    order = WatchOrder(key, revision.id, engine, floors_of(*limits), urls, hangs_only, _always_drafts(revision))
-    step = Step() if why_only_reported(world) else failures.step | drafting.step
-    return GuardResult(order, reading, step, failures.alarm or drafting.alarm)
+    order = WatchOrder(key, revision.id, engine, floors_of(*limits), urls, hangs_only, _always_drafts(revision), speed)
+    step = Step() if why_only_reported(world) else failures.step | drafting.step | slowness.step
+    return GuardResult(order, reading, step, failures.alarm or drafting.alarm or slowness.alarm)
 
 
 def _always_drafts(revision: Revision) -> bool:
-    options = revision.record.setup.speculation.extra_options or {}
-    return revision.method != "ngram" and not any(map(_DRAFTS_BY_LOAD.search, options))
+    chosen = revision.record.setup.speculation
+    has_scheduled_zeros = any(entry.tokens == 0 for entry in chosen.tokens_by_concurrency or ())
+    pauses = has_scheduled_zeros or any(map(_DRAFTS_BY_LOAD.search, chosen.extra_options or {}))
+    return revision.method != "ngram" and not pauses

@@ -1,0 +1,86 @@
+"""Judges whether tokens can have been sampled from the probabilities that the target gives them.
+
+Only the likeliest tokens at each position are known, so every chance here is an upper bound. Settings that narrow the
+choice, such as top_k, top_p and a lower temperature, only make an unlikely token rarer.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+ALTERNATIVES = 20
+"""The most log-probabilities that vLLM gives for a position by default."""
+
+_VOCABULARY = 2**18
+_TINY_CHANCE = 0.002
+# Decoding and reading a prompt round differently, so a greedy token may be a close second when it is read again.
+_LOWEST_TEMPERATURE = 0.25
+_HIGHEST_TEMPERATURE = 100
+# What chance and rounding may explain, on top of twice the expected count.
+_SPARE_TOKENS = 6
+_SPARE_SHARE = 0.02
+
+
+class Rival(NamedTuple):
+    logprob: float
+    is_repeat: bool
+    """It is already in the prompt or the reply, so a penalty would lower it."""
+
+
+@dataclass(frozen=True)
+class Position:
+    """One token of a reply, as the target scores it."""
+
+    logprob: float
+    rank: int
+    rivals: Sequence[Rival]
+    """The other tokens among the likeliest."""
+
+
+@dataclass(frozen=True)
+class Sampler:
+    temperature: float
+    penalises_repeats: bool = False
+
+
+class Odds(NamedTuple):
+    chance: float
+    """That the sampler picks a token that is no likelier than this one."""
+    is_outsider: bool
+    """The token is not among the likeliest."""
+    outsider_chance: float
+
+    @property
+    def is_implausible(self) -> bool:
+        return self.chance < _TINY_CHANCE
+
+
+def odds_of(position: Position, sampler: Sampler) -> Odds:
+    power = 1 / min(max(sampler.temperature, _LOWEST_TEMPERATURE), _HIGHEST_TEMPERATURE)
+    is_outsider = position.rank > ALTERNATIVES
+    listed = [rival.logprob for rival in position.rivals] + ([] if is_outsider else [position.logprob])
+    rest = max(1 - sum(map(math.exp, listed)), 1e-12)
+    # A low temperature favours the rest most if it is in few tokens, and a high one if it is spread over all.
+    each_of_the_rest = min(rest, math.exp(min(listed, default=0))) if power >= 1 else rest / _VOCABULARY
+    outsiders = rest * each_of_the_rest ** (power - 1)
+
+    own = math.exp(power * position.logprob)
+    kept = [rival.logprob for rival in position.rivals if not (rival.is_repeat and sampler.penalises_repeats)]
+    better = sum(math.exp(power * logprob) for logprob in kept if logprob > position.logprob)
+    worse = sum(math.exp(power * rival.logprob) for rival in position.rivals if rival.logprob <= position.logprob)
+    no_likelier = min(outsiders, _VOCABULARY * own) if is_outsider else own + worse + outsiders
+    insiders = sum(math.exp(power * logprob) for logprob in kept) + (0 if is_outsider else own)
+    return Odds(_share(no_likelier, better), is_outsider, _share(outsiders, insiders))
+
+
+def count_unexplained(odds: Sequence[Odds]) -> int:
+    """Return the number of unlikely tokens if there are too many for a sound engine, and otherwise 0."""
+    spare = _SPARE_TOKENS + _SPARE_SHARE * len(odds)
+    implausible, outsiders = sum(each.is_implausible for each in odds), sum(each.is_outsider for each in odds)
+    is_too_many = implausible >= spare or outsiders >= spare + 2 * sum(each.outsider_chance for each in odds)
+    return sum(each.is_implausible or each.is_outsider for each in odds) if is_too_many else 0
+
+
+def _share(part: float, others: float) -> float:
+    return part / (part + others) if others else 1.0
