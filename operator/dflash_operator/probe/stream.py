@@ -41,27 +41,27 @@ class Reply:
 
 
 def read_stream(body: bytes, arrivals: Sequence[Arrival], started: float) -> Reply:
-    reader, size = _Reader(), 0
+    chunks, size = _Chunks(), 0
     for line in body.splitlines(keepends=True):
         size += len(line)
         if isinstance(chunk := parse_json(line.removeprefix(b"data:")), dict):
             _raise_errors(chunk)
-            reader.take(chunk, arrivals[bisect.bisect_left(arrivals, size, key=lambda arrival: arrival.size)].at)
-    if reader.tokens is None:
+            chunks.take(chunk, arrivals[bisect.bisect_left(arrivals, size, key=lambda arrival: arrival.size)].at)
+    if chunks.tokens is None:
         raise EngineFailed("the engine's reply ended without a count of its tokens")
     return Reply(
-        reader.tokens,
-        len(reader.step_times),
+        chunks.tokens,
+        len(chunks.step_times),
         arrivals[-1].at - started,
-        first_token_seconds=next(iter(reader.step_times), arrivals[-1].at) - started,
-        step_times=reader.step_times,
-        text="".join(reader.text),
-        content="".join(reader.content),
-        tool_calls=list(reader.tool_calls.values()),
-        is_cut_off=reader.is_cut_off,
-        prompt_ids=reader.prompt_ids,
-        token_ids=reader.token_ids if len(reader.token_ids) == reader.tokens else (),
-        drafting=reader.drafting,
+        first_token_seconds=next(iter(chunks.step_times), arrivals[-1].at) - started,
+        step_times=chunks.step_times,
+        text="".join(chunks.text),
+        content="".join(chunks.content),
+        tool_calls=list(chunks.tool_calls.values()),
+        is_cut_off=chunks.is_cut_off,
+        prompt_ids=chunks.prompt_ids,
+        token_ids=chunks.token_ids if len(chunks.token_ids) == chunks.tokens else (),
+        drafting=chunks.drafting,
     )
 
 
@@ -73,7 +73,9 @@ def parse_json(text: bytes | str) -> object:
 
 
 @dataclass
-class _Reader:
+class _Chunks:
+    """What the chunks so far add up to."""
+
     tokens: int | None = None
     step_times: list[float] = field(default_factory=list)
     text: list[str] = field(default_factory=list)

@@ -51,7 +51,7 @@ class Metrics:
 
     def count_request(self, reason, tokens, seconds):
         with self._lock:
-            self._finished[reason].inc()
+            self._finished["stop" if reason == "tool_calls" else reason].inc()
             self._reply_tokens.observe(tokens)
             self._time_per_token.observe(seconds / tokens)
 

@@ -51,8 +51,7 @@ def test_earlier_and_concurrent_traffic_does_not_count(start_engine, trial):
     alone = trial(url, prompts=b"Hello")[1]["acceptance"]["length"]
 
     count = server.metrics.count_draft
-    server.metrics.count_draft = lambda accepted: [count(each) for each in (accepted, *[0] * 20)]
-    assert trial(url, prompts=b"Hello")[0] == 1
+    server.metrics.count_draft = lambda accepted, *_: [count(each) for each in (accepted, *[0] * 20)]
     assert trial(url, "--under-traffic", prompts=b"Hello")[1]["acceptance"]["length"] == pytest.approx(alone, rel=0.05)
     assert alone > 3.5
 

@@ -1,4 +1,4 @@
-"""`dflashctl trial --baseline`. The stand-ins' step times are far enough apart that a busy machine changes no verdict."""
+"""`dflashctl trial --baseline`. Step times are so far apart here that a busy machine changes no verdict."""
 
 import json
 

@@ -100,7 +100,7 @@ CAUGHT = [
     ("LossySpeculation", "fly", lambda p: p.served(extra_options={"rejection_sample_method": "fly"})),
     ("KvCacheCorrupts", "turboquant_k8v4", lambda p: p.served(**args("--kv_cache_dtype", "turboquant_k8v4"))),
     ("ScheduleUnsupported", "0.24.0 or later", lambda p: p.served(schedule=SCHEDULE, release=(0, 23, 0))),
-    ("ScheduleUnsupported", "use vLLM", lambda p: p.served(schedule=SCHEDULE, **SGLANG)),
+    ("ScheduleUnsupported", "another engine", lambda p: p.served(schedule=SCHEDULE, **SGLANG)),
     (
         "ScheduleUnsupported",
         "one of the two",

@@ -48,7 +48,7 @@ DRIFTS = {
 def in_trial():
     sim = Simulation(spec())
     sim.faults["trial"].add("good")
-    return sim.run_for(minutes=1)
+    return sim.run_for(minutes=2)
 
 
 def corrections(world):

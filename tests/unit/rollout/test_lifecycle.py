@@ -47,6 +47,7 @@ def after_probation():
 STORIES = {
     lifecycle.Checking: lambda: Simulation(spec()),
     lifecycle.Fetching: lambda: Simulation(spec()),
+    lifecycle.AwaitingBaseline: lambda: Simulation(spec()),
     lifecycle.Starting: lambda: Simulation(spec()),
     lifecycle.InTrial: lambda: Simulation(spec()),
     lifecycle.Serving: lambda: Simulation(spec()),
@@ -86,6 +87,7 @@ def test_a_state_without_a_branch_fails():
     [
         (lifecycle.Checking, actions.CreateJob),
         (lifecycle.Fetching, actions.CreateClaim),
+        (lifecycle.AwaitingBaseline, actions.CreateRevision),
         (lifecycle.Starting, actions.CreateReplicaSet),
         (lifecycle.InTrial, actions.CreateJob),
         (lifecycle.Serving, actions.ScaleReplicaSet),
@@ -104,4 +106,4 @@ def test_an_end_state_waits_for_the_user(state):
 
 def test_a_sound_revision_passes_through_the_states_in_order():
     seen = dict.fromkeys(type(state).__name__ for *_, state in passing_through(Simulation(spec())))
-    assert list(seen) == ["Checking", "Fetching", "Starting", "InTrial", "Serving"]
+    assert list(seen) == ["Checking", "Fetching", "AwaitingBaseline", "Starting", "InTrial", "Serving"]

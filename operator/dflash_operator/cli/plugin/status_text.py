@@ -89,12 +89,7 @@ def _facts(resource: ResourceView) -> Iterator[tuple[str, str]]:
         yield "Acceptance", f"length {acceptance.length:.2f}, rate {acceptance.rate:.1%}, in {source}"
     if acceptance and resource.outcome is Outcome.READY:
         yield "Thresholds", _thresholds(resource.spec.get("guard", {}))
-    if status.tokens_per_second:
-        yield "Speed", f"{status.tokens_per_second:.1f} tokens/s on a single stream, in its trial"
-    if (speed := status.speed) and status.speedup is not None:
-        source = "estimated for live traffic" if speed.source == "Traffic" else "in its trial"
-        basis = f"at concurrency {speed.concurrency:g}, the break-even length is {speed.break_even_length:.2f}"
-        yield "Speed-up", f"{status.speedup:.2f} times no speculation, {source}; {basis}"
+    yield from _speeds(status)
     if status.not_in_effect:
         yield "Not in effect", ", ".join(status.not_in_effect)
     if status.candidate_revision:
@@ -103,6 +98,15 @@ def _facts(resource: ResourceView) -> Iterator[tuple[str, str]]:
         yield "Last poll", f"the drafter's source was at {short(poll.commit)}, {age(poll.at)} ago"
     if fetch := status.fetch:
         yield "Fetched", f"{in_units(fetch.fetched_bytes)} of {in_units(fetch.total_bytes)}"
+
+
+def _speeds(status: Status) -> Iterator[tuple[str, str]]:
+    if status.tokens_per_second:
+        yield "Speed", f"{status.tokens_per_second:.1f} tokens/s on a single stream, in its trial"
+    if (speed := status.speed) and status.speedup is not None:
+        source = "estimated for live traffic" if speed.source == "Traffic" else "in its trial"
+        basis = f"at concurrency {speed.concurrency:g}, the break-even length is {speed.break_even_length:.2f}"
+        yield "Speed-up", f"{status.speedup:.2f} times no speculation, {source}; {basis}"
 
 
 def _thresholds(guard: Json) -> str:

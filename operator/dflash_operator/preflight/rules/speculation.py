@@ -40,7 +40,7 @@ def schedule_unsupported(facts: Facts) -> Found:
     first = facts.profile.since.get(Ability.TOKENS_BY_CONCURRENCY)
     # The operator would not know how to write a schedule for a patched image of another engine.
     if first is None or not facts.engine_can(Ability.TOKENS_BY_CONCURRENCY):
-        other = f"{facts.profile.title} {spell(first)} or later" if first else "vLLM"
+        other = f"{facts.profile.title} {spell(first)} or later" if first else "another engine"
         yield f"{facts.engine} has no schedule of tokens by batch size for {_FIELD}.", f"Remove it, or use {other}."
     elif own := [key for key in facts.setup.extra_options if "per_batch_size" in key]:
         yield f"speculation.extraOptions has {own[0]}, which {_FIELD} sets.", "Remove one of the two."
