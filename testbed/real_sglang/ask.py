@@ -3,6 +3,7 @@
 IN is JSON with whole `commands` by name, `paths` to ask without a key, and the `passes` of one request to count.
 """
 
+import ast
 import contextlib
 import io
 import json
@@ -96,6 +97,15 @@ def chunks():
     return [build_sse_content("id", 0, "m", 0, **kind) for kind in kinds]
 
 
+def protocol_fields():
+    """List the fields of each class of its OpenAI protocol. That module is only read, as it needs real dependencies."""
+    import sglang
+
+    module = ast.parse(Path(sglang.__file__).parent.joinpath("srt/entrypoints/openai/protocol.py").read_text())
+    classes = (node for node in module.body if isinstance(node, ast.ClassDef))
+    return {each.name: [line.target.id for line in each.body if isinstance(line, ast.AnnAssign)] for each in classes}
+
+
 def answer(questions):
     from sglang.srt.environ import envs
 
@@ -104,6 +114,7 @@ def answer(questions):
         "pages": metrics_pages(questions["passes"], questions["pass_size"]),
         "need_key": list(filter(needs_key, questions["paths"])),
         "chunks": chunks(),
+        "fields": protocol_fields(),
         "health_generates": envs.SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION.get(),
     }
 

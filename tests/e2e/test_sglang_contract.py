@@ -18,7 +18,9 @@ from dflash_operator.engines import vllm
 from dflash_operator.engines.base import Launch
 from dflash_operator.engines.sglang import PROFILE, QUERIES, Sglang
 from dflash_operator.guard.counters import Counters
+from dflash_operator.probe.http import Arrival
 from dflash_operator.probe.scrape import parse_metrics
+from dflash_operator.probe.stream import read_stream
 from testbed.harness.deployment import open_chat
 from testbed.harness.platform import ROOT
 from testbed.real_sglang.ask import TP_RANKS
@@ -158,6 +160,19 @@ def test_the_stand_in_reads_the_arguments_alike(real, method):
     del read["command"]
     assert values_of(real, method, *read) == tuple(read.values())
     assert values_of(real, method, "decode_log_interval") == (PASSES_BETWEEN_GAUGES,)
+
+
+def test_the_trial_reads_its_stream_and_the_drafts_of_one_request(real):
+    fields, details = real["fields"], {"spec_num_proposed_drafts": 12, "spec_correct_drafts_histogram": [1, 0, 3]}
+    assert "return_spec_tokens_details" in fields["ChatCompletionRequest"]
+    assert "sglext" in fields["ChatCompletionStreamResponse"]
+    assert "spec_tokens_details" in fields["SglExt"]
+    assert details.keys() <= set(fields["SpecTokensDetails"])
+    last = [{"sglext": {"spec_tokens_details": details}}, {"usage": {"completion_tokens": 11}}]
+    body = "".join([*real["chunks"], *(f"data: {json.dumps(chunk)}\n\n" for chunk in last)]).encode()
+    reply = read_stream(body, [Arrival(len(body), 1)], 0)
+    assert (reply.text, reply.steps, reply.is_cut_off) == ("text", 1, True)
+    assert reply.drafting == Counters(1, 4, 12, 6, (3, 3))
 
 
 def test_the_stand_in_has_its_series_and_chunks(real, tmp_path):

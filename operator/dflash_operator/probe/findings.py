@@ -9,8 +9,8 @@ from dflash_operator.probe.stream import parse_json
 
 HAS_TRAFFIC = Finding(
     code="TrialUnderTraffic",
-    severity="info",
-    message="Other clients used the engine, so its speed under load was not measured, and replies were not re-scored.",
+    severity="warning",
+    message="Other clients used the engine, so only the greedy pass ran: nothing was sampled, re-scored or timed.",
     fix="For the whole trial, use an engine that has no traffic.",
 )
 

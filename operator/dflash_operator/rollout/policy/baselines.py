@@ -1,7 +1,7 @@
 """When to measure a revision's baseline, which is the same setup with no speculation, and which stored one fits."""
 
 from dflash_operator.api.names import GPU_PRODUCT_LABEL
-from dflash_operator.api.reports import SpeedComparison, TrialReport
+from dflash_operator.api.reports import TrialReport
 from dflash_operator.api.spec import Fallback
 from dflash_operator.engines.base import without_flags
 from dflash_operator.engines.registry import PROFILES
@@ -27,11 +27,16 @@ def needs_baseline(world: World, targets: Targets, candidate: Revision) -> bool:
     return not _has_replicas(world, candidate.id) and _is_affordable(world, targets)
 
 
-def deserves_another_attempt(world: World, targets: Targets, candidate: Revision) -> bool:
-    """Whether to measure it after all, when the candidate's trial has shown that there is room, or new prompts."""
-    attempt = attempt_of(candidate)
-    is_open = not (attempt.trial or attempt.engine_failed)
-    return is_open and _could_have_one(world, targets, candidate) and _is_affordable(world, targets)
+def second_attempt(
+    world: World, targets: Targets, candidate: Revision, pod: Pod, report: TrialReport
+) -> BaselineAttempt | None:
+    """Measure it after all, when the candidate's trial has shown that there is room, or that the prompts are new."""
+    first = attempt_of(candidate)
+    is_missing = report.passed and report.levels and not baseline_for(world, candidate, pod, report)
+    is_possible = _could_have_one(world, targets, candidate) and _is_affordable(world, targets)
+    if is_missing and is_possible and not (first.trial or first.engine_failed):
+        return BaselineAttempt(verdicts=first.verdicts, trial=_trial_hash(world, pod, report))
+    return None
 
 
 def attempt_of(revision: Revision) -> BaselineAttempt:
@@ -61,14 +66,14 @@ def as_baseline(world: World, revision: Revision, pod: Pod, report: TrialReport)
     if not (report.passed and report.levels):
         return None
     engine, settings = _engine_of(revision.record), _settings_of(world, revision)
-    return Baseline(engine=engine, settings=settings, trial=trial_hash(world, pod, report), levels=report.levels)
+    return Baseline(engine=engine, settings=settings, trial=_trial_hash(world, pod, report), levels=report.levels)
 
 
 def baseline_for(world: World, revision: Revision, pod: Pod, report: TrialReport) -> Baseline | None:
     """Find a stored baseline that this trial can be compared with. A revision with no speculation is its own."""
     if not revision.speculates:
         return as_baseline(world, revision, pod, report)
-    wanted, levels = (_engine_of(revision.record), trial_hash(world, pod, report)), trial_levels(world, revision)
+    wanted, levels = (_engine_of(revision.record), _trial_hash(world, pod, report)), trial_levels(world, revision)
     usable = [
         each
         for each in _stored(world)
@@ -78,16 +83,11 @@ def baseline_for(world: World, revision: Revision, pod: Pod, report: TrialReport
     return None if world.spec.trial.baseline == "Never" else best
 
 
-def comparison_of(revision: Revision) -> list[SpeedComparison]:
-    trial, baseline = revision.state.trial, revision.state.baseline
-    return compare(trial.levels, baseline.levels) if trial and baseline and revision.speculates else []
-
-
 def trial_levels(world: World, revision: Revision) -> tuple[int, ...]:
     return world.spec.trial.levels(revision.record.setup.engine.max_num_seqs)
 
 
-def trial_hash(world: World, pod: Pod, report: TrialReport) -> str:
+def _trial_hash(world: World, pod: Pod, report: TrialReport) -> str:
     node = world.observed.nodes.get(pod.node or "")
     return digest([report.prompts_digest, node.labels.get(GPU_PRODUCT_LABEL) if node else None])
 

@@ -9,7 +9,8 @@ from dflash_operator.guard.speedup import slowdown_at_the_lowest
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.setup import digest
 from dflash_operator.rollout.model.world import World
-from dflash_operator.rollout.policy.baselines import comparison_of, trial_levels
+from dflash_operator.rollout.policy.baselines import trial_levels
+from dflash_operator.rollout.policy.comparison import comparison_of
 
 
 class Miss(NamedTuple):

@@ -4,15 +4,15 @@ from dataclasses import replace
 from datetime import timedelta
 
 from dflash_operator.api import reasons
-from dflash_operator.api.reports import Finding, TrialReport
+from dflash_operator.api.reports import TrialReport
 from dflash_operator.api.status import Phase
-from dflash_operator.guard.speedup import compare, slowdown_under_load
 from dflash_operator.rollout.model.actions import UpdateRevision
 from dflash_operator.rollout.model.jobs import TrialJob, job_name
-from dflash_operator.rollout.model.revision import Baseline, BaselineAttempt, Revision, Stage, State
+from dflash_operator.rollout.model.revision import Revision, Stage, State
 from dflash_operator.rollout.model.step import Progress, Step, do, message_of, run_job
 from dflash_operator.rollout.model.world import Pod, World
 from dflash_operator.rollout.policy import baselines
+from dflash_operator.rollout.policy.comparison import with_trial
 from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.policy.gates import best_length, first_miss
 from dflash_operator.rollout.policy.thresholds import is_fallback, limits_for
@@ -40,21 +40,14 @@ def run_trial(world: World, targets: Targets, revision: Revision, pod: Pod) -> S
     ended_at = world.observed.jobs[name].ended_at
     if report.reason == reasons.ENGINE_ERROR and (ended_at is None or world.now < ended_at + _WAIT_FOR_CRASH):
         return Step(progress=progress, jobs=(name,))
-    baseline = baselines.baseline_for(world, revision, pod, report)
-    if (
-        report.passed
-        and report.levels
-        and not baseline
-        and baselines.deserves_another_attempt(world, targets, revision)
-    ):
-        attempt = BaselineAttempt(verdicts=revision.state.verdicts, trial=baselines.trial_hash(world, pod, report))
+    if attempt := baselines.second_attempt(world, targets, revision, pod, report):
         return do(UpdateRevision(revision, revision.state.replace(baseline_attempt=attempt)))
-    tried = _with_trial(world, revision, report, baseline, under_traffic=pod.serving)
+    tried = with_trial(world, revision, pod, report)
     state = (
         _promoted(world, targets, revision, report) if is_last else _verdict(world, targets, revision, tried, report)
     )
-    figures = {"trial": tried.state.trial, "baseline": tried.state.baseline, "baseline_attempt": None}
-    return do(UpdateRevision(revision, state.replace(**figures, jobs=state.jobs | {TrialJob.kind: name})))
+    state = state.replace(trial=tried.state.trial, baseline=tried.state.baseline, baseline_attempt=None)
+    return do(UpdateRevision(revision, state.replace(jobs=state.jobs | {TrialJob.kind: name})))
 
 
 def trial_on(
@@ -77,35 +70,6 @@ def baseline_trial_on(world: World, baseline: Revision, pod: Pod, candidate: Rev
     """Build a trial that only measures. On a pod in service, it stops by itself if it finds other clients."""
     request = trial_on(world, baseline, pod, f"{candidate.id}/{candidate.state.verdicts}", 1.0, None)
     return replace(request, under_traffic=False, needs_prompts=True, checks_replies=False)
-
-
-def _with_trial(
-    world: World, revision: Revision, report: TrialReport, baseline: Baseline | None, *, under_traffic: bool
-) -> Revision:
-    """Put the trial and its baseline in the revision's state, with what comparing the two has found."""
-    state = revision.state
-    if under_traffic and state.trial:
-        # Only the greedy pass ran, so the rest of the last whole trial stands.
-        kept = {"levels": state.trial.levels, "findings": state.trial.findings}
-        return replace(revision, state=state.replace(trial=report.replace(**kept)))
-    if baseline and revision.speculates:
-        lowest = baselines.trial_levels(world, revision)[0]
-        finding = slowdown_under_load(compare(report.levels, baseline.levels), lowest)
-    else:
-        is_expected = revision.speculates and report.levels and world.spec.trial.baseline != "Never"
-        finding = _not_compared(baselines.attempt_of(revision)) if is_expected else None
-    report = report.replace(findings=[*report.findings, *filter(None, [finding])])
-    return replace(revision, state=state.replace(trial=report, baseline=baseline))
-
-
-def _not_compared(attempt: BaselineAttempt) -> Finding:
-    cause = attempt.failure or "none is stored for this target, engine, GPU and prompts"
-    return Finding(
-        code="SpeedNotCompared",
-        severity="info",
-        message=f"There is no baseline to show that this is faster than no speculation: {cause.rstrip('.')}.",
-        fix="With trial.baseline: Always, the next rollout measures one, even if that prolongs an outage.",
-    )
 
 
 def _verdict(world: World, targets: Targets, revision: Revision, tried: Revision, report: TrialReport) -> State:

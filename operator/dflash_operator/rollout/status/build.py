@@ -9,7 +9,7 @@ from dflash_operator.guard.counters import rounded
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.step import Progress
 from dflash_operator.rollout.model.world import World
-from dflash_operator.rollout.policy.baselines import comparison_of
+from dflash_operator.rollout.policy.comparison import comparison_of
 from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.stages.following.offers import Following
 from dflash_operator.rollout.stages.guard.watching import GuardResult

@@ -7,7 +7,7 @@ from dflash_operator.api import reasons
 from dflash_operator.api.reports import Finding
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.world import World
-from dflash_operator.rollout.policy.baselines import comparison_of
+from dflash_operator.rollout.policy.comparison import comparison_of
 from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.policy.verdicts import differing_fields
 

@@ -4,7 +4,7 @@ from dflash_operator.api.status import Speed
 from dflash_operator.guard.live_speed import LiveSpeed
 from dflash_operator.guard.speedup import MARGIN
 from dflash_operator.rollout.model.revision import Revision
-from dflash_operator.rollout.policy.baselines import comparison_of
+from dflash_operator.rollout.policy.comparison import comparison_of
 
 
 def speed_of(revision: Revision, live: LiveSpeed | None) -> tuple[float | None, Speed | None]:

@@ -8,7 +8,7 @@ from dflash_operator.api.status import Phase, ReportedRejection, StalledJob
 from dflash_operator.rollout.model.revision import Rejection, Revision, Stage
 from dflash_operator.rollout.model.step import Progress
 from dflash_operator.rollout.model.world import World
-from dflash_operator.rollout.policy.baselines import comparison_of
+from dflash_operator.rollout.policy.comparison import comparison_of
 from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.policy.retries import retry_time
 from dflash_operator.rollout.policy.suspension import is_paused
