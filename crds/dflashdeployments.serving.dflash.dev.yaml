@@ -37,13 +37,13 @@ spec:
       type: number
       jsonPath: .status.acceptance.length
       priority: 0
-    - name: Speedup
-      type: number
-      jsonPath: .status.speedup
-      priority: 0
     - name: Revision
       type: string
       jsonPath: .status.servingRevision
+      priority: 0
+    - name: Speedup
+      type: number
+      jsonPath: .status.speedup
       priority: 0
     - name: Age
       type: date

@@ -30,7 +30,7 @@ def capture(folder):
         resources = [story.resource]
         for name, changes in {"shaped": SHAPED, "fallen-back": {"drafter": BARE}}.items():
             resources.append(resource := bench.deployment(name))
-            resource.apply(spec(**changes))
+            resource.apply(spec(trial=None, **changes))
             resource.wait_for("Available")
             resource.wait_for("Guarded")
             resource.wait_for("Reconciling", value="False")

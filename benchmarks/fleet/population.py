@@ -54,7 +54,7 @@ def roll_one_out() -> Original:
         bench.add_node(_NODE)
         resource = bench.deployment(_NAME)
         resource.timeout = 300
-        resource.apply(spec(guard={"minAcceptanceLength": 2.5, "probation": "24h"}))
+        resource.apply(spec(guard={"minAcceptanceLength": 2.5, "probation": "24h"}, trial={"baseline": "Auto"}))
         resource.wait_for("Guarded")
         eventually(lambda: len(resource.children("jobs", "batch/v1")) == len(resource.children("pods")) - 1 == 2)
         settings = bench.operator.settings | {"scrapeInterval": "5s"}

@@ -28,7 +28,7 @@ class Story:
         bench.create("secrets", "keys", stringData={"hub": HUB_TOKEN, "api": API_KEY})
 
     def apply(self, **changes):
-        keys = {"engine": {"apiKeySecretRef": {"name": "keys", "key": "api"}}}
+        keys = {"engine": {"apiKeySecretRef": {"name": "keys", "key": "api"}}, "trial": {"baseline": "Auto"}}
         self.resource.apply(spec(hfTokenSecretRef={"name": "keys", "key": "hub"}, **keys | changes))
 
     def first_deployment(self):

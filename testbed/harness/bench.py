@@ -28,6 +28,8 @@ def spec(**changes):
         "drafter": {"uri": "hf://acme/drafter"},
         "rollout": {"surgeTimeout": "0s"},
         "guard": {"confirmation": "0s"},
+        # A baseline costs every test an engine start, so those that are about it ask for one.
+        "trial": {"baseline": "Never"},
     }
     return changed(sound, changes)
 

@@ -68,11 +68,11 @@ def test_this_operator_takes_over_and_rolls_back_to_a_revision_that_the_old_one_
     qwen = bench.deployment("qwen")
 
     # The old operator serves two revisions in turn, and rejects a third.
-    qwen.apply(spec(guard=None))
+    qwen.apply(spec(guard=None, trial=None))
     first = qwen.wait_for_outcome("Serving")["servingRevision"]
-    qwen.apply(spec(guard=None, drafter=SECOND))
+    qwen.apply(spec(guard=None, trial=None, drafter=SECOND))
     second = qwen.wait_for_outcome("Serving")["servingRevision"]
-    qwen.apply(spec(guard=None, drafter=GUESSED))
+    qwen.apply(spec(guard=None, trial=None, drafter=GUESSED))
     before = qwen.wait_for_outcome("RolledBack")
     rejected = before["history"][0]["revision"]
     outcomes = {revision: verdict["outcome"] for revision, verdict in verdicts(before).items()}
@@ -95,13 +95,14 @@ def test_this_operator_takes_over_and_rolls_back_to_a_revision_that_the_old_one_
     assert [subcommand for subcommand, _ in old.runs()].count("operator") == 1
 
     # An edit that makes no revision. Once the status reports its generation, the new operator has written it.
-    qwen.apply(spec(drafter=GUESSED, rollout={"revisionHistoryLimit": 9}))
+    qwen.apply(spec(trial=None, drafter=GUESSED, rollout={"revisionHistoryLimit": 9}))
     eventually(lambda: bench.operator.metrics(revision=second))
     qwen.wait_for("Guarded")
     after = qwen.status
     assert (after["phase"], after["servingRevision"]) == ("RolledBack", second)
     assert after["conditions"]["Stalled"]["reason"] == before["conditions"]["Stalled"]["reason"]
     assert verdicts(after) == verdicts(before)
+    assert ("speedup" in after, pods_ever(bench, "trial")) == (False, trials)
     assert uids(qwen.engine_pods()) == engines
     assert pods_ever(bench, "engine") == engines_ever
     assert qwen.chat("Hello")["choices"]

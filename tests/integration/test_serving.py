@@ -31,13 +31,14 @@ def test_the_short_manifest_is_checked_fetched_tried_and_served(bench, qwen):
     assert qwen.chat("Hello", model="acme/target")["usage"]["completion_tokens"] == 48
 
     header, row = (line.split() for line in qwen.kubectl("get", "dfd").stdout.splitlines())
-    assert header == ["NAME", "PHASE", "READY", "METHOD", "RATE", "LENGTH", "REVISION", "AGE"]
+    assert header == ["NAME", "PHASE", "READY", "METHOD", "RATE", "LENGTH", "REVISION", "SPEEDUP", "AGE"]
     assert row[:4] == ["qwen", "Serving", "1", "dflash"]
     assert float(row[5]) > 3
     reasons = [event["reason"] for event in qwen.events()]
     assert [reason for reason in reasons if reason != "Promoting"] == [
         "Checking",
         "Fetching",
+        "MeasuringBaseline",
         "Starting",
         "Trying",
         "Serving",

@@ -13,8 +13,8 @@ _COLUMNS = (
     ("Method", "string", ".status.method"),
     ("Rate", "number", ".status.acceptance.rate"),
     ("Length", "number", ".status.acceptance.length"),
-    ("Speedup", "number", ".status.speedup"),
     ("Revision", "string", ".status.servingRevision"),
+    ("Speedup", "number", ".status.speedup"),
     ("Age", "date", ".metadata.creationTimestamp"),
 )
 _WIDE_COLUMNS = (

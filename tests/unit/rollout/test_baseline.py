@@ -4,7 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from dflash_operator.api.reports import LookReport
+from dflash_operator.rollout.model.revision import State, Tombstones
+from dflash_operator.rollout.model.setup import LATER_FIELDS, as_first_released, digest
 from dflash_operator.rollout.model.world import Obstacle
+from dflash_operator.rollout.policy.tombstones import was_rejected
 from testbed.simulation import Simulation, followed, serving, spec
 
 SPARE = {"gpus": {"node-1": 4}}
@@ -171,6 +175,19 @@ def test_a_revision_that_serves_is_not_compared_afterwards():
     sim = costing(spec(trial=NEVER), good=ALWAYS_SLOWER)
     writes = sim.writes
     assert (sim.apply(spec(trial=ALWAYS)).serving, sim.writes) == (["good"], writes)
+
+
+def test_new_fields_with_their_defaults_change_no_stored_hash():
+    """Otherwise an upgrade would end a hold, and bring back a rejected checkpoint whose record has expired."""
+    sim = serving(followed(interval="1m"), **SPARE)
+    assert as_first_released(sim.spec)["trial"] == {"maxRelativeDrop": 0.25}
+    sim.push("guessed 1").run_for(minutes=5)
+    rejected = sim.world().revisions[0]
+    stored = {path: value for path, value in rejected.state.rejection.thresholds.items() if path not in LATER_FIELDS}
+    commit, content = rejected.record.drafter.commit, rejected.record.drafter.content
+    mark = digest([rejected.record.setup.revision_id(rejected.record.target.commit, content), stored])
+    sim.revisions[rejected.id] = replace(rejected, state=State(tombstones=Tombstones(rejections=[mark])))
+    assert was_rejected(sim.world(), rejected.record.target.commit, LookReport(commit=commit, content=content))
 
 
 def test_corrupt_replies_reject_a_revision_and_the_drafter_is_not_blamed():

@@ -34,17 +34,14 @@ def describe(resource: ResourceView, steps: Sequence[Advice]) -> list[str]:
 
 
 def overview(resources: Sequence[ResourceView], *, with_namespaces: bool) -> list[str]:
-    measured = ("RATE", "LENGTH", "TOKENS/S", "SPEEDUP")
-    rows = [["NAMESPACE", "NAME", "PHASE", "READY", "METHOD", *measured, "REVISION", "ATTENTION"]]
+    measured = ("RATE", "LENGTH", "TOKENS/S")
+    rows = [["NAMESPACE", "NAME", "PHASE", "READY", "METHOD", *measured, "REVISION", "SPEEDUP", "ATTENTION"]]
     for resource in resources:
         status, pods = resource.status, f"{resource.status.ready_replicas or 0}/{resource.replicas}"
         state = resource.namespace, resource.name, status.phase or "-", pods, status.method or "-"
-        figures = (
-            *acceptance_cells(status.acceptance),
-            figure(status.tokens_per_second, ".1f"),
-            figure(status.speedup, ".2f"),
-        )
-        rows.append([*state, *figures, status.serving_revision or "-", _attention(resource)])
+        figures = *acceptance_cells(status.acceptance), figure(status.tokens_per_second, ".1f")
+        speedup = figure(status.speedup, ".2f")
+        rows.append([*state, *figures, status.serving_revision or "-", speedup, _attention(resource)])
     return table(rows if with_namespaces else [row[1:] for row in rows])
 
 
