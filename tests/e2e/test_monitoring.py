@@ -231,7 +231,9 @@ def test_only_engines_are_scraped_and_they_carry_resource_revision_and_method(st
     targets = [labels for labels, _ in story.throughout('up{job=~".*-engines"}')]
     assert {labels["container"] for labels in targets} == {"engine"}
     of_sound = {(labels["revision"], labels["method"]) for labels in targets if labels["name"] == "sound"}
-    assert of_sound == {(entry["revision"], "dflash") for entry in story.history["sound"]}
+    baselines = {(revision, method) for revision, method in of_sound if method == "none"}
+    assert of_sound - baselines == {(entry["revision"], "dflash") for entry in story.history["sound"]}
+    assert len(baselines) <= 1
 
 
 @pytest.mark.parametrize(

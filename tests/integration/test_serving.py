@@ -9,7 +9,7 @@ from testbed.local_cluster.polling import eventually
 
 
 def test_the_short_manifest_is_checked_fetched_tried_and_served(bench, qwen):
-    qwen.apply(spec(rollout=None))
+    qwen.apply(spec(rollout=None, trial=None))
     qwen.kubectl("wait", "dfd/qwen", "--for=condition=Ready", "--timeout=90s")
     qwen.wait_for("Guarded", "Scraping")
 

@@ -102,7 +102,7 @@ def _known_keys(body: Json) -> Json:
     except ValidationError as error:
         problem = error.errors()[0]
         raise UnusableLine(f'has a wrong "{problem["loc"][0]}" ({_describe(problem["loc"])}{problem["msg"]})') from None
-    return {key: value for key, value in body.items() if key in _Request.model_fields and value is not None}
+    return {key: body[key] for key in _Request.model_fields if body.get(key) is not None}
 
 
 def _describe(location: tuple[int | str, ...]) -> str:

@@ -126,7 +126,7 @@ class TrialRunner:
             requests=len(replies),
             tokens_per_second=round(sum(each.tokens for each in replies) / sum(each.seconds for each in replies), 1),
             first_token_seconds=round(statistics.median(each.first_token_seconds for each in replies), 3),
-            prompts_digest=hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:10],
+            prompts_digest=hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:10],
         )
 
     async def _with_replies_checked(self, report: TrialReport, sender: Sender, greedy: Pass) -> TrialReport:
