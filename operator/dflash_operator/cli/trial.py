@@ -95,14 +95,7 @@ def run(options: argparse.Namespace) -> int:
         # A Job's log must not hold the user's prompts.
         print(f"{len(prompts)} prompts" if options.termination_log else json.dumps(prompts, indent=2))
         return ExitStatus.FINE
-    try:
-        report, baseline = asyncio.run(_run_trials(options, floors, chosen_prompts(options, _INVALID), headers))
-    except FaultError as error:
-        if not (options.prompts_optional and error.fault.reason in (_INVALID, reasons.PROMPTS_REFUSED)):
-            raise
-        # The thresholds were chosen for the user's prompts.
-        print(f"warning: {error}. Sending the built-in prompts, with no threshold", file=sys.stderr)
-        report, baseline = asyncio.run(_run_trials(options, (), built_in_prompts(), headers))
+    report, baseline = _with_usable_prompts(options, floors, headers)
     report, comparison = judged_against(report, baseline, min(options.concurrency)) if baseline else (report, [])
     leave_message(options, JobMessage(trial=report))
     if options.output == "json":
@@ -113,6 +106,25 @@ def run(options: argparse.Namespace) -> int:
     else:
         show(as_text(report, comparison))
     return ExitStatus.FINE if report.passed else ExitStatus.NEGATIVE_VERDICT
+
+
+def _with_usable_prompts(
+    options: argparse.Namespace, floors: tuple[Floor, ...], headers: dict[str, str]
+) -> tuple[TrialReport, TrialReport | None]:
+    try:
+        report, baseline = asyncio.run(_run_trials(options, floors, chosen_prompts(options, _INVALID), headers))
+    except FaultError as error:
+        if not (options.prompts_optional and error.fault.reason in (_INVALID, reasons.PROMPTS_REFUSED)):
+            raise
+        trouble = str(error)
+    else:
+        # A request that no engine can answer must not keep the last fallback from serving.
+        if options.check_replies or not (options.prompts_optional and report.reason == reasons.ENGINE_ERROR):
+            return report, baseline
+        trouble = report.message
+    # The thresholds were chosen for the user's prompts.
+    print(f"warning: {trouble}. Sending the built-in prompts, with no threshold", file=sys.stderr)
+    return asyncio.run(_run_trials(options, (), built_in_prompts(), headers))
 
 
 async def _run_trials(

@@ -5,6 +5,7 @@ import errno
 import itertools
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 import aiohttp
 
@@ -79,13 +80,13 @@ class Completions:
         arrivals: list[Arrival] = []
         started = time.monotonic()
         try:
-            return read_stream(await self._post(request, arrivals), arrivals, started)
-        except PromptRefused as refusal:
+            reply = read_stream(await self._post(request, arrivals), arrivals, started)
+        except (EngineBusy, EngineFailed, PromptRefused) as error:
             if isinstance(prompt, str):
                 raise
-            # An engine quotes a request that it cannot parse.
-            causes = (cause for words, cause in _CAUSES_OF_A_REFUSAL.items() if words in str(refusal))
-            raise PromptRefused(next(causes, "the engine's reason is left out, as it may quote the request")) from None
+            raise _without_the_engines_words(error) from None
+        # A tool call may be reported as finished although the limit has cut it off.
+        return replace(reply, is_cut_off=reply.is_cut_off or reply.tokens >= max_tokens)
 
     async def prompt_logprobs(self, token_ids: Sequence[int], alternatives: int) -> object:
         """Have the engine read these tokens as a prompt, and return what it says of each one's probability."""
@@ -134,6 +135,14 @@ class Completions:
             # Only a host that is still there refuses a connection.
             if getattr(again.__cause__, "errno", None) == errno.ECONNREFUSED:
                 raise EngineFailed("the engine died on a prompt, and now refuses connections") from error
+
+
+def _without_the_engines_words(error: Exception) -> Exception:
+    """An engine quotes a request that it cannot handle, and with it the user's prompt."""
+    if not isinstance(error, PromptRefused):
+        return type(error)(str(error).partition(": ")[0])
+    causes = (cause for words, cause in _CAUSES_OF_A_REFUSAL.items() if words in str(error))
+    return PromptRefused(next(causes, "the engine's reason is left out, as it may quote the request"))
 
 
 def _check_key(status: int) -> None:

@@ -80,7 +80,7 @@ class _Chunks:
     step_times: list[float] = field(default_factory=list)
     text: list[str] = field(default_factory=list)
     content: list[str] = field(default_factory=list)
-    tool_calls: dict[int, ToolCall] = field(default_factory=dict)
+    tool_calls: dict[str, ToolCall] = field(default_factory=dict)
     is_cut_off: bool = False
     prompt_ids: list[int] = field(default_factory=list)
     token_ids: list[int] = field(default_factory=list)
@@ -112,9 +112,7 @@ class _Chunks:
     def _take_call(self, part: object) -> None:
         match part:
             case {"function": dict(function), **rest}:
-                call = self.tool_calls.setdefault(
-                    index if isinstance(index := rest.get("index"), int) else 0, ToolCall()
-                )
+                call = self.tool_calls.setdefault(str(rest.get("index")), ToolCall())
                 arguments = function.get("arguments") or ""
                 arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
                 call.name = call.name or str(function.get("name") or "")

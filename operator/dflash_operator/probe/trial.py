@@ -66,7 +66,7 @@ class TrialRunner:
             raise FaultError("EngineUnreachable", f"cannot read the engine at {self.url}: {error}") from error
         found = [*report.findings, *([findings.HAS_TRAFFIC] if sender.has_traffic else [])]
         # One finding of each kind is enough to act on.
-        return report.replace(findings=list({each.code: each for each in reversed(found)}.values())[::-1])
+        return report.replace(findings=list({each.code: each for each in found}.values()))
 
     async def _run_passes(self, sender: Sender, prompts: Sequence[Prompt]) -> TrialReport:
         warm = await self._warm_up(sender)
@@ -119,9 +119,8 @@ class TrialRunner:
     def _with_figures(self, report: TrialReport, greedy: Pass) -> TrialReport:
         replies = greedy.replies
         # The usual limit is left out, so that the digest matches those that release 0.1.0 stored.
-        asked = [question.prompt for question in greedy.questions] + [self.max_tokens] * (
-            self.max_tokens != REPLY_TOKENS
-        )
+        limit = [] if self.max_tokens == REPLY_TOKENS else [self.max_tokens]
+        asked = [*(question.prompt for question in greedy.questions), *limit]
         return report.replace(
             requests=len(replies),
             tokens_per_second=round(sum(each.tokens for each in replies) / sum(each.seconds for each in replies), 1),
@@ -136,9 +135,9 @@ class TrialRunner:
         report = report.replace(
             findings=report.findings + check.findings, rescored_tokens=sum(map(len, rescorer.scores.values()))
         )
-        return (
-            report.replace(passed=False, reason=reasons.CORRUPT_REPLIES, message=corruption) if corruption else report
-        )
+        if corruption:
+            return report.replace(passed=False, reason=reasons.CORRUPT_REPLIES, message=corruption)
+        return report
 
     async def _with_levels(
         self, report: TrialReport, sender: Sender, greedy: Pass, questions: Sequence[Question]

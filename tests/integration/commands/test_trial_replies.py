@@ -7,7 +7,7 @@ import pytest
 from dflash_operator.probe.replies.rescoring import MOST_TOKENS
 from testbed.harness.deployment import open_chat
 from testbed.standins.fake_vllm import language
-from testbed.standins.fake_vllm.completion import Completion, Refusal
+from testbed.standins.fake_vllm.completion import Refusal
 
 on_vllm = pytest.mark.parametrize("start_engine", ["vllm"], indirect=True)
 on_sglang = pytest.mark.parametrize("start_engine", ["sglang"], indirect=True)
@@ -201,16 +201,35 @@ def test_so_is_one_that_exits_without_a_word(start_engine, trial):
     assert (status, "died on a prompt" in report["message"]) == (1, True)
 
 
-def test_a_refusal_that_quotes_the_request_is_not_passed_on(start_engine, trial, monkeypatch):
-    def refuse(self, request, *more):
-        if "tools" in request:
-            raise Refusal(400, "BadRequestError", f"cannot parse {request}")
-        made(self, request, *more)
+def failing_on_tools(server, status):
+    def obey(completion):
+        if completion._tool:
+            raise Refusal(status, "Error", f"cannot parse {completion.prompt}")
 
-    made = Completion.__init__
-    monkeypatch.setattr(Completion, "__init__", refuse)
-    status, report = trial(start_engine()[1], *QUICK, prompts=[ask("Hi"), ask(tools=TOOLS)])
-    assert (status, "PromptsSkipped" in codes(report), "secret" in trial.output) == (0, True, False)
+    server.obey, server.model.parses_tool_calls = obey, True
+
+
+@pytest.mark.parametrize(("answer", "status"), [(400, 0), (500, 1), (503, 3)])
+def test_an_error_that_quotes_the_request_is_not_passed_on(start_engine, trial, answer, status):
+    server, url = start_engine()
+    failing_on_tools(server, answer)
+    assert trial(url, *QUICK, prompts=[ask("Hi"), ask(tools=TOOLS)])[0] == status
+    assert ("PromptsSkipped" in trial.output, "secret" in trial.output) == (answer == 400, False)
+
+
+def test_a_request_that_fails_on_any_engine_does_not_stop_the_last_fallback(start_engine, trial):
+    server, url = start_engine(speculating=False)
+    failing_on_tools(server, 500)
+    assert trial(url, *QUICK, "--prompts-optional", prompts=[ask(tools=TOOLS)])[0] == 1
+    assert trial(url, *QUICK, "--prompts-optional", "--no-check-replies", prompts=[ask(tools=TOOLS)])[0] == 0
+
+
+@on_sglang
+def test_a_tool_call_that_the_limit_cuts_off_is_not_broken(start_engine, trial):
+    server, url = start_engine()
+    server.model.parses_tool_calls = True
+    server.obey = lambda completion: setattr(completion, "finish_reason", "tool_calls")
+    assert trial(url, *QUICK, prompts=[ask("Hi"), ask(tools=TOOLS, max_tokens=2)])[0] == 0
 
 
 @on_vllm
