@@ -28,8 +28,8 @@ def spec(**changes):
         "drafter": {"uri": "hf://acme/drafter"},
         "rollout": {"surgeTimeout": "0s"},
         "guard": {"confirmation": "0s"},
-        # A baseline costs every test an engine start, so those that are about it ask for one.
-        "trial": {"baseline": "Never"},
+        # A short trial with no baseline. The tests that are about those ask for more.
+        "trial": {"baseline": "Never", "concurrency": [1], "maxTokens": 64},
     }
     return changed(sound, changes)
 
