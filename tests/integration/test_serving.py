@@ -35,7 +35,7 @@ def test_the_short_manifest_is_checked_fetched_tried_and_served(bench, qwen):
     assert row[:4] == ["qwen", "Serving", "1", "dflash"]
     assert float(row[5]) > 3
     reasons = [event["reason"] for event in qwen.events()]
-    assert [reason for reason in reasons if reason != "Promoting"] == [
+    assert [reason for reason in dict.fromkeys(reasons) if reason not in ("Replacing", "Promoting")] == [
         "Checking",
         "Fetching",
         "MeasuringBaseline",

@@ -76,10 +76,8 @@ def _of_status(status: Status) -> _Values:
     yield ("dflash_ready_replicas",), status.ready_replicas
     yield ("dflash_trial_tokens_per_second", *serving_labels(status)), status.tokens_per_second
     yield ("dflash_speedup", *serving_labels(status)), status.speedup
-    yield (
-        ("dflash_break_even_length", *serving_labels(status)),
-        status.speed.break_even_length if status.speed else None,
-    )
+    if status.speed:
+        yield ("dflash_break_even_length", *serving_labels(status)), status.speed.break_even_length
 
 
 def _of_world(status: Status, world: World) -> _Values:

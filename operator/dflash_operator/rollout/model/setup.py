@@ -1,5 +1,6 @@
 """The part of a spec that shapes the engine, and the revision id that follows from it."""
 
+import functools
 import hashlib
 import json
 
@@ -116,11 +117,16 @@ class Setup(Model):
 
 def as_first_released(spec: Spec) -> Json:
     """Write the spec without the later fields that have their defaults, so that an upgrade changes no hash of it."""
-    fields, defaults = spec.to_json(), {"guard": Guard().to_json(), "trial": Trial().to_json()}
+    fields, defaults = spec.to_json(), _defaults()
     for section, name in (path.split(".") for path in LATER_FIELDS):
         if fields[section].get(name) == defaults[section].get(name):
             fields[section].pop(name, None)
     return fields
+
+
+@functools.cache
+def _defaults() -> Json:
+    return {"guard": Guard().to_json(), "trial": Trial().to_json()}
 
 
 def source_name(role: str, source: ModelSource) -> str:

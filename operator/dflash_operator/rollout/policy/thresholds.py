@@ -60,7 +60,7 @@ def thresholds_at(stage: Stage, spec: Spec) -> Json:
 
 
 def have_changed(thresholds: Json, spec: Spec) -> bool:
-    return _values(spec, thresholds) != thresholds
+    return bool(thresholds) and _values(spec, thresholds) != thresholds
 
 
 def _values(spec: Spec, paths: Iterable[str]) -> Json:
