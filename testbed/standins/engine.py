@@ -26,7 +26,7 @@ from testbed.standins.fake_vllm.server import Server
 
 FAULTS = (
     *("crash-at-start", "die-on-request", "never-ready", "die-when-sampling", "hang-under-load"),
-    *("garbled-when-sampling", "looping", "loops-on-request", "broken-tool-calls"),
+    *("garbled-when-sampling", "loops-on-request", "broken-tool-calls"),
 )
 
 

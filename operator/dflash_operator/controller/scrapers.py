@@ -84,9 +84,10 @@ class Scrapers:
         scrapes, now = dict(zip(urls, results, strict=True)), time.time()
         if breach := scraper.watch.record(scrapes, now, hangs_only=hangs_only):
             log.info("%s: breach by revision %s: %s", key, scraper.order.revision, breach.summary)
-        live = {name: result for name, result in scrapes.items() if name not in hangs_only}
-        speed = scraper.speed_watch.record(live, now, scraper.order.speed) if scraper.order.speed else None
-        before, scraper.reading = scraper.reading, replace(scraper.watch.reading, speed=speed)
+        before, scraper.reading = scraper.reading, scraper.watch.reading
+        if order := scraper.order.speed:
+            live = {name: result for name, result in scrapes.items() if name not in hangs_only}
+            scraper.reading = replace(scraper.reading, speed=scraper.speed_watch.record(live, now, order))
         failures = sum(isinstance(result, FailedScrape) for result in results)
         self._metrics.scraped(key, scraper.order.revision, scraper.reading.acceptance, failures)
         if _without_figures(before) != _without_figures(scraper.reading):

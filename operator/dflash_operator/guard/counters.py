@@ -47,6 +47,10 @@ class Counters:
         per_position = [accepted / self.drafts for accepted in self.accepted_by_position]
         return Acceptance(rate=self.rate, length=self.length, per_position=per_position)
 
+    def passes_for(self, tokens: float) -> float:
+        """Count the passes that decoded these tokens. Each adds one to those it accepts, even if it drafted none."""
+        return max(self.drafts, tokens - self.accepted_tokens)
+
     def _combine(self, other: "Counters", sign: int) -> "Counters":
         positions = self.accepted_by_position
         if other.accepted_by_position:

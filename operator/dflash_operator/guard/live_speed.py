@@ -105,8 +105,7 @@ def _work(sample: Sample, last: Sample) -> _Work | None:
     # A request's first token comes from reading its prompt.
     generated, started = gain_of("generated", sample, last), gain_of("started", sample, last) or 0
     tokens = gain.drafts + gain.accepted_tokens if generated is None else generated - started
-    # A pass that drafts nothing, as under a schedule, still yields one token.
-    passes = max(gain.drafts, tokens - gain.accepted_tokens)
+    passes = gain.passes_for(tokens)
     if passes <= 0 or tokens <= 0:
         return None
     return _Work(passes, tokens, gain.draft_tokens, max(1, _concurrency(sample, last, passes + started)))

@@ -34,17 +34,17 @@ def compare(levels: Sequence[SpeedLevel], baseline: Sequence[SpeedLevel]) -> lis
     ]
 
 
-def is_clearly_slower(row: SpeedComparison) -> bool:
-    return row.speedup * (1 + MARGIN + row.noise) < 1
+def is_clearly_slower(speedup: float, noise: float = 0) -> bool:
+    return speedup * (1 + MARGIN + noise) < 1
 
 
 def slowdown_at_the_lowest(rows: Sequence[SpeedComparison], lowest: int) -> str | None:
     """Describe the slowdown that rejects a revision, if there is one."""
-    return next((_describe(row) for row in rows if row.concurrency == lowest and is_clearly_slower(row)), None)
+    return next((_describe(row) for row in _slower(rows) if row.concurrency == lowest), None)
 
 
 def slowdown_under_load(rows: Sequence[SpeedComparison], lowest: int) -> Finding | None:
-    if not (slower := [row for row in rows if row.concurrency != lowest and is_clearly_slower(row)]):
+    if not (slower := [row for row in _slower(rows) if row.concurrency != lowest]):
         return None
     return Finding(
         code=reasons.SLOWER_UNDER_LOAD,
@@ -99,6 +99,10 @@ def _along(curve: _Curve, concurrency: float) -> float:
 def _pairs(levels: Sequence[SpeedLevel], baseline: Sequence[SpeedLevel]) -> list[tuple[SpeedLevel, SpeedLevel]]:
     own, plain = ({level.concurrency: level for level in each} for each in (levels, baseline))
     return [(own[concurrency], plain[concurrency]) for concurrency in sorted(own.keys() & plain.keys())]
+
+
+def _slower(rows: Sequence[SpeedComparison]) -> list[SpeedComparison]:
+    return [row for row in rows if is_clearly_slower(row.speedup, row.noise)]
 
 
 def _describe(row: SpeedComparison) -> str:

@@ -37,6 +37,10 @@ class Question:
         return {} if isinstance(self.prompt, str) else self.prompt
 
     @property
+    def is_greedy(self) -> bool:
+        return self.sampling.get("temperature") == 0
+
+    @property
     def characters(self) -> int:
         return len(self.prompt if isinstance(self.prompt, str) else json.dumps(self.prompt, ensure_ascii=False))
 

@@ -28,9 +28,9 @@ async def measure_level(sender: Sender, questions: Sequence[Question], concurren
 def level_of(concurrency: int, waves: Sequence[Sequence[Reply]], whole: Pass) -> SpeedLevel | None:
     """Return None if the replies were too short to time, or were not streamed as they were written."""
     times = [seconds for seconds in map(_seconds_between_chunks, waves) if seconds > _SHORTEST_STEP_SECONDS]
-    # A reply's first token comes from reading the prompt. Each later pass adds one token to those that it accepts.
+    # A reply's first token comes from reading the prompt.
     tokens = sum(max(0, reply.tokens - 1) for reply in whole.replies)
-    passes = max(whole.gained.drafts, tokens - whole.gained.accepted_tokens)
+    passes = whole.gained.passes_for(tokens)
     if len(times) < 2 or not (tokens and passes > 0):
         return None
     chunks_a_pass = sum(max(0, reply.steps - 1) for reply in whole.replies) / passes

@@ -64,7 +64,7 @@ def report_of(
         concurrency=concurrency,
         prompts=prompts,
         starts=search.starts,
-        rows=[_row(search, tokens) for tokens in range(search.most + 1)],
+        rows=_rows(search),
         fastest=fastest,
         speculation_wins=fastest > 0,
         current=current,
@@ -78,9 +78,7 @@ def with_levels(
 ) -> TuneReport:
     """Add the figures at every concurrency, and the schedule that they call for."""
     levels = [
-        Level(
-            concurrency=level, rows=[_row(search, tokens) for tokens in range(search.most + 1)], fastest=search.fastest
-        )
+        Level(concurrency=level, rows=_rows(search), fastest=search.fastest)
         for level, search in sorted(searches.items())
     ]
     one_count, schedule = report.patch["spec"]["speculation"], schedule_of(searches)
@@ -96,6 +94,10 @@ def with_levels(
 
 def _speculation(method: str, tokens: int) -> Json:
     return {"method": method, "numSpeculativeTokens": tokens} if tokens else {"method": "none"}
+
+
+def _rows(search: CountSearch) -> list[Row]:
+    return [_row(search, tokens) for tokens in range(search.most + 1)]
 
 
 def _row(search: CountSearch, tokens: int) -> Row:

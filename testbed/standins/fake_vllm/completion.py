@@ -68,7 +68,7 @@ class Completion:
 
     def _next_token(self):
         before = self._ids[-1] if self._ids else 0
-        is_looping = "looping" in self._faults or ("loops-on-request" in self._faults and "loop" in self.prompt)
+        is_looping = "loops-on-request" in self._faults and "loop" in self.prompt
         if is_looping and len(self._ids) > self.prompt_tokens:
             return before
         if "garbled-when-sampling" in self._faults and self.temperature:

@@ -111,8 +111,7 @@ class ReplyCheck:
 
     def _flaw(self, answer: Answer) -> str | None:
         # A sampled reply may break its structure by bad luck.
-        is_greedy = answer.question.sampling.get("temperature") == 0
-        return flaw_of(answer, has_tool_parser=bool(self.tool_call)) if is_greedy else None
+        return flaw_of(answer, has_tool_parser=bool(self.tool_call)) if answer.question.is_greedy else None
 
     def _first_flaw(self, answers: Sequence[Answer]) -> str | None:
         for answer in answers:
@@ -158,7 +157,7 @@ def _why_none_fits(answers: Iterable[Answer]) -> str:
 
 
 def _naming(answer: Answer) -> str:
-    kind = "greedy" if answer.question.sampling.get("temperature") == 0 else "sampled"
+    kind = "greedy" if answer.question.is_greedy else "sampled"
     return f"the {kind} reply to {answer.question.name}"
 
 

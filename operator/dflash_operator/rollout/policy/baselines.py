@@ -73,14 +73,15 @@ def baseline_for(world: World, revision: Revision, pod: Pod, report: TrialReport
     """Find a stored baseline that this trial can be compared with. A revision with no speculation is its own."""
     if not revision.speculates:
         return as_baseline(world, revision, pod, report)
+    if world.spec.trial.baseline == "Never":
+        return None
     wanted, levels = (_engine_of(revision.record), _trial_hash(world, pod, report)), trial_levels(world, revision)
     usable = [
         each
         for each in _stored(world)
         if (each.engine, each.trial) == wanted and any(level.concurrency == levels[0] for level in each.levels)
     ]
-    best = max(usable, key=lambda each: len(compare(report.levels, each.levels)), default=None)
-    return None if world.spec.trial.baseline == "Never" else best
+    return max(usable, key=lambda each: len(compare(report.levels, each.levels)), default=None)
 
 
 def trial_levels(world: World, revision: Revision) -> tuple[int, ...]:

@@ -2,7 +2,7 @@
 
 from dflash_operator.api.status import Speed
 from dflash_operator.guard.live_speed import LiveSpeed
-from dflash_operator.guard.speedup import MARGIN
+from dflash_operator.guard.speedup import is_clearly_slower
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.policy.comparison import comparison_of
 
@@ -16,7 +16,7 @@ def speed_of(revision: Revision, live: LiveSpeed | None) -> tuple[float | None, 
             length=round(live.length, 2),
             concurrency=round(live.concurrency, 1),
             break_even_length=round(live.break_even_length, 2),
-            is_too_slow=live.missed is not None or live.speedup * (1 + MARGIN) < 1,
+            is_too_slow=live.missed is not None or is_clearly_slower(live.speedup),
             levels=levels,
         )
     lowest = levels[0]
