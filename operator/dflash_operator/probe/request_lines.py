@@ -23,11 +23,16 @@ class _Strict(BaseModel):
     model_config = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
 
 
+class _ToolCall(_Strict):
+    function: Json
+
+
 class _Message(_Strict):
     model_config = ConfigDict(extra="allow")
 
     role: str
     content: str | list[Json] | None = None
+    tool_calls: list[_ToolCall] | None = None
 
 
 class Sampling(_Strict):
@@ -107,7 +112,7 @@ def _known_keys(body: Json) -> Json:
 
 def _describe(location: tuple[int | str, ...]) -> str:
     match location:
-        case ("messages", int(index), "role" | "content" as key, *_):
+        case ("messages", int(index), "role" | "content" | "tool_calls" as key, *_):
             return f"the {key} of message {index + 1}: "
     return ""
 

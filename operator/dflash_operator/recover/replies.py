@@ -15,6 +15,7 @@ from dflash_operator.api.model import Json
 from dflash_operator.models.faults import InputError
 from dflash_operator.probe.request_lines import Prompt
 from dflash_operator.recover.machine import Placement
+from dflash_operator.recover.messages import for_the_template
 
 _BATCH_TOKENS = 4096
 _LOOP_TOKENS = 12
@@ -60,13 +61,8 @@ class ChatTokenizer:
                 return list(self._tokenizer.encode(request.get("prompt", prompt)))
             options = request.get("chat_template_kwargs", {}) | {"tools": request.get("tools"), "chat_template": None}
             options |= {"add_generation_prompt": True, "tokenize": True, "return_dict": False}
-            return list(self._tokenizer.apply_chat_template(list(map(_as_text, request["messages"])), **options))
-
-
-def _as_text(message: Json) -> Json:
-    """Join a message's text parts, as an engine does for a chat template that takes only text."""
-    parts = message.get("content") or ""
-    return message | {"content": parts if isinstance(parts, str) else "\n".join(str(p.get("text", "")) for p in parts)}
+            messages = [for_the_template(message) for message in request["messages"]]
+            return list(self._tokenizer.apply_chat_template(messages, **options))
 
 
 @torch.no_grad()

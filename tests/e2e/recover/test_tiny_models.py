@@ -17,7 +17,7 @@ from dflash_operator.models.limits import GIB
 from dflash_operator.recover import machine
 from dflash_operator.recover.clues import best_ascending
 from dflash_operator.recover.measuring import MOST_PROMPTS, affordable
-from dflash_operator.recover.replies import until_it_loops
+from dflash_operator.recover.replies import ChatTokenizer, until_it_loops
 from dflash_operator.recover.settings import Settings
 from testbed.standins.repos import changed, write_json
 from tests.e2e.recover import tiny_models
@@ -93,6 +93,32 @@ def test_it_finds_a_config_far_from_the_formula(recover, target, drafter):
     assert [basis(done)[key] for key in ("head_dim", "rope_theta", "hidden_act")] == ["read", "measured", "assumed"]
     assert "Searched the layer ids" in done.progress
     assert passes_the_check(target, drafter, done.config)
+
+
+def test_requests_as_json_lines_give_the_same_result_as_text(recover, target, drafter, tmp_path):
+    from_text = recover(target, drafter)
+    chatty = shutil.copytree(target, tmp_path / "chatty")
+    (chatty / "chat_template.jinja").write_text("{% for message in messages %}{{ message.content }}{% endfor %}")
+    requests = [
+        {"messages": [{"role": "user", "content": PROMPTS[0]}, {"role": "assistant", "content": "recorded"}]},
+        {"messages": [{"role": "user", "content": [{"type": "text", "text": PROMPTS[1]}]}], "temperature": 1},
+        {"prompt": PROMPTS[2]},
+        {"custom_id": "4", "body": {"prompt": PROMPTS[3]}},
+    ]
+    (tmp_path / "prompts").write_text("\n".join(map(json.dumps, requests)))
+    done = recover(chatty, drafter, "--force")
+    assert (done.status, done.config, lengths(done)) == (0, from_text.config, lengths(from_text))
+
+
+@pytest.mark.parametrize(("arguments", "shown"), [('{"city": "Oslo"}', "city=Oslo"), ("{cut", ""), (None, "")])
+def test_a_chat_template_gets_a_tool_calls_arguments_as_a_mapping(target, tmp_path, arguments, shown):
+    chatty = shutil.copytree(target, tmp_path / "chatty")
+    pairs = "{% for key, value in call.function.arguments | items %}{{ key }}={{ value }}{% endfor %}"
+    (chatty / "chat_template.jinja").write_text("<{% for call in messages[0].tool_calls %}" + pairs + "{% endfor %}>")
+    call = {"type": "function", "function": {"name": "weather", "arguments": arguments}}
+    messages = [{"role": "assistant", "content": None, "tool_calls": [call]}, {"role": "tool", "content": "Rain"}]
+    tokenizer = ChatTokenizer(chatty)
+    assert tokenizer.encode({"messages": messages}) == tokenizer.encode({"prompt": f"<{shown}>"})
 
 
 def test_the_search_gets_there_when_the_weights_mislead(recover, target, drafter, monkeypatch):

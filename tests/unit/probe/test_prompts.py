@@ -55,6 +55,7 @@ def test_it_is_read_as_people_save_it(read, encoding, end):
         ({"messages": "secret"}, 'wrong "messages"'),
         ({"messages": []}, 'wrong "messages"'),
         ({"messages": [{"content": "secret"}]}, "the role of message 1"),
+        ({"messages": [{"role": "assistant", "tool_calls": ["secret"]}, *ASK]}, "the tool_calls of message 1"),
         ({"messages": [{"role": "assistant", "content": "secret"}]}, "only the assistant's messages"),
         ({"prompt": ["secret"]}, 'wrong "prompt"'),
         ({"prompt": "secret", "temperature": "0.7"}, 'wrong "temperature"'),
