@@ -10,7 +10,7 @@ from dflash_operator.probe.stream import parse_json
 HAS_TRAFFIC = Finding(
     code="TrialUnderTraffic",
     severity="warning",
-    message="Other clients used the engine, so only the greedy pass ran: nothing was sampled, re-scored or timed.",
+    message="Other clients used the engine, so the trial timed no level, and may have sampled and re-scored nothing.",
     fix="For the whole trial, use an engine that has no traffic.",
 )
 

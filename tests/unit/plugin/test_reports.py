@@ -39,6 +39,15 @@ def test_status_says_what_to_do_next(dflash, title):
     assert NEXT_STEP[title] in dflash("status qwen", end_of(title)).out.partition("\nNext\n")[2]
 
 
+@pytest.mark.parametrize(
+    ("title", "step"), [("first rollout", "gains too little"), ("observed breach", "acceptance is too low")]
+)
+def test_slowness_gets_advice_unless_low_acceptance_explains_it(dflash, title, step):
+    speed = {"source": "Traffic", "length": 1.2, "concurrency": 8, "breakEvenLength": 3, "isTooSlow": True}
+    body = edited(end_of(title), status={"speed": speed, "speedup": 0.4})
+    assert step in dflash("status qwen", body).out.partition("\nNext\n")[2]
+
+
 def test_a_suggested_command_reaches_the_same_cluster(dflash, api, tmp_path):
     report = dflash(f"status qwen --context here --kubeconfig {tmp_path}/config -o json", end_of("refusal")).out
     commands = [shlex.split(step["command"]) for step in json.loads(report)["next"] if step["command"]]

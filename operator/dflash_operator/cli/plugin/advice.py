@@ -48,13 +48,14 @@ def _for_the_conditions(resource: ResourceView, flags: str) -> Iterator[Advice]:
         yield Advice("Resume it: while it is suspended, nothing is rolled out or back.", resume)
     troubled = {trouble.type for trouble in resource.troubles}
     degraded = status.condition(ConditionType.DEGRADED, "True")
+    is_slow = status.speed is not None and status.speed.is_too_slow
     if degraded and degraded.reason in (*reasons.ENGINE_FAILURES, reasons.POD_EDITED):
         engines = f"{names.DEPLOYMENT_LABEL}={resource.name},{names.COMPONENT_LABEL}=engine"
         yield Advice("An engine in service is failing: see its pod.", f"kubectl describe pods {flags} -l {engines}")
-    elif status.speed and status.speed.is_too_slow:
-        yield Advice("Live traffic gains too little from speculation: add replicas, or tune the token count for it.")
-    elif degraded:
+    elif degraded and not (is_slow and degraded.reason == reasons.WORKLOAD_SHIFT):
         yield Advice("Live acceptance is too low: compare the revisions, or lower the threshold.", history)
+    elif is_slow:
+        yield Advice("Live traffic gains too little from speculation: add replicas, or tune the token count for it.")
     if ConditionType.GUARDED in troubled:
         yield Advice("Let the operator reach the engine pods' port: until then, a collapse goes unseen.")
     if ConditionType.FOLLOWING in troubled:
