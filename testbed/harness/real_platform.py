@@ -19,7 +19,8 @@ BARE_REPO = "demo/SmolLM2-135M-DFlash-weights"
 NODE = "a6000-pair"
 
 _IMAGE = "vllm-cpu:v0.32.0"
-_LONGEST_WAIT_SECONDS = 900
+# A first rollout starts and tries up to three engines in turn, and each takes 6 minutes on a busy machine.
+_LONGEST_WAIT_SECONDS = 1500
 
 
 @dataclass

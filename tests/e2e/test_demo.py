@@ -15,16 +15,13 @@ def story():
 
 
 @pytest.fixture(scope="module")
-def garbled(story):
-    return story.garbled_replies_are_caught()
-
-
-@pytest.fixture(scope="module")
-def sound(story, garbled):
+def sound(story):
     return story.a_sound_drafter_serves()
 
 
-def test_an_engine_that_garbles_sampled_replies_never_gets_traffic(story, garbled):
+@pytest.mark.lengthy
+def test_an_engine_that_garbles_sampled_replies_never_gets_traffic(story):
+    garbled = story.garbled_replies_are_caught()
     ready, rejected = garbled["conditions"]["Ready"], garbled["history"][-1]
     assert (ready["reason"], garbled["method"]) == ("CorruptReplies", "none")
     assert "the sampled reply to prompt" in ready["message"]

@@ -13,6 +13,7 @@ from pathlib import Path
 import aiohttp
 import pytest
 
+from dflash_operator.api.names import TRIAL_KEY_VARIABLE
 from dflash_operator.api.spec import ScheduleEntry
 from dflash_operator.engines import sglang
 from dflash_operator.engines.base import Launch
@@ -21,6 +22,8 @@ from dflash_operator.probe.completions import Completions, PromptRefused
 from dflash_operator.probe.replies.plausibility import ALTERNATIVES, Sampler, count_unexplained, odds_of
 from dflash_operator.probe.replies.rescoring import read_positions
 from dflash_operator.probe.replies.structure import TOOL_REQUEST
+from dflash_operator.recover.replies import ChatTokenizer
+from testbed.harness.platform import DFLASHCTL
 from testbed.real_engine.acceptance import counted_acceptance
 from testbed.real_engine.install import CPU_ARGUMENTS, MAX_MODEL_LEN, MAX_NUM_SEQS, ensure_vllm
 from testbed.real_engine.models import ensure_models
@@ -67,6 +70,13 @@ def engine(request, models, tmp_path_factory):
     command = [*command, "serve", *Vllm().arguments(launch)]
     with running_engine(command, os.environ | environment | in_a_pod, home / "engine.log") as running:
         yield running
+
+
+@pytest.fixture
+def real_engine(engine, request):
+    if request.node.callspec.params["engine"] != "real":
+        pytest.skip("the stand-in runs no model")
+    return engine
 
 
 def chat(prompt="Tell me a story.", **settings):
@@ -288,10 +298,35 @@ def test_tools_are_refused_without_a_parser(engine):
         with_client(engine, lambda client: client.ask(TOOL_REQUEST, 8))
 
 
-def test_recovers_forward_pass_predicts_what_vllm_accepts(engine, models, request):
-    if request.node.callspec.params["engine"] != "real":
-        pytest.skip("the stand-in runs no drafter")
-    counted = counted_acceptance(engine, HALF_FAMILIAR_PROMPTS, REPLY_TOKENS)
+def test_the_trial_rejects_what_vllm_samples_under_speculation_on_the_cpu(real_engine, models, tmp_path):
+    prompts = tmp_path / "prompts.txt"
+    prompts.write_text("\n".join(models.prompts[:4]))
+    command = [DFLASHCTL, "trial", real_engine.url, f"--prompts={prompts}", "--max-tokens=24", "--output=json"]
+    environment = os.environ | {TRIAL_KEY_VARIABLE: real_engine.api_key}
+    done = subprocess.run(command, env=environment, capture_output=True, check=False)
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["reason"]) == (1, "CorruptReplies")
+    assert "the sampled reply to" in report["message"]
+    assert report["acceptance"]["length"] > 3
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Hello",
+        {"prompt": "Once upon a time"},
+        {"messages": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]},
+        {"messages": [{"role": "user", "content": [{"type": "text", "text": text} for text in ("One", "Two")]}]},
+    ],
+    ids=["text", "completion", "conversation", "parts"],
+)
+def test_recover_tokenizes_a_prompt_as_vllm_does(real_engine, models, prompt):
+    reply = with_client(real_engine, lambda client: client.ask(prompt, 2))
+    assert ChatTokenizer(models.target).encode(prompt) == list(reply.prompt_ids)
+
+
+def test_recovers_forward_pass_predicts_what_vllm_accepts(real_engine, models):
+    counted = counted_acceptance(real_engine, HALF_FAMILIAR_PROMPTS, REPLY_TOKENS)
     predicted = predicted_acceptance(models.target, models.drafter)
     assert 1.3 < counted.length < K - 1
     assert predicted.per_position == pytest.approx(counted.per_position, abs=0.005)
