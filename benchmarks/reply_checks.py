@@ -7,7 +7,10 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks.measuring import print_machine, report, script
 from dflash_operator.probe.prompts import built_in_prompts
@@ -25,27 +28,33 @@ _SAMPLING = (
     {"temperature": 1.3, "presence_penalty": 1.5, "repetition_penalty": 1.1},
 )
 _ODD_DEFAULTS = '--override-generation-config={"temperature": 1.5, "repetition_penalty": 1.3}'
+# An engine takes one core, and nothing here is timed.
+_RUN_TOGETHER = 2
+
+
+class Setup(NamedTuple):
+    name: str
+    tokens: int
+    arguments: list[str]
+    requests: list[tuple]
+    is_sound: bool = True
 
 
 def main() -> int:
-    models, sound, corrupt = ensure_models(), [], []
+    models, setups, sound, corrupt = ensure_models(), list(_setups()), [], []
     print("| Setup | Trials | Re-scored tokens | Verdicts | Findings |\n|---|---|---|---|---|")
 
-    def run(name: str, tokens: int, arguments: list[str], requests: list[tuple]) -> list[dict]:
-        with serving(models.target, models.drafter, tokens, *arguments, max_num_seqs=8) as engine:
-            reports = [_trial(engine.url, prompts, sampling) for prompts, sampling in requests]
-        verdicts = ", ".join(sorted({each["reason"] for each in reports}))
-        findings = ", ".join(finding["code"] for each in reports for finding in each["findings"])
-        rescored = sum(each.get("rescoredTokens", 0) for each in reports)
-        print(f"| {name} | {len(reports)} | {rescored} | {verdicts} | {findings or '-'} |", flush=True)
-        return reports
+    def run(setup: Setup) -> list[dict]:
+        with serving(models.target, models.drafter, setup.tokens, *setup.arguments, max_num_seqs=8) as engine:
+            return [_trial(engine.url, prompts, sampling) for prompts, sampling in setup.requests]
 
-    for dtype in ("float32", "bfloat16"):
-        flag, as_they_come = f"--dtype={dtype}", [(prompts, {}) for prompts in _PROMPT_SETS]
-        corrupt += run(f"DFlash, {dtype}", 7, [flag], [(TRAINED_PROMPTS, {}), (TRAINED_PROMPTS, {"temperature": 0.7})])
-        sound += run(f"DFlash with a greedy default, {dtype}", 7, [flag, GREEDY_DEFAULT], as_they_come)
-        sound += run(f"No speculation, {dtype}", 0, [flag], list(zip(_PROMPT_SETS, _SAMPLING, strict=True)))
-    sound += run("No speculation, odd defaults", 0, [_ODD_DEFAULTS], as_they_come[1:3])
+    with ThreadPoolExecutor(_RUN_TOGETHER) as pool:
+        for setup, reports in zip(setups, pool.map(run, setups), strict=True):
+            (sound if setup.is_sound else corrupt).extend(reports)
+            verdicts = ", ".join(sorted({each["reason"] for each in reports}))
+            findings = ", ".join(finding["code"] for each in reports for finding in each["findings"])
+            rescored = sum(each.get("rescoredTokens", 0) for each in reports)
+            print(f"| {setup.name} | {len(reports)} | {rescored} | {verdicts} | {findings or '-'} |", flush=True)
 
     print()
     print_machine()
@@ -56,6 +65,18 @@ def main() -> int:
         report("every corrupt one is caught", f"{caught} of {len(corrupt)}", is_met=caught == len(corrupt)),
     ]
     return 0 if all(goals) else 1
+
+
+def _setups() -> Iterator[Setup]:
+    as_they_come = [(prompts, {}) for prompts in _PROMPT_SETS]
+    with_sampling = list(zip(_PROMPT_SETS, _SAMPLING, strict=True))
+    trained = [(TRAINED_PROMPTS, {}), (TRAINED_PROMPTS, {"temperature": 0.7})]
+    for dtype in ("bfloat16", "float32"):
+        flag = f"--dtype={dtype}"
+        yield Setup(f"DFlash with a greedy default, {dtype}", 7, [flag, GREEDY_DEFAULT], as_they_come)
+        yield Setup(f"No speculation, {dtype}", 0, [flag], with_sampling)
+        yield Setup(f"DFlash, {dtype}", 7, [flag], trained, is_sound=False)
+    yield Setup("No speculation, odd defaults", 0, [_ODD_DEFAULTS], as_they_come[1:3])
 
 
 def _trial(url: str, prompts: list[str], sampling: dict) -> dict:
