@@ -70,12 +70,14 @@ def main() -> int:
 def _setups() -> Iterator[Setup]:
     as_they_come = [(prompts, {}) for prompts in _PROMPT_SETS]
     with_sampling = list(zip(_PROMPT_SETS, _SAMPLING, strict=True))
-    trained = [(TRAINED_PROMPTS, {}), (TRAINED_PROMPTS, {"temperature": 0.7})]
+    # The hardest to find are a few short replies, and replies that are gibberish throughout.
+    garbled = [(prompts, {}) for prompts in (TRAINED_PROMPTS, TRAINED_PROMPTS[:3], _PROMPT_SETS[0])]
+    garbled.append((TRAINED_PROMPTS, {"temperature": 0.7}))
     for dtype in ("bfloat16", "float32"):
         flag = f"--dtype={dtype}"
         yield Setup(f"DFlash with a greedy default, {dtype}", 7, [flag, GREEDY_DEFAULT], as_they_come)
         yield Setup(f"No speculation, {dtype}", 0, [flag], with_sampling)
-        yield Setup(f"DFlash, {dtype}", 7, [flag], trained, is_sound=False)
+        yield Setup(f"DFlash, {dtype}", 7, [flag], garbled, is_sound=False)
     yield Setup("No speculation, odd defaults", 0, [_ODD_DEFAULTS], as_they_come[1:3])
 
 

@@ -300,7 +300,7 @@ def test_tools_are_refused_without_a_parser(engine):
 
 def test_the_trial_rejects_what_vllm_samples_under_speculation_on_the_cpu(real_engine, models, tmp_path):
     prompts = tmp_path / "prompts.txt"
-    prompts.write_text("\n".join(models.prompts[:4]))
+    prompts.write_text("\n".join(models.prompts))
     command = [DFLASHCTL, "trial", real_engine.url, f"--prompts={prompts}", "--max-tokens=24", "--output=json"]
     environment = os.environ | {TRIAL_KEY_VARIABLE: real_engine.api_key}
     done = subprocess.run(command, env=environment, capture_output=True, check=False)

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from dflash_operator.probe.replies.gibberish import count_gibberish
 from dflash_operator.probe.replies.plausibility import (
     ALTERNATIVES,
     Position,
@@ -32,11 +33,15 @@ def position(logprobs, rank, repeats=()):
     return Position(logprobs[rank - 1], rank, rivals)
 
 
-def reply(chance, temperature, penalty=0):
-    repeats = {0, 2}
-    weights = [[math.exp((p - penalty * (n in repeats)) / temperature) for n, p in enumerate(each)] for each in SHAPES]
-    shapes = chance.choices(range(len(SHAPES)), k=REPLY_TOKENS)
-    return [position(SHAPES[n], chance.choices(range(1, VOCABULARY + 1), weights[n])[0], repeats) for n in shapes]
+def reply(chance, temperature, penalty=0, shapes=SHAPES, top_k=VOCABULARY):
+    repeats, ranks = {0, 2}, range(1, top_k + 1)
+    weights = [[math.exp((each[n] - penalty * (n in repeats)) / temperature) for n in range(top_k)] for each in shapes]
+    drawn = chance.choices(range(len(shapes)), k=REPLY_TOKENS)
+    return [position(shapes[n], chance.choices(ranks, weights[n])[0], repeats) for n in drawn]
+
+
+def gibberish(positions, *sampler):
+    return count_gibberish([odds_of(each, Sampler(*sampler)) for each in positions])
 
 
 def unexplained(positions, *sampler):
@@ -49,6 +54,7 @@ def test_sound_sampling_is_plausible_alone_and_together(temperature, penalty):
     replies = [reply(chance, temperature, penalty) for _ in range(12)]
     for positions in (*replies, [each for one in replies for each in one]):
         assert not unexplained(positions, temperature, bool(penalty))
+        assert not gibberish(positions, temperature, bool(penalty))
 
 
 @pytest.mark.parametrize(("temperature", "penalty"), [(3, 0), (0.1, 9)])
@@ -62,6 +68,35 @@ def test_one_random_token_in_five_is_found(temperature):
     positions = reply(chance, temperature or 0.01)
     positions[::5] = [position(chance.choice(SHAPES), chance.randint(1, VOCABULARY)) for _ in positions[::5]]
     assert unexplained(positions, temperature) >= 20
+
+
+def logprobs_after_gibberish():
+    """As real ones are: two thirds of the probability is outside the likeliest tokens, and the last have almost none."""
+    weights = [1 / (rank + 5) * math.exp(-rank / 400) for rank in range(1, VOCABULARY + 1)]
+    total = sum(weights)
+    return [math.log(weight / total) for weight in weights]
+
+
+@pytest.mark.parametrize("top_k", [1, 20, 100, VOCABULARY])
+@pytest.mark.parametrize(("temperature", "assumed"), [(0.3, 0.3), (0.7, 1), (1, 1), (1.5, 1.5)])
+def test_sound_sampling_is_no_gibberish_where_anything_may_follow(temperature, assumed, top_k):
+    chance, shapes = random.Random(3), [logprobs_after_gibberish()]
+    positions = [each for _ in range(12) for each in reply(chance, temperature, shapes=shapes, top_k=top_k)]
+    assert not gibberish(positions, assumed)
+
+
+def test_a_stretch_of_gibberish_is_found_though_no_token_of_it_is_implausible():
+    chance, flat = random.Random(4), logprobs_after_gibberish()
+    stretch = [position(flat, chance.randint(21, VOCABULARY)) for _ in range(40)]
+    positions = [*reply(chance, 1), *stretch, *reply(chance, 1)]
+    assert (unexplained(positions, 1), gibberish(positions, 1) >= len(stretch)) == (0, True)
+
+
+@pytest.mark.parametrize("logprob", [-30, -9999, -math.inf])
+@pytest.mark.parametrize("temperature", [0, 1, 2])
+def test_a_few_forced_tokens_are_no_gibberish(temperature, logprob):
+    forced = Position(logprob, 1500, position(SHAPES[-1], 1500).rivals)
+    assert [bool(gibberish([forced] * count, temperature)) for count in (5, 12)] == [False, True]
 
 
 def test_greedy_allows_a_close_second_but_not_a_clear_one():

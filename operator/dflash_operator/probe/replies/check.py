@@ -8,6 +8,7 @@ from dflash_operator.api.text import harmless
 from dflash_operator.probe import findings
 from dflash_operator.probe.passes import Answer, Question, Sender
 from dflash_operator.probe.prompts import built_in_prompts
+from dflash_operator.probe.replies.gibberish import count_gibberish
 from dflash_operator.probe.replies.loops import first_repeat, is_stuck
 from dflash_operator.probe.replies.plausibility import Odds, count_unexplained, odds_of
 from dflash_operator.probe.replies.rescoring import (
@@ -96,7 +97,8 @@ class ReplyCheck:
         odds = {answer: self._odds(answer, lenient=lenient) for answer in answers if answer in self.rescorer.scores}
         for group in (list(odds), *([answer] for answer in odds)):
             together = [each for answer in group for each in odds[answer]]
-            if count := count_unexplained(together):
+            # Any default temperature above the assumed one would look like gibberish.
+            if count := count_unexplained(together) or (0 if lenient else count_gibberish(together)):
                 worst = max(group, key=lambda answer: sum(each.is_implausible for each in odds[answer]))
                 found = f"{count} of {len(together)} re-scored tokens are ones that the target would hardly ever pick"
                 return f"{found}, as in {_naming(worst)}{_excerpt(worst)}"
@@ -141,7 +143,9 @@ class ReplyCheck:
 def _mostly_stuck(answers: Sequence[Answer]) -> str | None:
     """A broken cache can mislead the re-scoring too, but no sound engine is stuck on most prompts."""
     stuck = [answer for answer in answers if is_stuck(answer.reply) and not _is_padding(answer)]
-    if len(stuck) < max(_FEWEST_STUCK_PROMPTS, len(answers) / 2):
+    # One prompt may be there several times, with different sampling settings.
+    prompts = {tuple(answer.reply.prompt_ids) or answer.question.name for answer in stuck}
+    if len(prompts) < _FEWEST_STUCK_PROMPTS or len(stuck) < len(answers) / 2:
         return None
     found = f"{len(stuck)} of {len(answers)} replies repeat a few tokens over and over"
     return f"{found}, as in {_naming(stuck[0])}{_excerpt(stuck[0])}"

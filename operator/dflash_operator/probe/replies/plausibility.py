@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 ALTERNATIVES = 20
 """The most log-probabilities that vLLM gives for a position by default."""
+VOCABULARY = 2**18
+"""The largest that is usual. No API shows a model's own."""
 
-_VOCABULARY = 2**18
 _TINY_CHANCE = 0.002
 # Decoding and reading a prompt round differently, so a greedy token may be a close second when it is read again.
 _LOWEST_TEMPERATURE = 0.25
@@ -47,13 +48,23 @@ class Sampler:
 class Odds(NamedTuple):
     chance: float
     """That the sampler picks a token that is no likelier than this one."""
-    is_outsider: bool
-    """The token is not among the likeliest."""
+    own_chance: float
+    """That it picks this very token."""
     outsider_chance: float
+    rank: int
+
+    @property
+    def is_outsider(self) -> bool:
+        """Whether the token is not among the likeliest."""
+        return self.rank > ALTERNATIVES
 
     @property
     def is_implausible(self) -> bool:
         return self.chance < _TINY_CHANCE
+
+    @property
+    def is_unlikely(self) -> bool:
+        return self.is_implausible or self.is_outsider
 
 
 def odds_of(position: Position, sampler: Sampler) -> Odds:
@@ -61,17 +72,23 @@ def odds_of(position: Position, sampler: Sampler) -> Odds:
     is_outsider = position.rank > ALTERNATIVES
     listed = [rival.logprob for rival in position.rivals] + ([] if is_outsider else [position.logprob])
     rest = max(1 - sum(map(math.exp, listed)), 1e-12)
+    likeliest_of_the_rest = min(rest, math.exp(min(listed, default=0)))
     # A low temperature favours the rest most if it is in few tokens, and a high one if it is spread over all.
-    each_of_the_rest = min(rest, math.exp(min(listed, default=0))) if power >= 1 else rest / _VOCABULARY
+    each_of_the_rest = likeliest_of_the_rest if power >= 1 else rest / VOCABULARY
     outsiders = rest * each_of_the_rest ** (power - 1)
 
     own = math.exp(power * position.logprob)
     kept = [rival.logprob for rival in position.rivals if not (rival.is_repeat and sampler.penalises_repeats)]
     better = sum(math.exp(power * logprob) for logprob in kept if logprob > position.logprob)
     worse = sum(math.exp(power * rival.logprob) for rival in position.rivals if rival.logprob <= position.logprob)
-    no_likelier = min(outsiders, _VOCABULARY * own) if is_outsider else own + worse + outsiders
-    insiders = sum(math.exp(power * logprob) for logprob in kept) + (0 if is_outsider else own)
-    return Odds(_share(no_likelier, better), is_outsider, _share(outsiders, insiders))
+    no_likelier = min(outsiders, VOCABULARY * own) if is_outsider else own + worse + outsiders
+    rivals = sum(math.exp(power * logprob) for logprob in kept)
+    insiders = rivals + (0 if is_outsider else own)
+    # The token's own chance is highest where the others weigh least. Each that ranks higher weighs at least as much.
+    least_of_the_rest = rest * max(likeliest_of_the_rest, 1e-12) ** (power - 1) if power <= 1 else 0
+    other_outsiders = max(0, least_of_the_rest - own, (position.rank - ALTERNATIVES - 1) * own)
+    own_chance = _share(own, rivals + other_outsiders)
+    return Odds(_share(no_likelier, better), own_chance, _share(outsiders, insiders), position.rank)
 
 
 def count_unexplained(odds: Sequence[Odds]) -> int:
@@ -79,7 +96,7 @@ def count_unexplained(odds: Sequence[Odds]) -> int:
     spare = _SPARE_TOKENS + _SPARE_SHARE * len(odds)
     implausible, outsiders = sum(each.is_implausible for each in odds), sum(each.is_outsider for each in odds)
     is_too_many = implausible >= spare or outsiders >= spare + 2 * sum(each.outsider_chance for each in odds)
-    return sum(each.is_implausible or each.is_outsider for each in odds) if is_too_many else 0
+    return sum(each.is_unlikely for each in odds) if is_too_many else 0
 
 
 def _share(part: float, others: float) -> float:
