@@ -131,3 +131,15 @@ def test_a_store_that_is_damaged_during_a_crash_loop_is_repaired_too():
     sim.run_for(minutes=1).run_until(lambda: not sim.serving).damaged = set(sim.store)
     sim.crashes_in_service.clear()
     assert (sim.run_for(minutes=12).serving, sim.damaged) == (["none"], set())
+
+
+def test_crashes_on_a_volume_that_came_back_empty_do_not_count():
+    sim = serving(spec())
+    sim.claims = {name: replace(claim, uid="restored") for name, claim in sim.claims.items()}
+    sim.damaged = set(sim.store)
+    [(name, pod)] = sim.crash(*sim.pods).pods.items()
+    sim.pods[name] = replace(pod, restarts=5)
+    # The kubelet is backing off, so the pod stays down after the fetch.
+    sim.faults["mount"].add("good")
+    sim.run_for(minutes=1).faults["mount"].clear()
+    assert (sim.settle().serving, sim.damaged, len(sim.status.history)) == (["good"], set(), 1)

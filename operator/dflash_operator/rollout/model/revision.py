@@ -252,6 +252,9 @@ class State(Model):
     room_hold: RoomHold | None = Field(default=None, alias="shelving")
     tombstones: Tombstones = Field(default=Tombstones(), alias="legacy")
 
+    def next_repair(self, at: datetime, damage: str | None = None) -> Repair:
+        return Repair(count=self.repair.count + 1 if self.repair else 1, damage=damage, at=at)
+
     def after_service(self) -> "State":
         return self.replace(checkpoint=self.checkpoint and Checkpoint.JUDGED)
 

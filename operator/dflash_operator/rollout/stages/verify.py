@@ -9,7 +9,7 @@ from dflash_operator.api import reasons
 from dflash_operator.api.status import Phase
 from dflash_operator.rollout.model.actions import CreateJob, DeletePod, UpdateRevision
 from dflash_operator.rollout.model.jobs import VerifyJob, job_name
-from dflash_operator.rollout.model.revision import Repair, Revision
+from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.step import Progress, Step, do, message_of, run_job
 from dflash_operator.rollout.model.world import Pod, World
 from dflash_operator.rollout.policy.crashes import crashed_before_repair
@@ -60,5 +60,5 @@ def _repair(world: World, request: VerifyJob) -> Step | None:
     fault, state = message_of(world, request).fault, request.revision.state
     if fault is None or fault.reason != reasons.STORE_DAMAGED:
         return None
-    repair = Repair(count=state.repair.count + 1 if state.repair else 1, damage=fault.message, at=world.now)
+    repair = state.next_repair(world.now, fault.message)
     return do(UpdateRevision(request.revision, state.replace(stored=None, repair=repair)))
