@@ -30,9 +30,11 @@ def test_a_slower_engine_fails_whatever_its_acceptance(start_engine, plain, tria
     assert report["comparison"][0]["breakEvenLength"] > 6
 
 
-def test_one_that_is_slower_only_under_load_passes_with_a_warning_and_the_table(start_engine, plain, tmp_path, capsys):
+def test_one_that_is_slower_only_under_load_passes_with_a_warning_and_the_table(start_engine, tmp_path, capsys):
     (tmp_path / "prompts").write_bytes(PROMPTS)
-    url = costing(start_engine, 0, STEP)[1]
+    # With shorter steps, 32 streams would wait for this process and not for the engine.
+    plain = start_engine(speculating=False, step_seconds=4 * STEP)[1]
+    url = costing(start_engine, 0, 4 * STEP)[1]
     assert (
         main(["trial", url, *QUICK, f"--baseline={plain}", "--concurrency=32,1", f"--prompts={tmp_path}/prompts"]) == 0
     )

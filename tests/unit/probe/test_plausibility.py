@@ -71,7 +71,7 @@ def test_one_random_token_in_five_is_found(temperature):
 
 
 def logprobs_after_gibberish():
-    """As real ones are: two thirds of the probability is outside the likeliest tokens, and the last have almost none."""
+    """As real ones are: most of the probability is outside the likeliest tokens, and the last have almost none."""
     weights = [1 / (rank + 5) * math.exp(-rank / 400) for rank in range(1, VOCABULARY + 1)]
     total = sum(weights)
     return [math.log(weight / total) for weight in weights]
