@@ -1,4 +1,4 @@
-"""What needs a person's attention. The alerts and the dashboards share this one definition."""
+"""What needs a person's attention. The alerts, the dashboards and the plugin share this one definition."""
 
 from enum import StrEnum
 
@@ -25,28 +25,36 @@ def problems_of(
     status: Status, *, should_answer: bool, on_fallback: bool, is_suspect: bool = False
 ) -> dict[Problem, str]:
     """Return the resource's problems, each with its reason. `is_suspect` means that a breach is being looked into."""
+    not_ready, stalled = _reason(status, ConditionType.READY, "False"), _reason(status, ConditionType.STALLED, "True")
+    down = _reason(status, ConditionType.AVAILABLE, "False") if should_answer else None
+    reasons = {
+        Problem.OUTAGE: down if status.downtime == "Unplanned" else None,
+        Problem.UNAVAILABLE: down,
+        **problems_in_service(status, is_suspect=is_suspect),
+        Problem.GUARD_BLIND: _reason(status, ConditionType.GUARDED, "False"),
+        # Every finished rollback is Stalled too, and one alert is enough.
+        Problem.STALLED: stalled if status.phase != Phase.ROLLED_BACK else None,
+        Problem.ROLLED_BACK: not_ready if status.phase in (Phase.ROLLING_BACK, Phase.ROLLED_BACK) else None,
+        Problem.SERVING_FALLBACK: status.method if on_fallback else None,
+        Problem.NOT_FOLLOWING: _reason(status, ConditionType.FOLLOWING, "False"),
+    }
+    return {problem: why for problem, why in reasons.items() if why}
 
-    def reason(kind: ConditionType, value: str) -> str | None:
-        return condition.reason if (condition := status.condition(kind, value)) else None
 
-    not_ready, stalled = reason(ConditionType.READY, "False"), reason(ConditionType.STALLED, "True")
-    down = reason(ConditionType.AVAILABLE, "False") if should_answer else None
-    degraded = reason(ConditionType.DEGRADED, "True")
+def problems_in_service(status: Status, *, is_suspect: bool = False) -> dict[Problem, str]:
+    """Return only the problems that the guard finds in the engines that serve."""
+    degraded = _reason(status, ConditionType.DEGRADED, "True")
     is_failing = degraded in (*ENGINE_FAILURES, POD_EDITED)
     is_slow = status.speed is not None and status.speed.is_too_slow
     is_only_slow = is_slow and degraded == WORKLOAD_SHIFT and not is_suspect
     slowness = SLOWER_THAN_BASELINE if (status.speedup or 0) < 1 else "UnderMinSpeedup"
     reasons = {
-        Problem.OUTAGE: down if status.downtime == "Unplanned" else None,
-        Problem.UNAVAILABLE: down,
         Problem.ENGINE_FAILING: degraded if is_failing else None,
         Problem.LOW_ACCEPTANCE: None if is_failing or is_only_slow else degraded,
         Problem.LOW_SPEEDUP: slowness if is_slow else None,
-        Problem.GUARD_BLIND: reason(ConditionType.GUARDED, "False"),
-        # Every finished rollback is Stalled too, and one alert is enough.
-        Problem.STALLED: stalled if status.phase != Phase.ROLLED_BACK else None,
-        Problem.ROLLED_BACK: not_ready if status.phase in (Phase.ROLLING_BACK, Phase.ROLLED_BACK) else None,
-        Problem.SERVING_FALLBACK: status.method if on_fallback else None,
-        Problem.NOT_FOLLOWING: reason(ConditionType.FOLLOWING, "False"),
     }
     return {problem: why for problem, why in reasons.items() if why}
+
+
+def _reason(status: Status, kind: ConditionType, value: str) -> str | None:
+    return condition.reason if (condition := status.condition(kind, value)) else None

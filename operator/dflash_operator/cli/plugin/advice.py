@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dflash_operator.api import names, reasons
+from dflash_operator.api import names
 from dflash_operator.api.status import ConditionType, Phase
 from dflash_operator.cli.plugin.resource import Outcome, ResourceView
+from dflash_operator.controller.problems import Problem, problems_in_service
 
 
 class Advice(NamedTuple):
@@ -47,14 +48,13 @@ def _for_the_conditions(resource: ResourceView, flags: str) -> Iterator[Advice]:
         resume = f"kubectl patch {names.SHORT_NAME} {resource.name} {flags} {patch}"
         yield Advice("Resume it: while it is suspended, nothing is rolled out or back.", resume)
     troubled = {trouble.type for trouble in resource.troubles}
-    degraded = status.condition(ConditionType.DEGRADED, "True")
-    is_slow = status.speed is not None and status.speed.is_too_slow
-    if degraded and degraded.reason in (*reasons.ENGINE_FAILURES, reasons.POD_EDITED):
+    problems = problems_in_service(status)
+    if Problem.ENGINE_FAILING in problems:
         engines = f"{names.DEPLOYMENT_LABEL}={resource.name},{names.COMPONENT_LABEL}=engine"
         yield Advice("An engine in service is failing: see its pod.", f"kubectl describe pods {flags} -l {engines}")
-    elif degraded and not (is_slow and degraded.reason == reasons.WORKLOAD_SHIFT):
+    elif Problem.LOW_ACCEPTANCE in problems:
         yield Advice("Live acceptance is too low: compare the revisions, or lower the threshold.", history)
-    elif is_slow:
+    elif Problem.LOW_SPEEDUP in problems:
         yield Advice("Live traffic gains too little from speculation: add replicas, or tune the token count for it.")
     if ConditionType.GUARDED in troubled:
         yield Advice("Let the operator reach the engine pods' port: until then, a collapse goes unseen.")
