@@ -37,6 +37,12 @@ class Question:
         return {} if isinstance(self.prompt, str) else self.prompt
 
     @property
+    def input(self) -> str:
+        """What the model is asked, without the settings."""
+        messages = self.body.get("messages") or [{"role": "user", "content": self.body.get("prompt", self.prompt)}]
+        return json.dumps(messages, sort_keys=True)
+
+    @property
     def is_greedy(self) -> bool:
         return self.sampling.get("temperature") == 0
 

@@ -91,19 +91,33 @@ def test_a_loop_on_one_prompt_is_caught(start_engine, trial, long):
     assert ("reply to prompt 3" in report["message"], "secret" in trial.output) == (True, False)
 
 
-@on_vllm
-def test_a_loop_that_the_target_would_write_too_is_a_warning_unless_most_replies_loop(start_engine, trial, monkeypatch):
+@pytest.fixture
+def the_target_loops_on_again(monkeypatch):
     usual, [stuck] = language.token_of_rank, language.tokenize("again")
     monkeypatch.setattr(
         language,
         "token_of_rank",
         lambda rank, before, at: stuck + rank - 1 if before == stuck else usual(rank, before, at),
     )
+
+
+@on_vllm
+@pytest.mark.usefixtures("the_target_loops_on_again")
+def test_a_loop_that_the_target_would_write_too_is_a_warning_unless_most_replies_loop(start_engine, trial):
     url = start_engine()[1]
     status, report = trial(url, *QUICK, prompts=[ask("one"), ask("two"), ask("again")])
     assert (status, codes(report)) == (0, {"ReplyFlawed"})
     assert "3 of 3 replies repeat" in trial(url, *QUICK, prompts=[ask(f"{n} again") for n in "abc"])[1]["message"]
-    assert trial(url, *QUICK, prompts=[ask("again", temperature=n / 10) for n in range(3)])[0] == 0
+
+
+@pytest.mark.usefixtures("the_target_loops_on_again")
+def test_a_looping_prompt_counts_once_however_often_it_is_there(start_engine, trial):
+    url = start_engine()[1]
+    once, thrice = (
+        trial(url, *QUICK, prompts=[ask("again", temperature=n / 10) for n in range(times)]) for times in (1, 3)
+    )
+    assert thrice[0] == once[0]
+    assert "3 of 3" not in thrice[1]["message"]
 
 
 @on_sglang

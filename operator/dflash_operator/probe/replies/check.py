@@ -143,8 +143,8 @@ class ReplyCheck:
 def _mostly_stuck(answers: Sequence[Answer]) -> str | None:
     """A broken cache can mislead the re-scoring too, but no sound engine is stuck on most prompts."""
     stuck = [answer for answer in answers if is_stuck(answer.reply) and not _is_padding(answer)]
-    # One prompt may be there several times, with different sampling settings.
-    prompts = {tuple(answer.reply.prompt_ids) or answer.question.name for answer in stuck}
+    # One prompt may be there several times, with different settings.
+    prompts = {answer.question.input for answer in stuck}
     if len(prompts) < _FEWEST_STUCK_PROMPTS or len(stuck) < len(answers) / 2:
         return None
     found = f"{len(stuck)} of {len(answers)} replies repeat a few tokens over and over"
