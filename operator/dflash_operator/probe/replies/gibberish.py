@@ -26,7 +26,7 @@ def count_gibberish(odds: Sequence[Odds]) -> int:
 
 def _evidence(odds: Odds) -> float:
     # Settings such as top_k make the likeliest tokens likelier still, so those never count against the engine.
-    most = _MOST_FROM_A_TOKEN if odds.is_outsider else 0
-    if (weight := odds.rank * _SUM_OF_WEIGHTS * odds.own_chance) <= 0:
+    most = _MOST_FROM_A_TOKEN if odds.position.is_outsider else 0
+    if (weight := odds.position.rank * _SUM_OF_WEIGHTS * odds.own_chance) <= 0:
         return most
     return min(most, math.log(_SOUND_SHARE + (1 - _SOUND_SHARE) / weight))

@@ -38,6 +38,11 @@ class Position:
     rivals: Sequence[Rival]
     """The other tokens among the likeliest."""
 
+    @property
+    def is_outsider(self) -> bool:
+        """Whether the token is not among the likeliest."""
+        return self.rank > ALTERNATIVES
+
 
 @dataclass(frozen=True)
 class Sampler:
@@ -51,12 +56,7 @@ class Odds(NamedTuple):
     own_chance: float
     """That it picks this very token."""
     outsider_chance: float
-    rank: int
-
-    @property
-    def is_outsider(self) -> bool:
-        """Whether the token is not among the likeliest."""
-        return self.rank > ALTERNATIVES
+    position: Position
 
     @property
     def is_implausible(self) -> bool:
@@ -64,13 +64,12 @@ class Odds(NamedTuple):
 
     @property
     def is_unlikely(self) -> bool:
-        return self.is_implausible or self.is_outsider
+        return self.is_implausible or self.position.is_outsider
 
 
 def odds_of(position: Position, sampler: Sampler) -> Odds:
     power = 1 / min(max(sampler.temperature, _LOWEST_TEMPERATURE), _HIGHEST_TEMPERATURE)
-    is_outsider = position.rank > ALTERNATIVES
-    listed = [rival.logprob for rival in position.rivals] + ([] if is_outsider else [position.logprob])
+    listed = [rival.logprob for rival in position.rivals] + ([] if position.is_outsider else [position.logprob])
     rest = max(1 - sum(map(math.exp, listed)), 1e-12)
     likeliest_of_the_rest = min(rest, math.exp(min(listed, default=0)))
     # A low temperature favours the rest most if it is in few tokens, and a high one if it is spread over all.
@@ -81,22 +80,26 @@ def odds_of(position: Position, sampler: Sampler) -> Odds:
     kept = [rival.logprob for rival in position.rivals if not (rival.is_repeat and sampler.penalises_repeats)]
     better = sum(math.exp(power * logprob) for logprob in kept if logprob > position.logprob)
     worse = sum(math.exp(power * rival.logprob) for rival in position.rivals if rival.logprob <= position.logprob)
-    no_likelier = min(outsiders, VOCABULARY * own) if is_outsider else own + worse + outsiders
+    no_likelier = min(outsiders, VOCABULARY * own) if position.is_outsider else own + worse + outsiders
     rivals = sum(math.exp(power * logprob) for logprob in kept)
-    insiders = rivals + (0 if is_outsider else own)
-    # The token's own chance is highest where the others weigh least. Each that ranks higher weighs at least as much.
+    insiders = rivals + (0 if position.is_outsider else own)
     least_of_the_rest = rest * max(likeliest_of_the_rest, 1e-12) ** (power - 1) if power <= 1 else 0
-    other_outsiders = max(0, least_of_the_rest - own, (position.rank - ALTERNATIVES - 1) * own)
-    own_chance = _share(own, rivals + other_outsiders)
-    return Odds(_share(no_likelier, better), own_chance, _share(outsiders, insiders), position.rank)
+    own_chance = _own_chance(own, position.rank, rivals, least_of_the_rest)
+    return Odds(_share(no_likelier, better), own_chance, _share(outsiders, insiders), position)
 
 
 def count_unexplained(odds: Sequence[Odds]) -> int:
     """Return the number of unlikely tokens if there are too many for a sound engine, and otherwise 0."""
     spare = _SPARE_TOKENS + _SPARE_SHARE * len(odds)
-    implausible, outsiders = sum(each.is_implausible for each in odds), sum(each.is_outsider for each in odds)
+    implausible = sum(each.is_implausible for each in odds)
+    outsiders = sum(each.position.is_outsider for each in odds)
     is_too_many = implausible >= spare or outsiders >= spare + 2 * sum(each.outsider_chance for each in odds)
     return sum(each.is_unlikely for each in odds) if is_too_many else 0
+
+
+def _own_chance(own: float, rank: int, rivals: float, least_of_the_rest: float) -> float:
+    """The chance is highest where the other tokens weigh least. Each that ranks higher weighs at least as much."""
+    return _share(own, rivals + max(0, least_of_the_rest - own, (rank - ALTERNATIVES - 1) * own))
 
 
 def _share(part: float, others: float) -> float:
