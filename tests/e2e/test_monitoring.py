@@ -74,7 +74,9 @@ class Story:
         self.wait_until_scraped(self.sound, self.shifted)
 
     def serve(self):
-        with steady_load(self.sound, EASY, clients=1), steady_load(self.shifted, EASY, clients=1):
+        # The longer a reply, the closer its acceptance is to the mean.
+        load = {"clients": 1, "max_tokens": 256}
+        with steady_load(self.sound, EASY, **load), steady_load(self.shifted, EASY, **load):
             time.sleep(WINDOW_SECONDS + 1)
             self.moments["busy"] = time.time()
         self.moments["idle"] = time.time() + WINDOW_SECONDS + 1
@@ -178,9 +180,7 @@ def story(tmp_path_factory):
 
 def test_each_alert_fires_for_its_own_trouble_and_for_no_other(story):
     # With its acceptance, `shifted` loses its speed-up, but it may be rolled back before that shows.
-    # The new image restarts the only engine of `edited`, which on a busy machine takes long enough to be an outage.
-    possible = {("DFlashLowSpeedup", "shifted"), ("DFlashOutage", "edited"), ("DFlashUnavailable", "edited")}
-    assert story.fired() - possible == {
+    assert story.fired(end="fix") - {("DFlashLowSpeedup", "shifted")} == {
         ("DFlashLowSpeedup", "edited"),
         ("DFlashOutage", "homeless"),
         ("DFlashUnavailable", "homeless"),
@@ -198,6 +198,8 @@ def test_each_alert_fires_for_its_own_trouble_and_for_no_other(story):
 
 def test_all_are_quiet_before_the_trouble_and_once_it_is_fixed(story):
     assert story.fired("busy", "go_wrong") == set()
+    # The fix deletes the only pod of `edited`.
+    assert story.fired("fix") - story.fired(end="fix") <= {("DFlashOutage", "edited"), ("DFlashUnavailable", "edited")}
     assert story.server.firing() == {}
 
 
@@ -279,7 +281,7 @@ def test_the_figures_are_what_the_engine_did(story, resource):
 
 def test_acceptance_by_position(story):
     shares = {labels["position"]: share for labels, share in story.panel("Acceptance by position", "sound", "busy")}
-    assert shares == pytest.approx({f"{position:02}": share for position, share in enumerate(BY_POSITION)}, abs=0.06)
+    assert shares == pytest.approx({f"{position:02}": share for position, share in enumerate(BY_POSITION)}, abs=0.03)
 
 
 @pytest.mark.parametrize("resource", ["sound", "shifted"], ids=["vLLM", "SGLang"])

@@ -1,6 +1,7 @@
 """From one manifest to a guarded engine behind a Service."""
 
 import json
+import re
 import threading
 
 from dflash_operator.api import names
@@ -34,15 +35,10 @@ def test_the_short_manifest_is_checked_fetched_tried_and_served(bench, qwen):
     assert header == ["NAME", "PHASE", "READY", "METHOD", "RATE", "LENGTH", "REVISION", "SPEEDUP", "AGE"]
     assert row[:4] == ["qwen", "Serving", "1", "dflash"]
     assert float(row[5]) > 3
-    reasons = [event["reason"] for event in qwen.events()]
-    assert [reason for reason in dict.fromkeys(reasons) if reason not in ("Replacing", "Promoting")] == [
-        "Checking",
-        "Fetching",
-        "MeasuringBaseline",
-        "Starting",
-        "Trying",
-        "Serving",
-    ]
+    reasons = " ".join(event["reason"] for event in qwen.events())
+    # The candidate's pod may have to wait for the baseline's to stop.
+    start = "(Starting |(Starting )?Replacing (Starting )?)"
+    assert re.fullmatch(f"Checking Fetching MeasuringBaseline {start}Trying (Promoting )?Serving", reasons)
 
     # The pod that was tried is the pod that serves, and it joined only after the trial had ended.
     history = bench.pod_history()
