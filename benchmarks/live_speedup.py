@@ -81,33 +81,25 @@ async def _compare(plain: str, drafting: str, rounds: int) -> bool:
 async def _load(
     session: aiohttp.ClientSession, url: str, streams: int, order: SpeedOrder
 ) -> tuple[list[Reply], LiveSpeed | None]:
-    """Keep the streams busy until whole rounds of the traffic are answered, and scrape meanwhile as the guard does."""
+    """Send the traffic, and scrape meanwhile as the guard does. The client and the scrapes see the same requests."""
     engine, watch = Completions(session, url, _TIMEOUT), SpeedWatch()
     await engine.find_model()
-    wanted = len(_TRAFFIC) * (1 + streams // 4)
-    queue, replies, is_done = enumerate(itertools.cycle(_TRAFFIC)), [], asyncio.Event()
+    # Any half of the traffic has one unfamiliar prompt, so the streams have like work and end at about the same time.
+    requests = len(_TRAFFIC) if streams == 1 else len(_TRAFFIC) // 2
 
-    async def stream() -> None:
-        while not is_done.is_set():
-            number, prompt = next(queue)
-            reply = await engine.ask(prompt, _REPLY_TOKENS)
-            # Later requests only keep up the load.
-            replies.extend([reply] if number < wanted else [])
-            if len(replies) == wanted:
-                is_done.set()
+    async def stream(first: int) -> list[Reply]:
+        prompts = itertools.islice(itertools.cycle(_TRAFFIC), first, first + requests)
+        return [await engine.ask(prompt, _REPLY_TOKENS) for prompt in prompts]
 
     async def take_a_scrape() -> LiveSpeed | None:
         return watch.record({"pod": await scrape(session, url, Vllm.counters, _TIMEOUT)}, time.time(), order)
 
     await take_a_scrape()
-    async with asyncio.TaskGroup() as group:
-        for _ in range(streams):
-            group.create_task(stream())
-        done = group.create_task(is_done.wait())
-        while not done.done():
-            await asyncio.wait([done], timeout=_SCRAPE_SECONDS)
-            live = await take_a_scrape()
-    return replies, live
+    traffic = asyncio.gather(*map(stream, range(streams)))
+    while not traffic.done():
+        await asyncio.wait([traffic], timeout=_SCRAPE_SECONDS)
+        live = await take_a_scrape()
+    return list(itertools.chain(*traffic.result())), live
 
 
 def _decoding_speed(replies: list[Reply]) -> float:
