@@ -26,11 +26,13 @@ DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 _IN_A_NAMESPACE = 50
 _NAME, _NODE = "the-original", "the-originals-node"
+_PRIORITY_CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
 
 
 @dataclass(frozen=True)
 class Original:
     objects: list[Json]
+    priority_classes: list[Json]
     settings: Json
     namespace: str
     address: str
@@ -58,7 +60,9 @@ def roll_one_out() -> Original:
         resource.wait_for("Guarded")
         eventually(lambda: len(resource.children("jobs", "batch/v1")) == len(resource.children("pods")) - 1 == 2)
         settings = bench.operator.settings | {"scrapeInterval": "5s"}
-        return Original(objects_of(resource), settings, bench.namespace, resource.engine_pods()[0]["status"]["podIP"])
+        classes = bench.cluster.api.get(_PRIORITY_CLASSES, labelSelector="app.kubernetes.io/managed-by=Helm")["items"]
+        address = resource.engine_pods()[0]["status"]["podIP"]
+        return Original(objects_of(resource), classes, settings, bench.namespace, address)
 
 
 @contextlib.contextmanager
@@ -75,7 +79,7 @@ def fleet_of(original: Original, size: int) -> Iterator[Fleet]:
             address, reservation = reserve_address()
             cleanup.enter_context(reservation)
             addresses[Key(f"team-{number // _IN_A_NAMESPACE}", f"model-{number:04}")] = address
-        _prepare(control_plane, {key.namespace for key in addresses} | {"others"})
+        _prepare(control_plane, original.priority_classes, {key.namespace for key in addresses} | {"others"})
 
         def copy(key: Key) -> None:
             names = {_NAME: key.name, _NODE: f"node-of-{key.name}", original.namespace: key.namespace}
@@ -90,12 +94,12 @@ def fleet_of(original: Original, size: int) -> Iterator[Fleet]:
         yield Fleet(workspace, control_plane, original.settings, addresses)
 
 
-def _prepare(control_plane: ControlPlane, namespaces: set[str]) -> None:
+def _prepare(control_plane: ControlPlane, priority_classes: list[Json], namespaces: set[str]) -> None:
     api, crd = control_plane.api, yaml.safe_load(next((ROOT / "crds").iterdir()).read_text())
     api.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd)
     control_plane.wait_for("/apis/{group}/{versions[0][name]}/{names[plural]}".format_map(crd["spec"]))
-    priority = {"metadata": {"name": "dflash-engine"}, "value": 1000, "preemptionPolicy": "Never"}
-    api.post("/apis/scheduling.k8s.io/v1/priorityclasses", priority)
+    for each in priority_classes:
+        api.post(_PRIORITY_CLASSES, each | {"metadata": {"name": each["metadata"]["name"]}})
     for namespace in namespaces:
         api.post("/api/v1/namespaces", {"metadata": {"name": namespace}})
         api.post(f"/api/v1/namespaces/{namespace}/serviceaccounts", {"metadata": {"name": "default"}})
