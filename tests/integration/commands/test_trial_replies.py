@@ -108,6 +108,7 @@ def test_a_loop_that_the_target_would_write_too_is_a_warning_unless_most_replies
     status, report = trial(url, *QUICK, prompts=[ask("one"), ask("two"), ask("again")])
     assert (status, codes(report)) == (0, {"ReplyFlawed"})
     assert "3 of 3 replies repeat" in trial(url, *QUICK, prompts=[ask(f"{n} again") for n in "abc"])[1]["message"]
+    assert trial(url, *QUICK, prompts=[ask("again", temperature=n / 10) for n in range(3)])[0] == 0
 
 
 @pytest.mark.usefixtures("the_target_loops_on_again")
