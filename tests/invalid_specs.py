@@ -64,6 +64,10 @@ INVALID = {
     "an owned argument": (with_target(engine={"extraArgs": ["--tensor_parallel_size=4"]}), "engine.tensorParallelSize"),
     "a key of one": (with_target(engine={"extraArgs": ["--speculative-config.model=x"]}), "drafter and speculation"),
     "a key as an argument": (with_target(engine={"extraArgs": ["--api-key", "k"]}), "engine.apiKeySecretRef"),
+    "a quantity in GB": (
+        with_target(engine={"resources": {"requests": {"memory": "64GB"}}}),
+        "such as 8, 500m or 64Gi",
+    ),
     "GPUs as a resource": (with_target(engine={"resources": {"limits": {"nvidia.com/gpu": 2}}}), "gpu.count"),
     "a flag as a model name": (with_target(servedModelNames=["--trust-remote-code"]), "does not start with '-'"),
     "a product with spaces": (with_target(gpu={"product": "RTX A6000"}), "such as NVIDIA-RTX-A6000"),

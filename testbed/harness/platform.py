@@ -7,6 +7,7 @@ from pathlib import Path
 from testbed.harness.image import operator_image
 from testbed.harness.release import Operator
 from testbed.local_cluster import Image, LocalCluster
+from testbed.local_cluster.binaries import KUBERNETES_VERSION
 
 ROOT = Path(__file__).parents[2]
 DFLASHCTL = Path(sys.executable).with_name("dflashctl")
@@ -21,13 +22,23 @@ STAND_IN_SGLANG = Image(
 
 
 @contextlib.contextmanager
-def platform(hub, engine_images, say=lambda message: None, *, values=None, install=True, warm=False, **settings):
+def platform(
+    hub,
+    engine_images,
+    say=lambda message: None,
+    *,
+    values=None,
+    install=True,
+    warm=False,
+    version=KUBERNETES_VERSION,
+    **settings,
+):
     """Yield (cluster, operator). The cluster has no node yet but the operator's own.
 
     `settings` are the site's and `values` the chart's: with `{"replicas": 0}` no operator runs. `warm` is for
     warm_start.py.
     """
-    with LocalCluster(dict(engine_images), say) as cluster:
+    with LocalCluster(dict(engine_images), say, version) as cluster:
         cluster.images[JOB_IMAGE] = operator_image(cluster, DFLASHCTL, warm=warm)
         cluster.kubectl_path.with_name("kubectl-dflash").symlink_to(DFLASHCTL.with_name("kubectl-dflash"))
         site = {

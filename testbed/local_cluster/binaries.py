@@ -7,6 +7,7 @@ import shutil
 from testbed.cache import cache_entry
 
 KUBERNETES_VERSION = "1.34.3"
+OLDEST_KUBERNETES_VERSION = "1.30.3"
 ETCD_VERSION = "3.4.16"
 HELM_VERSIONS = {3: "3.19.0", 4: "4.2.0"}
 
@@ -20,18 +21,12 @@ def unsupported_reason():
     return None
 
 
-def install_binaries(say):
+def install_binaries(say, version=KUBERNETES_VERSION):
     """Return the folder that holds the programs."""
     return install_from_conda_forge(
-        f"kubernetes-{KUBERNETES_VERSION}-etcd-{ETCD_VERSION}",
-        [
-            f"kubernetes-server=={KUBERNETES_VERSION}",
-            f"kubernetes-client=={KUBERNETES_VERSION}",
-            f"etcd=={ETCD_VERSION}",
-        ],
-        lambda: say(
-            f"Installing Kubernetes {KUBERNETES_VERSION} and etcd {ETCD_VERSION} from conda-forge (115 MB, once)"
-        ),
+        f"kubernetes-{version}-etcd-{ETCD_VERSION}",
+        [f"kubernetes-server=={version}", f"kubernetes-client=={version}", f"etcd=={ETCD_VERSION}"],
+        lambda: say(f"Installing Kubernetes {version} and etcd {ETCD_VERSION} from conda-forge (115 MB, once)"),
     )
 
 

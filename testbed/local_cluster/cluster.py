@@ -6,7 +6,7 @@ import socket
 import subprocess
 
 from .api import ApiError
-from .binaries import install_binaries, unsupported_reason
+from .binaries import KUBERNETES_VERSION, install_binaries, unsupported_reason
 from .control_plane import ControlPlane
 from .loopback import reserve_port
 from .node import LocalNode
@@ -26,8 +26,9 @@ class KubectlError(subprocess.CalledProcessError):
 class LocalCluster:
     """A context manager. It starts with no Node. `images` maps names to Images, and may change while it runs."""
 
-    def __init__(self, images, say=lambda message: None):
+    def __init__(self, images, say=lambda message: None, version=KUBERNETES_VERSION):
         self.images = images
+        self._version = version
         self._say = say
         self._cleanup = contextlib.ExitStack()
 
@@ -35,7 +36,7 @@ class LocalCluster:
         if reason := unsupported_reason():
             raise RuntimeError(reason)
         try:
-            self._start(install_binaries(self._say))
+            self._start(install_binaries(self._say, self._version))
         except BaseException:
             self._cleanup.close()
             raise

@@ -558,10 +558,12 @@ spec:
                       requests:
                         additionalProperties:
                           maxLength: 64
+                          minimum: 0
+                          pattern: ^([0-9]+([.][0-9]+)?(m|k|[MGTP]|[KMGTP]i)?)$
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: write a quantity, such as 8, 500m or 64Gi
-                            rule: string(self).matches(r'^([0-9]+([.][0-9]+)?(m|k|[MGTP]|[KMGTP]i)?)$')
+                            rule: type(self) == int || !self.endsWith('B')
                         maxProperties: 16
                         type: object
                         x-kubernetes-validations:
@@ -571,10 +573,12 @@ spec:
                       limits:
                         additionalProperties:
                           maxLength: 64
+                          minimum: 0
+                          pattern: ^([0-9]+([.][0-9]+)?(m|k|[MGTP]|[KMGTP]i)?)$
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: write a quantity, such as 8, 500m or 64Gi
-                            rule: string(self).matches(r'^([0-9]+([.][0-9]+)?(m|k|[MGTP]|[KMGTP]i)?)$')
+                            rule: type(self) == int || !self.endsWith('B')
                         maxProperties: 16
                         type: object
                         x-kubernetes-validations:

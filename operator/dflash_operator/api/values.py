@@ -8,7 +8,8 @@ from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from dflash_operator.api.model import Rule
 
-INT_OR_STRING = WithJsonSchema({"x-kubernetes-int-or-string": True, "maxLength": 64})
+_INT_OR_STRING = {"x-kubernetes-int-or-string": True, "maxLength": 64}
+INT_OR_STRING = WithJsonSchema(_INT_OR_STRING)
 DNS_SUBDOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
 
 _DURATION = r"([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+"
@@ -36,7 +37,17 @@ _NumberOrText = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v,
 Duration = Annotated[
     _NumberOrText, _text_with_unit(_DURATION, "write a duration with its unit, such as 90s, 30m or 1h30m")
 ]
-Quantity = Annotated[_NumberOrText, _text_with_unit(_QUANTITY, "write a quantity, such as 8, 500m or 64Gi")]
+# Before 1.34, the API server finds a regular expression on each value of a map too costly for CEL. So the schema's
+# pattern does the exact check, and a cheap rule gives the advice for the usual mistake, GB or GiB.
+Quantity = Annotated[
+    _NumberOrText,
+    WithJsonSchema({**_INT_OR_STRING, "pattern": f"^({_QUANTITY})$", "minimum": 0}),
+    Rule(
+        "write a quantity, such as 8, 500m or 64Gi",
+        "type(self) == int || !self.endsWith('B')",
+        lambda text: re.fullmatch(_QUANTITY, text),
+    ),
+]
 StorageSize = Annotated[_NumberOrText, _text_with_unit(_STORAGE_SIZE, "write a size with its unit, such as 200Gi")]
 
 ObjectName = Annotated[
