@@ -41,7 +41,7 @@ def install_helm(major, say=lambda message: None):
     return folder / "helm"
 
 
-def install_from_conda_forge(entry, packages, announce):
+def install_from_conda_forge(entry, packages, announce=lambda: None):
     """Return the folder that holds the packages' programs. `announce` is called if they are not there yet."""
     with cache_entry(entry) as (prefix, is_complete):
         if not is_complete:
@@ -61,6 +61,8 @@ async def _install(prefix, packages):
         gateway=rattler.Gateway(cache_dir=downloads),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    without_kubelet = [record for record in records if record.name.normalized != "kubernetes-node"]
-    await rattler.install(without_kubelet, prefix, cache_dir=downloads, show_progress=False)
+    # The server's package depends on the kubelet's, which only the virtual machine needs.
+    unneeded = {"kubernetes-node"} - {package.partition("=")[0] for package in packages}
+    needed = [record for record in records if record.name.normalized not in unneeded]
+    await rattler.install(needed, prefix, cache_dir=downloads, show_progress=False)
     shutil.rmtree(downloads)

@@ -20,6 +20,7 @@ CONTROLLERS = [
     "persistentvolumeclaim-protection-controller",
     "pod-garbage-collector-controller",
     "replicaset-controller",
+    "resourceclaim-controller",
     "resourcequota-controller",
     "serviceaccount-controller",
     "ttl-after-finished-controller",
@@ -30,6 +31,13 @@ ETCD_URL = "unix://etcd:2379"
 
 
 class ControlPlane:
+    controllers = CONTROLLERS
+    server_names = ("127.0.0.1",)
+    node_options = (
+        "--disable-admission-plugins=TaintNodesByCondition",  # Nothing would lift the not-ready taint.
+        "--kubelet-preferred-address-types=InternalIP",
+    )
+
     def __init__(self, workspace, binaries, port):
         self._workspace = workspace
         self._binaries = binaries
@@ -37,7 +45,7 @@ class ControlPlane:
         self._folder = workspace.folder / "control-plane"
         self._folder.mkdir()
         self._processes = {}
-        self.credentials = Credentials(self._folder / "pki")
+        self.credentials = Credentials(self._folder / "pki", self.server_names)
         self.api = Api(f"https://127.0.0.1:{port}", self.credentials.client_context())
         self.kubeconfig = self.credentials.write_kubeconfig(workspace.folder / "kubeconfig", self.api.url)
 
@@ -106,21 +114,20 @@ class ControlPlane:
             "--allow-privileged",  # As on real clusters. The local node grants no privilege.
             "--enable-priority-and-fairness=false",
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",  # As on OpenShift.
-            "--disable-admission-plugins=TaintNodesByCondition",  # Nothing would lift the not-ready taint.
             f"--client-ca-file={credentials.authority}",
             f"--tls-cert-file={credentials.server}",
             f"--tls-private-key-file={credentials.server}",
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={credentials.token_key}",
             f"--service-account-signing-key-file={credentials.token_key}",
-            "--kubelet-preferred-address-types=InternalIP",
+            *self.node_options,
             f"--kubelet-certificate-authority={credentials.authority}",
             f"--kubelet-client-certificate={credentials.admin}",
             f"--kubelet-client-key={credentials.admin}",
         )
 
     def _start_controllers(self):
-        self._run_client("kube-controller-manager", f"--controllers={','.join(CONTROLLERS)}")
+        self._run_client("kube-controller-manager", f"--controllers={','.join(self.controllers)}")
 
     def _run_client(self, name, *arguments):
         common = [f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500"]

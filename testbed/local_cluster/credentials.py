@@ -7,7 +7,7 @@ import yaml
 
 
 class Credentials:
-    def __init__(self, folder):
+    def __init__(self, folder, server_names):
         folder.mkdir()
         self.authority = folder / "ca.crt"
         self.server = folder / "server.pem"  # Key and certificate in one file, as is the next.
@@ -16,7 +16,7 @@ class Credentials:
 
         authority = trustme.CA()
         authority.cert_pem.write_to_path(self.authority)
-        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(self.server)
+        authority.issue_cert(*server_names).private_key_and_cert_chain_pem.write_to_path(self.server)
         admin = authority.issue_cert("admin", common_name="admin", organization_name="system:masters")
         admin.private_key_and_cert_chain_pem.write_to_path(self.admin)
         trustme.CA().private_key_pem.write_to_path(self.token_key)

@@ -7,17 +7,17 @@ GPU = "nvidia.com/gpu"
 A6000_MEMORY_MIB = 49140
 
 
+def gpu_labels(product, count):
+    return {f"{GPU}.product": product, f"{GPU}.count": str(count), f"{GPU}.memory": str(A6000_MEMORY_MIB)}
+
+
 def node_object(name, *, gpu_product, gpus, labels, taints, log_port):
     capacity = {"cpu": "256", "memory": "2Ti", "ephemeral-storage": "10Ti", "pods": "250"}
     usual_labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
     usual_taints = []
     if gpus:
         capacity[GPU] = str(gpus)
-        usual_labels |= {
-            f"{GPU}.product": gpu_product,
-            f"{GPU}.count": str(gpus),
-            f"{GPU}.memory": str(A6000_MEMORY_MIB),
-        }
+        usual_labels |= gpu_labels(gpu_product, gpus)
         usual_taints.append({"key": GPU, "value": "present", "effect": "NoSchedule"})
     return {
         "metadata": {"name": name, "labels": usual_labels | labels},

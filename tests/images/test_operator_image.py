@@ -4,8 +4,8 @@ import tomllib
 import pytest
 
 from testbed.harness.chart import render
+from testbed.images.buildah import ROOT
 from testbed.standins.repos import write_drafter, write_target
-from tests.images.conftest import ROOT
 
 VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 IMAGE = f"dflash-operator:{VERSION}"

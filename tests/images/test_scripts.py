@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.images.conftest import ROOT
+from testbed.images.buildah import ROOT
 from tests.images.test_engine_image import DIFF
 
 NEW_FILE = "diff --git a/{0} b/{0}\nnew file mode 100644\n--- /dev/null\n+++ b/{0}\n@@ -0,0 +1 @@\n+{1}\n"
