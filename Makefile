@@ -9,7 +9,7 @@ NEWEST_PYTHON ?= 3.15
 NEWEST := .venv-$(NEWEST_PYTHON)
 UNIT := tests/unit --numprocesses 2 --dist worksteal
 
-.PHONY: help bench chaos demo unit unit-newest test e2e lint format generate pins images engine-image test-images
+.PHONY: help bench chaos demo unit unit-newest test e2e lint format generate pins images engine-image test-images test-vm
 
 help: ## List the commands
 	@sed -n 's/^\([a-z0-9-]*\):.*## /make \1\t/p' Makefile
@@ -33,6 +33,9 @@ e2e: $(WITH_PYTORCH) ## Tests on real vLLM, the real hub and a real Prometheus, 
 
 test-images: $(INSTALLED) ## Build the images with buildah and run them; needs root on Debian
 	$(BIN)/pytest tests/images $(ARGS)
+
+test-vm: $(INSTALLED) ## The real image on a real kubelet, in an emulated virtual machine; needs root on Debian
+	$(BIN)/pytest tests/vm --durations 0 $(ARGS)
 
 images: ## Build the operator's image; IMAGE names it
 	@images/build.sh operator

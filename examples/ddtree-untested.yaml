@@ -9,6 +9,7 @@ spec:
   engine:
     name: sglang
     image: registry.example.com/sglang:v1.0.1-ddtree
+    maxModelLen: 131072
   speculation:
     # Becomes --speculative-ddtree-budget=32.
     extraOptions: {ddtree_budget: 32}

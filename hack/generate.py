@@ -89,7 +89,7 @@ def plain_schema(node, definitions):
     if reference := node.pop("$ref", None):
         node = definitions[reference.rpartition("/")[2]] | node
     if node.get("x-kubernetes-int-or-string"):
-        node["type"] = "string"
+        node["type"] = ["string", "integer"] if "minimum" in node else "string"
     for rule in node.get(VALIDATIONS, ()):
         if pattern := re.fullmatch(r"(?:self|string\(self\))\.matches\(r'(.*)'\)", rule["rule"]):
             node["pattern"] = pattern[1]
@@ -97,8 +97,9 @@ def plain_schema(node, definitions):
         node["description"] = " ".join(node["description"].split())
     if "properties" in node:
         node["properties"] = {name: plain_schema(field, definitions) for name, field in node["properties"].items()}
-    if "items" in node:
-        node["items"] = plain_schema(node["items"], definitions)
+    for key in ("items", "additionalProperties"):
+        if isinstance(node.get(key), dict):
+            node[key] = plain_schema(node[key], definitions)
     return {key: value for key, value in node.items() if not key.startswith(("x-", "title", "default", "examples"))}
 
 
@@ -106,7 +107,7 @@ def reference():
     resource = build_crd()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
     site = schema_of(Site, for_users=False)
     for name, default in Site(jobImage="-").to_json().items():
-        if name != "jobImage" and default != []:
+        if name != "jobImage" and default not in ([], {}):
             site["properties"][name]["default"] = default
     metrics = (
         f"| `{name}` | {', '.join(f'`{label}`' for label in labels)} | {meaning} |"

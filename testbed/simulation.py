@@ -28,9 +28,11 @@ from dflash_operator.guard.watch import Reading
 from dflash_operator.manifests.engine import pod_template
 from dflash_operator.rollout.model import actions
 from dflash_operator.rollout.model.capacity import Node, total
-from dflash_operator.rollout.model.jobs import CheckJob, FetchJob, PollJob, VerifyJob
+from dflash_operator.rollout.model.claim import Claim
+from dflash_operator.rollout.model.jobs import CheckJob, FetchJob, KeepNodeJob, PlaceholderJob, PollJob, VerifyJob
+from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import Revision
-from dflash_operator.rollout.model.world import Claim, Crash, Job, Observed, Obstacle, Pod, ReplicaSet, Resource, World
+from dflash_operator.rollout.model.world import Crash, Job, Observed, Pod, ReplicaSet, Resource, World
 from dflash_operator.rollout.planner import plan
 from dflash_operator.rollout.status.events import transitions
 from testbed.standins.repos import changed
@@ -200,6 +202,9 @@ class Simulation:
             if happens():
                 self._fill(each)
         for job in list(self.jobs.values()):
+            if isinstance(self.requests[job.name], PlaceholderJob | KeepNodeJob):
+                self._place(job)
+                continue
             may_retry = not isinstance(self.requests[job.name], PollJob)
             if happens() and (job.message is None or (job.message.fault and may_retry)):
                 message = self._run(self.requests[job.name])
@@ -221,6 +226,13 @@ class Simulation:
         return World(
             Resource("ns", "qwen", "uid", 1, self.spec, self.status, self.retry), observed, self.site, self.now
         )
+
+    def _place(self, job):
+        if job.is_placeholder and job.node is None:
+            demand = self.requests[job.name].revision.demand
+            free = (n.name for n in self._nodes().values() if n.open and n.suits(demand) and n.has_room(demand))
+            node, refusal = next(free, None), Obstacle("Unschedulable", "Insufficient nvidia.com/gpu", job.created_at)
+            self.jobs[job.name] = replace(job, node=node, obstacle=None if node else replace(refusal, lacks_room=True))
 
     def _answering(self):
         """The pods that answer, and that their ReplicaSets will keep."""
@@ -419,7 +431,7 @@ class Simulation:
             case actions.CreateRevision(record, state, number):
                 assert record.id not in self.revisions
                 template = pod_template(self.world().resource, record)
-                demand = demand_of(template["spec"])
+                demand = demand_of(template["spec"], record.min_driver)
                 self.revisions[record.id] = Revision(record.id, record, state, template, demand, number, self.now)
                 self.made[record.id] = self.revisions[record.id]
             case actions.UpdateRevision(revision, state, number):
@@ -433,12 +445,13 @@ class Simulation:
                 self.requests[name] = request
                 node = getattr(request, "node", None) or next(iter(getattr(request, "choices", ())[-1:]), None)
                 keep = frozenset(request.keep) if getattr(request, "keep", None) else None
-                self.jobs[name] = Job(name, self.now, node, getattr(request, "volume", None), keep=keep)
+                volume, is_placeholder = getattr(request, "volume", None), isinstance(request, PlaceholderJob)
+                self.jobs[name] = Job(name, self.now, node, volume, keep=keep, is_placeholder=is_placeholder)
             case actions.DeleteJob(name):
                 self.jobs.pop(name, None)
-            case actions.CreateClaim(size):
+            case actions.CreateClaim(name, size):
                 shared = self.spec.storage.access_mode == "ReadWriteMany"
-                self.claims["qwen-models"] = Claim(f"claim-{next(self._numbers)}", size, shared)
+                self.claims[name] = Claim(f"claim-{next(self._numbers)}", size, shared)
             case actions.UpdateClaim(size, deleted):
                 self.claims["qwen-models"] = replace(
                     self.claims["qwen-models"], size=size, deleted_with_resource=deleted

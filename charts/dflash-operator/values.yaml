@@ -24,6 +24,11 @@ site: {}
   # proxy: {url: "http://proxy.example.com:3128", noProxy: [.example.com]}
   # caBundle: {name: site-ca, key: ca.crt}
   # allowHostPath: false
+  # engineRequestsPerGpu: {cpu: 2, memory: 8Gi}
+  # jobs: {labels: {sidecar.istio.io/inject: "false"}}
+
+# True leaves the user ids of all pods to the cluster, as OpenShift requires. `auto` means: if the cluster has its API.
+openShift: auto
 
 # The PriorityClass of engines and Jobs. It gives the GPUs that an old engine frees to its replacement, and not to
 # another waiting pod. It evicts no pod. `helm uninstall` leaves it, since no engine pod could be replaced without it.
@@ -95,9 +100,15 @@ monitoring:
 
 # One holds the Lease and works. A second waits to take over.
 replicas: 1
+# The leader exits if it cannot renew the Lease for renewDeadline, as when it gets no CPU. After a crash, the next one
+# waits for leaseDuration. Engines serve on meanwhile, unguarded.
+leaderElection:
+  leaseDuration: 60s
+  renewDeadline: 45s
+  retryPeriod: 5s
 # Also log each action.
 verbose: false
-# Serves /metrics, /healthz and /readyz. On an IPv6-only cluster, set the host to "::".
+# Serves /metrics, /healthz and /readyz. 0.0.0.0 stands for all of the pod's addresses, IPv6 too.
 metrics:
   host: 0.0.0.0
   port: 8080

@@ -38,15 +38,19 @@ def engine_env(**variables):
     return {"env": [{"name": name, "value": str(value)} for name, value in variables.items()]}
 
 
+def publish_models(hub, folder):
+    hub.publish("acme/target", write_target(folder / "target"))
+    hub.publish("acme/drafter", write_drafter(folder / "drafter"))
+    hub.publish("acme/second-drafter", write_drafter(folder / "second", intermediate_size=48))
+    (write_drafter(folder / "bare") / "config.json").unlink()
+    hub.publish("acme/bare-weights", folder / "bare")
+
+
 @contextlib.contextmanager
 def stand_in_platform(folder, **settings):
     """Yield a function that makes a Bench."""
     with Hub() as hub:
-        hub.publish("acme/target", write_target(folder / "target"))
-        hub.publish("acme/drafter", write_drafter(folder / "drafter"))
-        hub.publish("acme/second-drafter", write_drafter(folder / "second", intermediate_size=48))
-        (write_drafter(folder / "bare") / "config.json").unlink()
-        hub.publish("acme/bare-weights", folder / "bare")
+        publish_models(hub, folder)
         images = {DEFAULT_ENGINE_IMAGE: Image({"vllm": STAND_IN_ENGINE}), SGLANG_IMAGE: STAND_IN_SGLANG}
         quick = {"warm": True, "scrapeInterval": "200ms", "drainDelay": "1s", "stallAfter": "3s"}
         with platform(hub, images, **quick | settings) as (cluster, operator):
@@ -115,7 +119,7 @@ class Bench:
         pod = {
             "containers": [container],
             "tolerations": [{"operator": "Exists"}],
-            "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+            "securityContext": {"runAsNonRoot": True, "runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}},
         }
         self.create("pods", name, spec=pod)
         eventually(lambda: self.pod(name)["status"]["conditions"])

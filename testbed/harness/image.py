@@ -10,7 +10,7 @@ from testbed.local_cluster.polling import eventually
 
 def operator_image(cluster, dflashctl, *, warm):
     cold = [sys.executable, "-P", in_cluster.__file__, str(dflashctl)]
-    return Image({"dflashctl": _with_warm_jobs(cluster, cold) if warm else cold})
+    return Image({"dflashctl": _with_warm_jobs(cluster, cold) if warm else cold}, runs_as_root=False)
 
 
 def _with_warm_jobs(cluster, cold):

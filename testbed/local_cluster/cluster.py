@@ -7,7 +7,7 @@ from .base import Cluster
 from .binaries import KUBERNETES_VERSION
 from .node import LocalNode
 from .node_object import node_object
-from .probes import port_number
+from .probes import port_number, url_of
 from .provisioner import Provisioner
 from .status import HOST_ADDRESS
 from .volumes import Volumes
@@ -64,7 +64,7 @@ class LocalCluster(Cluster):
         ):
             ports = (port_number(container, spec["ports"][0]["targetPort"]) for container in pod["spec"]["containers"])
             if port := next(filter(None, ports), None):
-                urls.append(f"http://{pod['status']['podIP']}:{port}")
+                urls.append(url_of(pod["status"]["podIP"], port))
         return urls
 
     def claim_folder(self, namespace, claim):

@@ -24,7 +24,10 @@ class Container:
         self.ready = False
         self._pod = pod
         self._spec = spec
-        self._is_init = is_init
+        self.is_sidecar = is_init and spec.get("restartPolicy") == "Always"
+        self._is_init = is_init and not self.is_sidecar
+        self._stopping = pod.containers_have_ended if self.is_sidecar else pod.stopping
+        self.has_started = asyncio.Event()
         self._started = False
         self._last_state = {}
         has_init = "initContainers" in pod.manifest["spec"]
@@ -37,6 +40,10 @@ class Container:
     @property
     def succeeded(self):
         return self._state.get("terminated", {}).get("exitCode") == 0
+
+    @property
+    def lets_the_next_start(self):
+        return self.has_started.is_set() if self.is_sidecar else self.succeeded
 
     @property
     def previous_run(self):
@@ -69,7 +76,7 @@ class Container:
             message = f"back-off {backoff:g}s restarting failed container={self.name}"
             self._enter("waiting", reason="CrashLoopBackOff", message=message)
             await self._pod.warn("BackOff", f"Back-off restarting failed container {self.name}")
-            await self._pod.pause(backoff)
+            await first_of(self._stopping.wait(), timeout=backoff)
             backoff = min(2 * backoff, LONGEST_BACKOFF)
         if self._last_state:  # Stopped between runs: the last one's end is final.
             self._state = self._last_state
@@ -88,11 +95,12 @@ class Container:
             try:
                 return await asyncio.to_thread(Launcher, self._pod, self._spec, folder, log)
             except Blocked as error:
-                reason, message = "CreateContainerConfigError", str(error)
-                await self._pod.warn("Failed", message)
+                reason, message, image = "CreateContainerConfigError", str(error), self._spec["image"]
                 if isinstance(error, ImageMissing):
+                    await self._pod.warn("Failed", f'Failed to pull image "{image}": {error}')
                     reason = "ImagePullBackOff" if attempt else "ErrImagePull"
-                    message = f'Back-off pulling image "{self._spec["image"]}": {error}' if attempt else message
+                    message = f'Back-off pulling image "{image}": ErrImagePull: {error}' if attempt else message
+                await self._pod.warn("Failed", f"Error: {reason if isinstance(error, ImageMissing) else error}")
                 self._enter("waiting", reason=reason, message=message)
             await self._pod.pause(RETRY_INTERVAL)
         return None
@@ -103,7 +111,8 @@ class Container:
         try:
             process = launcher.start()
         except OSError as error:
-            self._enter("terminated", exitCode=128, reason="StartError", message=str(error), finishedAt=now())
+            times = {"startedAt": "1970-01-01T00:00:00Z", "finishedAt": now()}
+            self._enter("terminated", exitCode=128, reason="StartError", message=str(error), **times)
             return
         self._enter("running", startedAt=started_at)
         code = await self._supervise(process, launcher)
@@ -122,7 +131,7 @@ class Container:
         started = asyncio.Event()
         readiness = asyncio.ensure_future(self._follow_readiness(started))  # It goes on while the container drains.
         try:
-            await first_of(asyncio.shield(ended), self._pod.stopping.wait(), self._until_unhealthy(started))
+            await first_of(asyncio.shield(ended), self._stopping.wait(), self._until_unhealthy(started))
             if not ended.done():
                 await first_of(asyncio.shield(ended), self._stop_gracefully(process, launcher))
         finally:
@@ -137,6 +146,7 @@ class Container:
         self._started = True
         self._pod.changed.set()
         started.set()
+        self.has_started.set()
         if "livenessProbe" not in self._spec:
             await asyncio.Future()
         async for cause in self._verdicts("livenessProbe"):
@@ -182,8 +192,8 @@ class Container:
                 await self._pod.warn("FailedPreStopHook", "PreStopHook failed")
 
     def _should_restart(self):
-        policy = self._pod.manifest["spec"]["restartPolicy"]
-        if self._pod.stopping.is_set() or policy == "Never":
+        policy = "Always" if self.is_sidecar else self._pod.manifest["spec"]["restartPolicy"]
+        if self._stopping.is_set() or policy == "Never":
             return False
         return not self.succeeded or (policy == "Always" and not self._is_init)
 

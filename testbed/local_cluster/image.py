@@ -11,6 +11,7 @@ class Image:
     programs: dict = field(default_factory=dict)  # A container's command[0] -> the host's argv to run for it.
     env: dict = field(default_factory=dict)
     workdir: Path = Path(__file__).parents[2]  # The repository, so that `python -m testbed...` works.
+    runs_as_root: bool = True  # As the engines' images do.
 
     def resolve(self, program):
         """Return the host's argv for a program, or None if the image lacks it."""

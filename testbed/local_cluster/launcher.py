@@ -7,8 +7,10 @@ from urllib.parse import urlsplit
 from .environment import expand, resolve_environment
 from .errors import Blocked, ImageMissing
 from .translation import translate_paths, translate_wildcard
+from .volumes import made_by_the_kubelet
 
 ACCOUNT_MOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
+AS_ROOT = Path(__file__).with_name("as_root")
 
 
 class Launcher:
@@ -20,7 +22,11 @@ class Launcher:
         self._log = log
         self._image = pod.node.images.get(spec["image"])
         if self._image is None:
-            raise ImageMissing(f'Failed to pull image "{spec["image"]}": not found')
+            raise ImageMissing(f'failed to pull and unpack image "{spec["image"]}": {spec["image"]}: not found')
+        context = pod.manifest["spec"].get("securityContext", {}) | spec.get("securityContext", {})
+        self._is_root = context.get("runAsUser", 0 if self._image.runs_as_root else None) == 0
+        if self._is_root and context.get("runAsNonRoot"):
+            raise Blocked("container has runAsNonRoot and image will run as root")
         if not spec.get("command"):
             raise Blocked("the local node knows no entrypoints, so the container needs a command")
         self._variables = resolve_environment(pod.node.api, pod.manifest, spec)
@@ -32,7 +38,9 @@ class Launcher:
         self._paths = {spec["terminationMessagePath"]: str(self._message_file)}
         for mount in spec.get("volumeMounts", []):
             source = pod.volume_folders[mount["name"]] / mount.get("subPath", "")
-            if not source.exists():
+            if any(each["name"] == mount["name"] and "hostPath" in each for each in pod.manifest["spec"]["volumes"]):
+                made_by_the_kubelet(source)
+            elif not source.exists():
                 source.mkdir(parents=True)
             self._paths[mount["mountPath"].rstrip("/")] = str(source)
             self._link_into_parent(Path(mount["mountPath"]), source)
@@ -49,7 +57,7 @@ class Launcher:
             raise FileNotFoundError(f'exec: "{command[0]}": executable file not found in $PATH')
         arguments = [translate_wildcard(self._on_host(word), self._pod.address) for word in command[1:]]
         env = {
-            "PATH": os.environ.get("PATH", os.defpath),
+            "PATH": os.pathsep.join([str(AS_ROOT)] * self._is_root + [os.environ.get("PATH", os.defpath)]),
             # Without these two, programs would fall back on the user's home and the machine's /tmp.
             "HOME": self._home,
             "TMPDIR": self._paths.get("/tmp", self._home),

@@ -4,6 +4,8 @@ from .binaries import KUBERNETES_VERSION
 from .status import HOST_ADDRESS, now
 
 GPU = "nvidia.com/gpu"
+# Its pods all get the address ::1, since loopback has no other of that family.
+IPV6_NODE = {"dflash.dev/ip-family": "IPv6"}
 A6000_MEMORY_MIB = 49140
 
 

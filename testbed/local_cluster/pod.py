@@ -7,6 +7,7 @@ from .api import ApiError
 from .container import RETRY_INTERVAL, Container
 from .errors import Blocked
 from .loopback import reserve_address
+from .node_object import IPV6_NODE
 from .status import HOST_ADDRESS, now, pod_status
 from .waiting import first_of
 
@@ -19,6 +20,9 @@ class Pod:
         self.volume_folders = {}
         self.finished = False
         self.stopping = asyncio.Event()
+        self.containers_have_ended = asyncio.Event()  # Native sidecars stop only then.
+        self.is_past_deadline = False
+        self._deleted = asyncio.Event()
         self.changed = asyncio.Event()
         self._gone = False
         self._warnings = set()
@@ -38,6 +42,7 @@ class Pod:
         self._manifest, self._gone = manifest, gone
         if gone or "deletionTimestamp" in manifest["metadata"]:
             self.stopping.set()
+            self._deleted.set()
 
     def container(self, name=None):
         if name is None:
@@ -46,16 +51,18 @@ class Pod:
 
     async def run(self):
         self.folder.mkdir(parents=True)
-        await self._wait_for_node()
+        node = await self._wait_for_node()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._publish_status())
-            await self._run_containers()
-            if self.stopping.is_set() and all(container.succeeded for container in self.init_containers):
+            deadline = tasks.create_task(self._enforce_deadline())
+            await self._run_containers(node)
+            deadline.cancel()
+            if self.stopping.is_set() and all(container.lets_the_next_start for container in self.init_containers):
                 for container in self.containers:
                     container.abandon()
             self.finished = True
             self.changed.set()
-        await self.stopping.wait()
+        await self._deleted.wait()
         await self._request(
             self.node.api.delete, self._path, {"gracePeriodSeconds": 0, "preconditions": {"uid": self.uid}}
         )
@@ -95,21 +102,40 @@ class Pod:
 
     async def _wait_for_node(self):
         path = f"/api/v1/nodes/{self._manifest['spec']['nodeName']}"
-        while not self.stopping.is_set() and not await self._request(self.node.api.get, path):
+        while not (node := await self._request(self.node.api.get, path)) and not self.stopping.is_set():
             await self.pause(RETRY_INTERVAL)
+        return node
 
-    async def _run_containers(self):
+    async def _enforce_deadline(self):
+        if seconds := self._manifest["spec"].get("activeDeadlineSeconds"):
+            await asyncio.sleep(seconds)
+            self.is_past_deadline = True
+            self.stopping.set()
+
+    async def _run_containers(self, node):
         self.changed.set()
         await self._set_up_volumes()
         if self.stopping.is_set():
             return
         self.address, reservation = reserve_address()
+        if IPV6_NODE.items() <= node["metadata"].get("labels", {}).items():
+            self.address = "::1"
         with reservation:
-            for container in self.init_containers:
+            async with asyncio.TaskGroup() as sidecars:
+                if await self._run_init_containers(sidecars):
+                    await asyncio.gather(*(container.run() for container in self.containers))
+                self.containers_have_ended.set()
+
+    async def _run_init_containers(self, sidecars):
+        for container in self.init_containers:
+            if container.is_sidecar:
+                sidecars.create_task(container.run())
+                await first_of(container.has_started.wait(), self.stopping.wait())
+            else:
                 await container.run()
-                if not container.succeeded:
-                    return
-            await asyncio.gather(*(container.run() for container in self.containers))
+            if not container.lets_the_next_start:
+                return False
+        return True
 
     async def _set_up_volumes(self):
         while not self.stopping.is_set():

@@ -9,6 +9,10 @@ INTERVAL_WHILE_FAILING = 0.1
 INTERVAL_WHILE_PASSING = 0.5
 
 
+def url_of(address, port):
+    return f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+
+
 def port_number(container, port):
     """Resolve a port that may be given by name; None if the container has no such name."""
     if isinstance(port, int):
@@ -40,7 +44,7 @@ async def _failure(probe, container, address):
     port = port_number(container, request["port"])
     if port is None:
         return f"no port is named {request['port']}"
-    url = f"http://{address}:{port}/{request['path'].lstrip('/')}"
+    url = f"{url_of(address, port)}/{request['path'].lstrip('/')}"
     headers = {header["name"]: header["value"] for header in request.get("httpHeaders", [])}
     timeout = aiohttp.ClientTimeout(total=probe["timeoutSeconds"])
     try:

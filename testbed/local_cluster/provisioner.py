@@ -1,4 +1,4 @@
-"""The default StorageClass, and a provisioner that leaves the binding to the real scheduler and volume controller."""
+"""The StorageClasses, and a provisioner that leaves the binding to the real scheduler and volume controller."""
 
 import contextlib
 import shutil
@@ -13,6 +13,13 @@ STORAGE_CLASS = {
     "volumeBindingMode": "WaitForFirstConsumer",
     "allowVolumeExpansion": True,
 }
+ZONE = "topology.kubernetes.io/zone"
+# The default class has disks of one node. These have network disks, which attach to any node of zone "a".
+ZONAL_CLASSES = [
+    {"metadata": {"name": name}, "provisioner": NAME, "volumeBindingMode": mode, "parameters": {"zone": "a"}}
+    for name, mode in (("zone-a", "WaitForFirstConsumer"), ("zone-a-immediate", "Immediate"))
+]
+CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
 VOLUMES = "/api/v1/persistentvolumes"
 
 
@@ -22,7 +29,8 @@ class Provisioner:
         self._volumes = volumes
 
     def start(self):
-        self._api.post("/apis/storage.k8s.io/v1/storageclasses", STORAGE_CLASS)
+        for each in (STORAGE_CLASS, *ZONAL_CLASSES):
+            self._api.post(CLASSES, each)
         self._watcher = Watcher(self._api, "/api/v1/persistentvolumeclaims", self._observe)
 
     def close(self):
@@ -51,9 +59,14 @@ class Provisioner:
             "hostPath": {"path": str(self._volumes.claim_folder(claim))},
         }
         node = metadata["annotations"].get("volume.kubernetes.io/selected-node")
-        if node and not {"ReadWriteMany", "ReadOnlyMany"} & set(spec["accessModes"]):
-            on_node = {"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}
-            volume["nodeAffinity"] = {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_node]}]}}
+        rule = None
+        if zone := self._api.get(f"{CLASSES}/{spec['storageClassName']}").get("parameters", {}).get("zone"):
+            rule = {"key": ZONE, "operator": "In", "values": [zone]}
+        elif node and not {"ReadWriteMany", "ReadOnlyMany"} & set(spec["accessModes"]):
+            hostname = self._api.get(f"/api/v1/nodes/{node}")["metadata"]["labels"]["kubernetes.io/hostname"]
+            rule = {"key": "kubernetes.io/hostname", "operator": "In", "values": [hostname]}
+        if rule:
+            volume["nodeAffinity"] = {"required": {"nodeSelectorTerms": [{"matchExpressions": [rule]}]}}
         return {"metadata": {"name": _volume_name(claim)}, "spec": volume}
 
     def _expand(self, claim):

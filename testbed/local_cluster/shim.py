@@ -11,6 +11,7 @@ import signal
 import sys
 import threading
 
+PR_CAPBSET_DROP, CAP_DAC_OVERRIDE = 24, 1
 PR_SET_CHILD_SUBREAPER = 36
 START_ERROR = 128
 
@@ -18,6 +19,8 @@ START_ERROR = 128
 def main(command):
     # Orphans become our children, also those that left the session or changed their name.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    # A folder's mode then holds for the command even if it runs as root, as it would for a pod's user.
+    ctypes.CDLL(None).prctl(PR_CAPBSET_DROP, CAP_DAC_OVERRIDE, 0, 0, 0)
     try:
         leader = spawn(command)
     except OSError as error:

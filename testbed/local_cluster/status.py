@@ -10,8 +10,9 @@ def now():
 
 
 def pod_status(pod, previous):
-    initialized = all(container.succeeded for container in pod.init_containers)
-    unready = [container.name for container in pod.containers if not container.ready]
+    initialized = all(container.lets_the_next_start for container in pod.init_containers)
+    sidecars = [container for container in pod.init_containers if container.is_sidecar]
+    unready = [container.name for container in sidecars + pod.containers if not container.ready]
     phase = _phase(pod)
     not_ready = None
     if phase in ("Succeeded", "Failed"):
@@ -35,6 +36,8 @@ def pod_status(pod, previous):
         "initContainerStatuses": [container.status() for container in pod.init_containers],
         "containerStatuses": [container.status() for container in pod.containers],
     }
+    if pod.finished and pod.is_past_deadline:
+        status |= {"reason": "DeadlineExceeded"}
     if pod.address:
         status |= {"podIP": pod.address, "podIPs": [{"ip": pod.address}]}
     return status
@@ -42,7 +45,8 @@ def pod_status(pod, previous):
 
 def _phase(pod):
     if pod.finished:
-        return "Succeeded" if all(container.succeeded for container in pod.containers) else "Failed"
+        has_succeeded = all(container.succeeded for container in pod.containers) and not pod.is_past_deadline
+        return "Succeeded" if has_succeeded else "Failed"
     return "Running" if all(container.runs for container in pod.containers) else "Pending"
 
 

@@ -10,4 +10,7 @@ def translate_paths(text, paths):
 
 
 def translate_wildcard(text, address):
-    return re.sub(r"(?<![\w.])0\.0\.0\.0(?![\w.])", address, text)
+    """Replace each wildcard with the pod's address. One of the other family gets an address that nobody calls."""
+    is_ipv6 = ":" in address
+    text = re.sub(r"(?<==)::$", address if is_ipv6 else "::1", text)
+    return re.sub(r"(?<![\w.])0\.0\.0\.0(?![\w.])", "127.0.0.1" if is_ipv6 else address, text)

@@ -18,8 +18,11 @@ class Volumes:
         return _made(self._root / "claims" / claim["metadata"]["uid"])
 
     def host_folder(self, node, path):
+        return _made(self._on_node(node, path))
+
+    def _on_node(self, node, path):
         # Each node has a disk of its own, and no manifest writes to this machine's.
-        return _made(self._root / "nodes" / node / path.lstrip("/"))
+        return self._root / "nodes" / node / path.lstrip("/")
 
     def set_up(self, pod, scratch):
         """Return {volume name: folder}. What lives only as long as the pod goes under `scratch`."""
@@ -42,7 +45,7 @@ class Volumes:
             case {"secret": source}:
                 return self._write_keys(namespace, "secret", source["secretName"], source, scratch)
             case {"hostPath": source}:
-                return self.host_folder(pod["spec"]["nodeName"], source["path"])
+                return made_by_the_kubelet(self._on_node(pod["spec"]["nodeName"], source["path"]))
             case {"persistentVolumeClaim": {"claimName": name}}:
                 return self.claim_folder(self._api.get(f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}"))
             case {"projected": _, "name": name} if name.startswith("kube-api-access-"):  # Admission adds it.
@@ -69,6 +72,17 @@ class Volumes:
             elif not source.get("optional"):
                 raise Blocked(f"{kind} references non-existent key: {key}")
         return _made(folder)
+
+
+def made_by_the_kubelet(folder):
+    """Create a missing folder of a hostPath. It is root's, whatever the pod's fsGroup, so pods cannot write to it."""
+    if not folder.exists():
+        above = next(parent for parent in folder.parents if parent.exists())
+        mode = above.stat().st_mode
+        above.chmod(mode | 0o200)
+        _made(folder).chmod(0o555)
+        above.chmod(mode)
+    return folder
 
 
 def _made(folder):

@@ -27,6 +27,7 @@ from testbed.standins.fake_vllm.server import Server
 FAULTS = (
     *("crash-at-start", "die-on-request", "never-ready", "die-when-sampling", "hang-under-load"),
     *("garbled-when-sampling", "loops-on-request", "broken-tool-calls"),
+    *("old-driver", "nccl-hang"),
 )
 
 
@@ -53,6 +54,13 @@ def chosen_fault(speculating):
     return fault if speculating or os.environ.get("STANDIN_FAULT_ALWAYS") == "1" else None
 
 
+def compile_once(cache):
+    graph = cache / "torch_compile_cache" / "graph"
+    print("INFO Directly load the compiled graph" if graph.exists() else "INFO Compiling a graph", flush=True)
+    graph.parent.mkdir(parents=True, exist_ok=True)
+    graph.touch()
+
+
 def main():
     serve(parse_arguments(), Server, os.environ.get("VLLM_API_KEY"))
 
@@ -60,7 +68,12 @@ def main():
 def serve(arguments, server_class, api_key):
     fault = chosen_fault(speculating=bool(arguments.speculative_config))
 
-    print(f"INFO Loading {arguments.model}", flush=True)
+    if fault == "old-driver":
+        raise RuntimeError("The NVIDIA driver on your system is too old (found version 12080).")
+    print("INFO vLLM is using nccl==2.28.9", flush=True)
+    if fault == "nccl-hang":
+        signal.pause()
+    print(f"INFO Loading model from scratch...\nINFO Loading {arguments.model}", flush=True)
     model = Model(Path(arguments.model), arguments.speculative_config, arguments.max_model_len)
     model.faults, model.parses_tool_calls = {fault}, bool(arguments.tool_call_parser)
     model.default_temperature = arguments.override_generation_config.get("temperature", model.default_temperature)
@@ -69,6 +82,9 @@ def serve(arguments, server_class, api_key):
         raise ValueError("The engine cannot load this model with these settings")
     if fault == "never-ready":
         signal.pause()
+
+    if cache := os.environ.get("VLLM_CACHE_ROOT"):
+        compile_once(Path(cache))
 
     server = server_class(
         (arguments.host, arguments.port),

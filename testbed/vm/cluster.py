@@ -70,6 +70,7 @@ class VmCluster(Cluster):
     def _node_files(self, api_port, kubelet_port):
         credentials = self._control_plane.credentials
         kubeconfig = credentials.write_kubeconfig(self.folder / "node-kubeconfig", f"https://{HOST}:{api_port}")
+        registry = f"http://{HOST}:{self._registry_port}"
         kubelet = {
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
             "kind": "KubeletConfiguration",
@@ -84,7 +85,7 @@ class VmCluster(Cluster):
             **{path.name: path.read_text() for path in (credentials.authority, credentials.server, credentials.admin)},
             "kubeconfig": kubeconfig.read_text().replace(str(credentials.admin.parent), SETTINGS),
             "kubelet.yaml": kubelet,
-            "registries/registry.test/hosts.toml": f'server = "http://{HOST}:{self._registry_port}"\n',
+            "registries/registry.test/hosts.toml": f'server = "{registry}"\n[host."{registry}"]\n',
         }
 
     def _add_api_endpoint(self, port):

@@ -12,7 +12,7 @@ _PAUSE_IMAGE = "library/pause:test"
 _PAUSE = 'ENTRYPOINT ["sleep", "infinity"]'
 # Like vLLM's own image, it runs as root and asks for every GPU.
 _ENGINE = r"""
-USER root
+USER 0
 ENV NVIDIA_VISIBLE_DEVICES=all PYTHONPATH=/opt/stand-in
 COPY standins /opt/stand-in/testbed/standins
 RUN printf '#!/bin/sh\nexec python3 -m testbed.standins.engine "$@"\n' >/usr/local/bin/vllm \

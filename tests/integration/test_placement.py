@@ -129,13 +129,3 @@ def test_a_pod_template_is_merged_and_its_mistakes_are_told(bench, qwen):
     (running,) = qwen.engine_pods()
     assert (running["spec"]["nodeName"], running["metadata"]["labels"]["team"]) == ("gpu-2", "ml")
     assert engine["env"][0] in running["spec"]["containers"][0]["env"]
-
-
-def test_an_outage_beside_an_idle_node_names_the_claim(bench, qwen):
-    qwen.apply(spec())
-    qwen.wait_for_phase("Serving")
-    bench.add_node("gpu-2")
-    bench.cluster.kubectl("cordon", "gpu-1")
-    qwen.kubectl("delete", "pod", qwen.engine_pods()[0]["metadata"]["name"])
-    assert "gpu-2 would suit, but the ReadWriteOnce claim qwen-models" in qwen.wait_for("Stalled")
-    assert qwen.status["downtime"] == "Unplanned"

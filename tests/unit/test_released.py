@@ -15,8 +15,10 @@ from dflash_operator.controller.observe.world import world_of
 from dflash_operator.controller.snapshot import Details, Key
 from dflash_operator.guard.watch import Reading
 from dflash_operator.kube import kinds
+from dflash_operator.manifests.engine import pod_template
 from dflash_operator.rollout.model.revision import State
 from dflash_operator.rollout.planner import plan
+from dflash_operator.rollout.policy.fallbacks import fallback_chain
 from tests.unit.models.support import contents, hub_in_use
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -73,6 +75,17 @@ def test_nothing_is_restarted_or_tried_again(path, settings):
     assert (decided.actions, decided.corrections) == ((), ())
     assert (decided.status.phase, decided.status.serving_revision) == (before.phase, before.serving_revision)
     assert [entry.outcome for entry in decided.status.history] == [entry.outcome for entry in before.history]
+
+
+def test_a_fallback_for_a_released_revision_asks_nothing_new_of_its_node():
+    _, world = opened(RELEASED / "0.1.0" / "rolled-back.json")
+    serving = world.revision(world.resource.status.serving_revision)
+    (*_, last) = fallback_chain(world, serving, serving.state)
+    before, after = serving.pod_template["spec"], pod_template(world.resource, last.record)["spec"]
+    assert last.record.setup.method == "none"
+    assert last.record.min_driver is None
+    for field in ("resources", "volumeMounts", "env"):
+        assert after["containers"][0][field] == before["containers"][0][field]
 
 
 @pytest.mark.parametrize("archive", sorted(RELEASED.glob("*/store.tar.gz")), ids=lambda path: path.parent.name)

@@ -569,7 +569,7 @@ spec:
                         x-kubernetes-validations:
                         - message: remove nvidia.com/gpu and write the number of GPUs in gpu.count
                           rule: '!(''nvidia.com/gpu'' in self)'
-                        description: What the scheduler reserves for the engine.
+                        description: What the scheduler reserves for the container.
                       limits:
                         additionalProperties:
                           maxLength: 64
@@ -584,9 +584,10 @@ spec:
                         x-kubernetes-validations:
                         - message: remove nvidia.com/gpu and write the number of GPUs in gpu.count
                           rule: '!(''nvidia.com/gpu'' in self)'
-                        description: The most that the engine may use.
+                        description: The most that the container may use.
                     type: object
-                    description: CPU and memory of the engine's container. GPUs are set under gpu.
+                    description: CPU and memory of the engine's container. For one that is not set, it requests site.engineRequestsPerGpu.
+                      GPUs are set under gpu.
                 type: object
                 description: The inference server.
               gpu:
@@ -604,7 +605,18 @@ spec:
                     - message: write the GPUs for each pod, or 0 for the CPU
                       rule: self >= 0
                     description: GPUs for each pod; 0 runs on the CPU. By default site.gpuCount (2).
+                  resourceClaimTemplateName:
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'write the object''s name: lower-case letters, digits, ''-'' and ''.'''
+                      rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                    description: A ResourceClaimTemplate that gives each pod its GPUs through DRA, in place of nvidia.com/gpu.
+                      It must ask for gpu.count GPUs. site.gpuProduct then does not apply.
                 type: object
+                x-kubernetes-validations:
+                - message: write the number of GPUs that the ResourceClaimTemplate asks for in count, or remove the template
+                  rule: '!has(self.resourceClaimTemplateName) || !has(self.count) || self.count > 0'
                 description: The GPUs of each engine pod.
               storage:
                 properties:
@@ -1034,6 +1046,71 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
                 description: Merged over the engine pod. It cannot set the operator's labels, the command or the store's mounts.
+              jobs:
+                properties:
+                  labels:
+                    additionalProperties:
+                      maxLength: 63
+                      type: string
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'remove app.kubernetes.io/managed-by, app.kubernetes.io/component and serving.dflash.dev/*:
+                        the operator sets these labels'
+                      rule: self.all(key, !key.startsWith('serving.dflash.dev/') && !(key in ['app.kubernetes.io/managed-by',
+                        'app.kubernetes.io/component']))
+                    description: More labels on each Job and its pod, such as Kueue's queue name or a mesh's switch for its
+                      sidecar.
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    type: object
+                    description: More annotations on each Job and its pod.
+                  resources:
+                    properties:
+                      requests:
+                        additionalProperties:
+                          maxLength: 64
+                          minimum: 0
+                          pattern: ^([0-9]+([.][0-9]+)?(m|k|[MGTP]|[KMGTP]i)?)$
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: write a quantity, such as 8, 500m or 64Gi
+                            rule: type(self) == int || !self.endsWith('B')
+                        maxProperties: 16
+                        type: object
+                        x-kubernetes-validations:
+                        - message: remove nvidia.com/gpu and write the number of GPUs in gpu.count
+                          rule: '!(''nvidia.com/gpu'' in self)'
+                        description: What the scheduler reserves for the container.
+                      limits:
+                        additionalProperties:
+                          maxLength: 64
+                          minimum: 0
+                          pattern: ^([0-9]+([.][0-9]+)?(m|k|[MGTP]|[KMGTP]i)?)$
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: write a quantity, such as 8, 500m or 64Gi
+                            rule: type(self) == int || !self.endsWith('B')
+                        maxProperties: 16
+                        type: object
+                        x-kubernetes-validations:
+                        - message: remove nvidia.com/gpu and write the number of GPUs in gpu.count
+                          rule: '!(''nvidia.com/gpu'' in self)'
+                        description: The most that the container may use.
+                    type: object
+                    description: 'CPU and memory of each container. It replaces the default: requests of 100m and 256Mi, limits
+                      of 4 and 2Gi.'
+                  serviceAccountName:
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'write the object''s name: lower-case letters, digits, ''-'' and ''.'''
+                      rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                    description: By default the engine pod's. Its token is not mounted.
+                type: object
+                description: Settings of the Jobs that check, fetch and try a revision, over those in site.jobs. They make
+                  no new revision.
             type: object
             x-kubernetes-validations:
             - message: 'methods dflash and eagle3 need a drafter: write drafter: {uri: hf://org/repo}, or speculation.method:

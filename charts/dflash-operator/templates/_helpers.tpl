@@ -29,10 +29,27 @@ labels: {{- include "dflash-operator.labels" . | nindent 2 }}
 {{- end -}}
 {{- end }}
 
+{{/* Not empty on OpenShift, which gives each namespace its own user ids and refuses any other. */}}
+{{- define "dflash-operator.onOpenShift" -}}
+{{- $chosen := hasKey .Values "openShift" | ternary .Values.openShift "auto" | toString -}}
+{{- if or (eq $chosen "true") (and (eq $chosen "auto") (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}true{{ end -}}
+{{- end }}
+
+{{- define "dflash-operator.podSecurityContext" -}}
+{{- $context := .Values.podSecurityContext | default dict | deepCopy -}}
+{{- if include "dflash-operator.onOpenShift" . -}}
+{{- range $key := list "runAsUser" "runAsGroup" -}}
+{{- if eq (get $context $key | int) 65532 }}{{ $_ := unset $context $key }}{{ end -}}
+{{- end -}}
+{{- end -}}
+{{- toYaml $context -}}
+{{- end }}
+
 {{/* The file of `dflashctl operator --settings`. */}}
 {{- define "dflash-operator.settings" -}}
 {{- $settings := dict "jobImage" (include "dflash-operator.image" .) -}}
 {{- with .Values.priorityClass.name }}{{ $_ := set $settings "priorityClassName" . }}{{ end -}}
+{{- if include "dflash-operator.onOpenShift" . }}{{ $_ := set $settings "fixedUser" false }}{{ end -}}
 {{- range $key, $value := .Values.site }}{{ $_ := set $settings $key $value }}{{ end -}}
 {{- if and .Values.priorityClass.create (eq $settings.priorityClassName .Values.priorityClass.name) -}}
 {{- $settings = merge $settings (dict "cutoverPriorityClassName" (print .Values.priorityClass.name "-cutover")) -}}

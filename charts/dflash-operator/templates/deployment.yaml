@@ -21,7 +21,7 @@ spec:
     spec:
       serviceAccountName: {{ $name }}
       enableServiceLinks: false
-      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      securityContext: {{- include "dflash-operator.podSecurityContext" . | nindent 8 }}
       containers:
         - name: operator
           image: {{ include "dflash-operator.image" . | quote }}
@@ -31,6 +31,12 @@ spec:
             - operator
             - --settings=/etc/dflash-operator/settings.yaml
             - --lease={{ .Release.Namespace }}/{{ $name }}
+            {{- with .Values.leaderElection }}
+            - --lease-duration={{ .leaseDuration }}
+            - --lease-renew-deadline={{ .renewDeadline }}
+            - --lease-retry-period={{ .retryPeriod }}
+            {{- end }}
+            - --pod-ips=$(POD_IPS)
             - {{ printf "--metrics-host=%s" .Values.metrics.host | quote }}
             - --metrics-port={{ int .Values.metrics.port }}
             {{- range .Values.namespaces }}
@@ -39,6 +45,9 @@ spec:
             {{- if .Values.verbose }}
             - --verbose
             {{- end }}
+          env:
+            - name: POD_IPS
+              valueFrom: {fieldRef: {fieldPath: status.podIPs}}
           ports:
             - {name: metrics, containerPort: {{ int .Values.metrics.port }}}
           startupProbe:

@@ -36,7 +36,7 @@ metadata:
 {{ include "dflash-operator.binding" (list . "ClusterRole" $name) }}
 {{- end }}
 ---
-# To count free GPUs, it reads the nodes and the pods of every namespace.
+# To count free GPUs, it reads the nodes and the pods of every namespace. A volume says which nodes can reach it.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -45,6 +45,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -31,12 +31,19 @@ TAKEOVER_ANNOTATION = f"{GROUP}/takeover"  # on a template and its pods, while t
 
 GPU_RESOURCE = "nvidia.com/gpu"
 GPU_PRODUCT_LABEL = "nvidia.com/gpu.product"
+DRIVER_LABEL = "nvidia.com/cuda.driver-version.major"
+HOSTNAME_LABEL = "kubernetes.io/hostname"
 CORDON_TAINT = "node.kubernetes.io/unschedulable"
 
 SERVICE_PORT = 8000
 
 ENGINE_CONTAINER = "engine"
 OWN_VOLUME_PREFIX = "dflash-"
+HOST_PATH_CONTAINER = f"{OWN_VOLUME_PREFIX}host-path"
+PULL_CONTAINER = "pull-engine"
+PROMPTS_CONTAINER = "read-prompts"
+JOB_INIT_CONTAINERS = (HOST_PATH_CONTAINER, PULL_CONTAINER, PROMPTS_CONTAINER)
+STORE_VOLUME = f"{OWN_VOLUME_PREFIX}store"
 STORE_MOUNT = "/store"
 CLAIMS_MOUNT = "/claims"
 

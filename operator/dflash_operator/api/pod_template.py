@@ -20,7 +20,7 @@ _Name = Annotated[
         lambda name: not name.startswith(names.OWN_VOLUME_PREFIX),
     ),
 ]
-_Labels = Annotated[
+Labels = Annotated[
     dict[str, Annotated[str, Field(max_length=63)]],
     Field(max_length=64),
     Rule(
@@ -98,7 +98,7 @@ class PodSpec(_Open):
 
 
 class PodMetadata(UserModel):
-    labels: _Labels | None = None
+    labels: Labels | None = None
     """More labels."""
     annotations: dict[str, str] | None = None
     """Annotations."""

@@ -1,12 +1,14 @@
 """Cluster-wide settings of the operator (the chart's `site`), which apply to Jobs and engines."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from dflash_operator.api.jobs import JobSettings
 from dflash_operator.api.model import Json, Model, Rule, UserModel
 from dflash_operator.api.names import GPU_RESOURCE
+from dflash_operator.api.resources import Quantities
 from dflash_operator.api.spec import KeyRef
 from dflash_operator.api.values import Duration, matching, parse_duration
 
@@ -40,7 +42,11 @@ class Proxy(UserModel):
 
 
 class PodDefaults(Model):
-    """The settings that affect an engine pod. A revision keeps the values that it was created with."""
+    """The settings that affect an engine pod. A revision keeps the values that it was created with.
+
+    A record that lacks a setting was made before it existed, so the defaults here are what pods were like then. That
+    keeps a fallback as able to start as the revision that it replaces. `Site` has the defaults for new revisions.
+    """
 
     job_image: str = Field(min_length=1)
     """An image with dflashctl on its PATH, for the preflight, fetch and trial Jobs."""
@@ -70,11 +76,29 @@ class PodDefaults(Model):
     """The engine pods' RuntimeClass."""
     priority_class_name: str | None = None
     """A non-preempting PriorityClass, so that freed GPUs go to the incoming engine and not to another waiting pod."""
+    ip_families: list[Literal["IPv4", "IPv6"]] = Field(["IPv4"], min_length=1, max_length=2)
+    """The families of a pod's addresses, the main one first. By default those of the operator's own pod."""
+    fixed_user: bool = True
+    """Run pods as user 65532. False leaves the user and group to the cluster, as the chart does on OpenShift."""
+    engine_requests_per_gpu: Quantities = {}
+    check_driver: bool = False
+    compile_cache: bool = False
+    prepare_host_path: bool = False
 
 
 class Site(PodDefaults, UserModel):
     hub_endpoint: _MirrorUrl | None = None
     """A mirror of huggingface.co, with no password."""
+    engine_requests_per_gpu: Quantities = {"cpu": "2", "memory": "8Gi"}
+    """What an engine requests for each GPU, or in all if it has none, unless engine.resources sets that resource."""
+    check_driver: bool = True
+    """Keep the engines' official images off nodes whose label shows a driver that is too old for them."""
+    compile_cache: bool = True
+    """Keep what the engine compiles on the store's volume, so that later starts are quicker."""
+    prepare_host_path: bool = True
+    """Give a new storage.hostPath folder to the pod's user, in an init container that runs as root."""
+    jobs: JobSettings = JobSettings()
+    """The defaults of each resource's jobs."""
     allow_host_path: bool = False
     """Allow storage.hostPath, and a podTemplate with access to the node, such as a privileged container. Anyone who can
     create a resource can then take over a node."""

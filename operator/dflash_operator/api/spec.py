@@ -10,17 +10,17 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, WithJsonSchema
 
+from dflash_operator.api.jobs import JobSettings
 from dflash_operator.api.model import Json, Rule, UserModel
-from dflash_operator.api.names import GPU_RESOURCE
 from dflash_operator.api.owned_arguments import EXTRA_OPTIONS_SCHEMA, OWNED_ARGUMENT_RULES, OWNED_OPTION_RULES
 from dflash_operator.api.pod_template import PodTemplate
+from dflash_operator.api.resources import Resources
 from dflash_operator.api.uri import REVISION, URI, URI_HELP, URI_THAT_TAKES_A_REVISION, Location, parse_uri
 from dflash_operator.api.values import (
     NO_PARENT_FOLDER,
     DataKey,
     Duration,
     ObjectName,
-    Quantity,
     StorageSize,
     at_least,
     matching,
@@ -92,15 +92,6 @@ _Interval = Annotated[
 ]
 _Fraction = Annotated[
     float, Rule("write a fraction from 0 to 1: 10 % is 0.1", "self >= 0.0 && self <= 1.0", lambda n: 0 <= n <= 1)
-]
-_Resources = Annotated[
-    dict[str, Quantity],
-    Field(max_length=16),
-    Rule(
-        f"remove {GPU_RESOURCE} and write the number of GPUs in gpu.count",
-        f"!('{GPU_RESOURCE}' in self)",
-        lambda resources: GPU_RESOURCE not in resources,
-    ),
 ]
 
 
@@ -264,13 +255,6 @@ class EnvVar(UserModel):
     )
 
 
-class Resources(UserModel):
-    requests: _Resources | None = None
-    """What the scheduler reserves for the engine."""
-    limits: _Resources | None = None
-    """The most that the engine may use."""
-
-
 class Engine(UserModel):
     name: EngineName | None = None
     """vllm or sglang; vllm by default."""
@@ -294,7 +278,8 @@ class Engine(UserModel):
     env: Annotated[list[EnvVar], Field(max_length=128)] | None = None
     """More environment variables for the engine."""
     resources: Resources | None = None
-    """CPU and memory of the engine's container. GPUs are set under gpu."""
+    """CPU and memory of the engine's container. For one that is not set, it requests site.engineRequestsPerGpu. GPUs
+    are set under gpu."""
 
 
 class Gpu(UserModel):
@@ -302,6 +287,23 @@ class Gpu(UserModel):
     """The node's nvidia.com/gpu.product label; empty for any GPU. By default site.gpuProduct (NVIDIA-RTX-A6000)."""
     count: Annotated[int, at_least(0, "write the GPUs for each pod, or 0 for the CPU")] | None = None
     """GPUs for each pod; 0 runs on the CPU. By default site.gpuCount (2)."""
+    resource_claim_template_name: ObjectName | None = None
+    """A ResourceClaimTemplate that gives each pod its GPUs through DRA, in place of nvidia.com/gpu. It must ask for
+    gpu.count GPUs. site.gpuProduct then does not apply."""
+
+    rules = (
+        Rule(
+            "write the number of GPUs that the ResourceClaimTemplate asks for in count, or remove the template",
+            "!has(self.resourceClaimTemplateName) || !has(self.count) || self.count > 0",
+            lambda gpu: not (gpu.resource_claim_template_name and gpu.count == 0),
+        ),
+    )
+
+    def product_or(self, default: str) -> str:
+        """Return the product label to require; empty for any. With DRA, the claim chooses the product."""
+        if self.product is not None:
+            return self.product
+        return "" if self.resource_claim_template_name else default
 
 
 class Storage(UserModel):
@@ -440,6 +442,8 @@ class Spec(UserModel):
     continue."""
     pod_template: PodTemplate | None = None
     """Merged over the engine pod. It cannot set the operator's labels, the command or the store's mounts."""
+    jobs: JobSettings | None = None
+    """Settings of the Jobs that check, fetch and try a revision, over those in site.jobs. They make no new revision."""
 
     rules = (
         Rule(

@@ -96,7 +96,7 @@ def from_spec(
         method=spec.speculation.method,
         num_speculative_tokens=spec.speculation.num_speculative_tokens,
         config_overrides=spec.drafter.config_overrides if spec.drafter else None,
-        gpu_product=next(p for p in (gpu.product, options.gpu_product, DEFAULT_GPU_PRODUCT) if p is not None),
+        gpu_product=gpu.product_or(DEFAULT_GPU_PRODUCT if options.gpu_product is None else options.gpu_product),
         gpu_count=next(n for n in (gpu.count, options.gpu_count, DEFAULT_GPU_COUNT) if n is not None),
         gpu_memory_mib=options.gpu_memory,
         tensor_parallel_size=engine.tensor_parallel_size,

@@ -33,6 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     store.add_argument(
         "--keep", action="append", default=[], type=_model_folder, metavar="FOLDER", help="such as v1/repos/COMMIT"
     )
+    compile_cache = "make a folder for this user's compile caches; --prune keeps those with these keys"
+    store.add_argument("--compile-cache", action="append", default=[], metavar="KEY", help=compile_cache)
     store.add_argument(
         "--census", type=_census, metavar="JSON", help="set by the operator: the users that still exist, for --prune"
     )
@@ -73,7 +75,8 @@ def _fetch_into_store(options: argparse.Namespace, wanted: list[Wanted]) -> list
     with fetch_progress.logged(progress), contextlib.ExitStack() as stack:
         if options.progress_port is not None:
             stack.enter_context(fetch_progress.served(progress, options.progress_host, options.progress_port))
-        retention = Retention(options.user, frozenset(options.keep), options.prune, options.census)
+        kept, caches = frozenset(options.keep), frozenset(options.compile_cache)
+        retention = Retention(options.user, kept, options.prune, options.census, caches)
         return fetch(Store(options.store), wanted, retention, progress, options.claims_dir)
 
 

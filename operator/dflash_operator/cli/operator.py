@@ -2,6 +2,7 @@ import argparse
 import asyncio
 import contextlib
 import gc
+import ipaddress
 import logging
 import re
 import sys
@@ -40,6 +41,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--context", help="the kubeconfig's context to use")
     parser.add_argument("--namespace", type=_namespace, action="append", default=[], help="watch only this; repeatable")
     parser.add_argument("--lease", type=_lease, metavar="NAMESPACE/NAME", help="act only while holding this Lease")
+    for flag, default, meaning in (
+        ("--lease-duration", "15s", "how long another replica waits for a renewal before it takes the Lease"),
+        ("--lease-renew-deadline", "10s", "how long the leader goes on with no renewal, before it exits"),
+        ("--lease-retry-period", "2s", "the pause between renewals"),
+    ):
+        parser.add_argument(
+            flag, type=_seconds, default=default, metavar="DURATION", help=f"{meaning}; default: {default}"
+        )
+    pod_ips = "this pod's addresses, from which it learns the cluster's IP families"
+    parser.add_argument("--pod-ips", type=_families, default=[], metavar="IP,IP", help=pod_ips)
     resync = "how often to list objects again, in case a watch missed a change; default: %(default)s"
     parser.add_argument("--resync", type=_seconds, default="1m", metavar="DURATION", help=resync)
     parser.add_argument("--metrics-host", default="127.0.0.1", metavar="HOST", help="default: %(default)s")
@@ -49,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     # These take seconds to import, which --help should not wait for.
-    from dflash_operator.controller.lease import LeaseLost
+    from dflash_operator.controller.lease import LeaseLost, Timing
     from dflash_operator.controller.metrics import Metrics
     from dflash_operator.controller.operator import Options, run_operator
     from dflash_operator.controller.snapshot import Key
@@ -65,9 +76,12 @@ def run(options: argparse.Namespace) -> int:
     gc.set_threshold(20_000)
     client = Client(options.kubeconfig, options.context, options.namespace)
     lease = Key(*options.lease.split("/")) if options.lease else None
-    running = Options(lease, (options.metrics_host, options.metrics_port), options.resync)
     try:
-        site = _read_site(options)
+        site, timing = _read_site(options), Timing.of(*_lease_timings(options))
+        # Here a socket on :: takes no IPv4 connections, so each family needs its own.
+        is_wildcard = options.metrics_host == "0.0.0.0" and "IPv6" in site.ip_families
+        hosts = [options.metrics_host, *(["::"] if is_wildcard else [])]
+        running = Options(lease, (hosts, options.metrics_port), options.resync, timing)
         asyncio.run(run_operator(client, site, Metrics(), running))
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
@@ -93,10 +107,30 @@ def _seconds(text: str) -> float:
     return parse_duration(text).total_seconds()
 
 
+def _families(addresses: str) -> list[str]:
+    try:
+        return [f"IPv{ipaddress.ip_address(each).version}" for each in addresses.split(",") if each]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{addresses!r} must be IP addresses, with commas between them") from None
+
+
+def _lease_timings(options: argparse.Namespace) -> tuple[int, float, float]:
+    duration, deadline, pause = options.lease_duration, options.lease_renew_deadline, options.lease_retry_period
+    if not duration > deadline > pause:
+        raise InputError(
+            _BAD_SETTINGS,
+            f"the Lease's duration ({duration:g}s) must be longer than its renew deadline ({deadline:g}s), and that"
+            f" longer than its retry period ({pause:g}s)",
+        )
+    return int(duration), deadline, pause
+
+
 def _read_site(options: argparse.Namespace) -> Site:
     settings = _read_settings(options.settings) if options.settings else {}
     if options.job_image:
         settings["jobImage"] = options.job_image
+    if options.pod_ips:
+        settings.setdefault("ipFamilies", options.pod_ips)
     if "jobImage" not in settings:
         raise InputError(_BAD_SETTINGS, "give --job-image, or jobImage in the settings: an image with dflashctl")
     try:

@@ -35,15 +35,15 @@ async def apply(client: Client, world: World, snapshot: Snapshot, action: action
             await _create(client, kinds.JOB, jobs.job(world, name, request, await take_census(client, world, request)))
         case actions.DeleteJob(name):
             await client.delete(kinds.JOB, namespace, name, uid=_seen(snapshot, kinds.JOB, name)["uid"])
-        case actions.CreateClaim(size):
-            await _create(client, kinds.CLAIM, objects.claim(resource, size))
+        case actions.CreateClaim(name, size):
+            await _create(client, kinds.CLAIM, objects.claim(resource, name, size))
         case actions.UpdateClaim(size, deleted_with_resource):
-            claim = world.observed.claims[resource.claim_name]
+            claim = world.observed.claims[world.claim_name]
             owners = {"uid": claim.uid, "ownerReferences": objects.claim_owners(resource, deleted_with_resource)}
             changes = {"metadata": owners} | ({"spec": objects.claim_size(size)} if size != claim.size else {})
-            await client.patch(kinds.CLAIM, namespace, resource.claim_name, changes)
+            await client.patch(kinds.CLAIM, namespace, world.claim_name, changes)
         case actions.CreateReplicaSet(revision, replicas, serving, node):
-            await _create(client, kinds.REPLICA_SET, engine.replica_set(resource, revision, replicas, serving, node))
+            await _create(client, kinds.REPLICA_SET, engine.replica_set(world, revision, replicas, serving, node))
         case actions.ScaleReplicaSet(current, replicas, serving):
             spec = {"replicas": replicas, "template": {"metadata": _serving_label(serving)}}
             await _change_replica_set(client, world, snapshot, replace(current, serving=serving), spec)
@@ -77,7 +77,7 @@ async def apply(client: Client, world: World, snapshot: Snapshot, action: action
             await _correct(client, *_find(snapshot, child), {"labels": {names.REVISION_LABEL: child.revision}})
         case actions.RestoreTemplate(revision):
             replica_set = snapshot.children[kinds.REPLICA_SET][revision_name(resource, revision.id)]
-            await restore_template(replica_set, revision.pod_template, client)
+            await restore_template(world, replica_set, revision, client)
         case _:
             assert_never(action)
 

@@ -12,7 +12,7 @@ from dflash_operator.models.faults import InputError
 
 
 @contextlib.asynccontextmanager
-async def serving(host: str, port: int, registry: CollectorRegistry) -> AsyncIterator[asyncio.Event]:
+async def serving(hosts: list[str], port: int, registry: CollectorRegistry) -> AsyncIterator[asyncio.Event]:
     """Yield the Event that makes /readyz succeed. It answers from the event loop, so a stuck loop fails /healthz."""
     ready = asyncio.Event()
 
@@ -34,7 +34,8 @@ async def serving(host: str, port: int, registry: CollectorRegistry) -> AsyncIte
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, host, port).start()
+            for host in hosts:
+                await web.TCPSite(runner, host, port).start()
         except (OSError, OverflowError) as error:
             raise InputError("BadPort", f"cannot serve metrics ({error}): choose another --metrics-port") from error
         yield ready

@@ -6,7 +6,7 @@ import threading
 from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import NamedTuple, TypeVar
 
-from dflash_operator.controller.lease import Lease
+from dflash_operator.controller.lease import Lease, Timing
 from dflash_operator.controller.snapshot import Key
 from dflash_operator.kube.client import Client
 
@@ -19,13 +19,13 @@ class Leadership(NamedTuple):
 
 
 @contextlib.asynccontextmanager
-async def leader_election(key: Key, client: Client) -> AsyncIterator[Leadership]:
+async def leader_election(key: Key, client: Client, timing: Timing | None = None) -> AsyncIterator[Leadership]:
     """Allow the client to write only while the Lease is held, and release the Lease on exit."""
     loop, own_client = asyncio.new_event_loop(), client.sibling()
     thread = threading.Thread(target=loop.run_forever, name="lease", daemon=True)
     thread.start()
     try:
-        lease = Lease(await _on(loop, own_client.__aenter__()), key)
+        lease = Lease(await _on(loop, own_client.__aenter__()), key, timing)
         client.may_write = lease.is_held
         try:
             yield Leadership(lambda: _on(loop, lease.acquire()), lambda: _on(loop, lease.keep()))

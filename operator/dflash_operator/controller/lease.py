@@ -28,6 +28,11 @@ class Timing:
     polling: float = 1
     call: float = 3
 
+    @classmethod
+    def of(cls, duration: int, deadline: float, renewal: float) -> "Timing":
+        """Derive the rest. A call may take a third of the deadline, so that one slow answer does not use it up."""
+        return cls(duration, deadline, renewal, polling=min(1, renewal), call=deadline / 3)
+
 
 class LeaseLost(Exception):
     pass

@@ -7,12 +7,13 @@ import aiohttp
 
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
+from dflash_operator.api.values import parse_duration
 from dflash_operator.controller.observe import pods
 from dflash_operator.controller.observe.fields import created_at, time_of
-from dflash_operator.controller.observe.world import revision_of
+from dflash_operator.controller.observe.world import resource_of, revision_of
 from dflash_operator.controller.snapshot import Details, Key, Snapshot
 from dflash_operator.kube import kinds
-from dflash_operator.kube.client import ApiError, Client
+from dflash_operator.kube.client import FORBIDDEN, ApiError, Client
 from dflash_operator.probe.fetch_progress import read_fetch_progress
 from dflash_operator.rollout.model.jobs import FetchJob
 
@@ -23,6 +24,10 @@ _LOG_TIMEOUT_SECONDS = 5
 # The kubelet reports a lasting fault this often at least.
 _WARNINGS_RECUR_WITHIN = timedelta(minutes=6)
 _PASSING_WARNINGS = ("FailedScheduling", "Unhealthy", "BackOff")
+# The pod starts in spite of these.
+_HARMLESS_WARNINGS = ("MissingClusterDNS", "DNSConfigForming", "FailedToRetrieveImagePullSecret")
+# NCCL starts within seconds, before any weights are read.
+_SLOW_START = timedelta(minutes=5)
 
 
 async def read_snapshot(client: Client, key: Key, resource: Json) -> Snapshot:
@@ -46,22 +51,33 @@ async def read_details(client: Client, session: aiohttp.ClientSession, key: Key,
     details = Details()
     active = [pod for pod in snapshot.children[kinds.POD].values() if not pods.has_ended(pod)]
     stuck = [
-        *filter(pods.is_being_created, active),
+        *filter(pods.has_cause_in_events, active),
         *(job for job in snapshot.owned(kinds.JOB) if not snapshot.owned(kinds.POD, by=job)),
         *(claim for claim in snapshot.children[kinds.CLAIM].values() if claim["status"].get("phase") != "Bound"),
     ]
     for uid in (each["metadata"]["uid"] for each in stuck):
         events = await client.list(kinds.EVENT, key.namespace, fieldSelector=f"type=Warning,involvedObject.uid={uid}")
         recent = datetime.now(UTC) - _WARNINGS_RECUR_WITHIN
-        if lasting := [e for e in events if e["reason"] not in _PASSING_WARNINGS and _last_seen(e) > recent]:
+        if lasting := [event for event in events if _names_a_cause(event) and _last_seen(event) > recent]:
             details.warnings[uid] = max(lasting, key=created_at)
+    details.volume_reach = await _volume_reach(client, snapshot)
     for pod in active:
         name, url = pod["metadata"]["name"], pods.url_of(pod)
-        if pods.last_exit(pods.engine_status(pod)):
-            details.crash_logs[name] = await _crash_log(client, pod)
+        engine = pods.engine_status(pod)
+        if _starts_slowly(engine, snapshot):
+            details.slow_start_logs[name] = await _engine_log(client, pod, previous=False)
+        if pods.last_exit(engine):
+            # The termination message has little of the log, and none after exit status 0.
+            details.crash_logs[name] = await _engine_log(client, pod, previous="terminated" not in engine["state"])
         elif url and _is_fetching(pod) and (progress := await read_fetch_progress(session, url)):
             details.fetch_progress[name] = progress
     return details
+
+
+def _names_a_cause(event: Json) -> bool:
+    # Beside the Event with a failed pull's cause, the kubelet sends two with its bare reasons.
+    is_bare = event.get("message") in ("Error: ErrImagePull", "Error: ImagePullBackOff")
+    return event["reason"] not in (*_PASSING_WARNINGS, *_HARMLESS_WARNINGS) and not is_bare
 
 
 def _last_seen(event: Json) -> datetime:
@@ -73,13 +89,35 @@ def _is_fetching(pod: Json) -> bool:
     return is_fetch and pod["status"].get("phase") == "Running"
 
 
-async def _crash_log(client: Client, pod: Json) -> str:
-    """Read the engine's log, since the termination message has little of it, and none after exit status 0."""
-    metadata, has_restarted = pod["metadata"], "terminated" not in pods.engine_status(pod)["state"]
-    path = kinds.POD.path(metadata["namespace"], metadata["name"])
+def _starts_slowly(engine: Json, snapshot: Snapshot) -> bool:
+    """Whether to read the log for a hang. That comes well before the timeout, which would reject the revision."""
+    since = time_of(engine.get("state", {}).get("running", {}).get("startedAt"))
+    if since is None or engine.get("started") or snapshot.resource is None:
+        return False
+    timeout = parse_duration(resource_of(snapshot.resource).spec.rollout.start_timeout)
+    return datetime.now(UTC) >= since + min(_SLOW_START, timeout / 2)
+
+
+async def _volume_reach(client: Client, snapshot: Snapshot) -> dict[str, list[Json]]:
+    claims, reach = (*snapshot.children[kinds.CLAIM].values(), *snapshot.user_claims.values()), {}
+    for name in filter(None, (claim["spec"].get("volumeName") for claim in claims)):
+        try:
+            volume = await client.get(kinds.VOLUME, None, name)
+        except ApiError as error:
+            # A role that was written for 0.1.0 lacks this right. The scheduler then finds the nodes by itself.
+            if error.status != FORBIDDEN:
+                raise
+            break
+        affinity = volume["spec"].get("nodeAffinity", {}) if volume else {}
+        reach[name] = affinity.get("required", {}).get("nodeSelectorTerms", [])
+    return reach
+
+
+async def _engine_log(client: Client, pod: Json, *, previous: bool) -> str:
+    path = kinds.POD.path(pod["metadata"]["namespace"], pod["metadata"]["name"])
     query = {
         "container": names.ENGINE_CONTAINER,
-        "previous": str(has_restarted).lower(),
+        "previous": str(previous).lower(),
         "tailLines": _LOG_LINES,
         "limitBytes": _LOG_BYTES,
     }

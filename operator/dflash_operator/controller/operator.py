@@ -14,6 +14,7 @@ from dflash_operator.controller import resync
 from dflash_operator.controller.cache import Cache
 from dflash_operator.controller.endpoints import serving
 from dflash_operator.controller.leadership import leader_election
+from dflash_operator.controller.lease import Timing
 from dflash_operator.controller.metrics import Metrics
 from dflash_operator.controller.reconciler import Reconciler
 from dflash_operator.controller.scrapers import Scrapers
@@ -34,9 +35,10 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Options:
     lease: Key | None = None
-    address: tuple[str, int] | None = None
+    address: tuple[list[str], int] | None = None
     """Where to serve metrics and probes."""
     resync_seconds: float = 60
+    timing: Timing | None = None
 
 
 async def run_operator(client: Client, site: Site, metrics: Metrics, options: Options | None = None) -> None:
@@ -48,7 +50,8 @@ async def run_operator(client: Client, site: Site, metrics: Metrics, options: Op
             ready = await stack.enter_async_context(serving(*options.address, metrics.registry))
         await stack.enter_async_context(client)
         await _check_access(client)
-        leadership = await stack.enter_async_context(leader_election(options.lease, client)) if options.lease else None
+        election = options.lease and leader_election(options.lease, client, options.timing)
+        leadership = await stack.enter_async_context(election) if election else None
         queue, stopping = WorkQueue(), asyncio.Event()
         cache = Cache(lambda key: queue.add_after(key, _BURST_SECONDS))
         set_on_signals(stopping)

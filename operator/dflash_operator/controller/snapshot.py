@@ -61,6 +61,10 @@ class Details:
     """The latest warning Event, by the UID of its object."""
     crash_logs: dict[str, str] = field(default_factory=dict)
     """By pod name."""
+    slow_start_logs: dict[str, str] = field(default_factory=dict)
+    """By pod name."""
+    volume_reach: dict[str, list[Json]] = field(default_factory=dict)
+    """The node selector terms of the claims' volumes, by the volume's name."""
     fetch_progress: dict[str, FetchProgress] = field(default_factory=dict)
     """By pod name."""
 

@@ -8,15 +8,17 @@ from dflash_operator.api.model import Json
 from dflash_operator.controller.observe.drift import engine_marks
 from dflash_operator.kube import kinds
 from dflash_operator.kube.client import Client
-from dflash_operator.manifests import pods
+from dflash_operator.manifests.placement import engine_spec
+from dflash_operator.rollout.model.revision import Revision
+from dflash_operator.rollout.model.world import World
 
 # The ReplicaSet's controller may make one more pod before it sees the restored template.
 _LAST_POD_WITHIN = timedelta(seconds=5)
 
 
-async def restore_template(replica_set: Json, recorded: Json, client: Client) -> None:
+async def restore_template(world: World, replica_set: Json, revision: Revision, client: Client) -> None:
     """Undo an edit of the pod template. The same write records the edit, so that its pods are found after a crash."""
-    metadata, template = replica_set["metadata"], replica_set["spec"]["template"]
+    metadata, template, recorded = replica_set["metadata"], replica_set["spec"]["template"], revision.pod_template
     notes, labels = metadata.get("annotations", {}), dict(template["metadata"]["labels"])
     if names.ADMITTED_ANNOTATION in notes:
         labels.pop(names.SERVING_LABEL, None)
@@ -26,7 +28,7 @@ async def restore_template(replica_set: Json, recorded: Json, client: Client) ->
         "/spec/template/metadata/labels": labels,
         # This ends a takeover, whose priority and toleration go with the spec below.
         "/spec/template/metadata/annotations": recorded["metadata"].get("annotations", {}),
-        "/spec/template/spec": pods.pinned(recorded["spec"], notes.get(names.NODE_ANNOTATION)),
+        "/spec/template/spec": engine_spec(world, revision, notes.get(names.NODE_ANNOTATION)),
     }
 
     async def patch(**query: str) -> Json:

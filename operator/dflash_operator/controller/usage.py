@@ -29,7 +29,7 @@ async def read_usage(client: Client, cache: Cache, world: World, *, placing: boo
     suitable = [node for node in nodes.values() if (node.open or node.name in ours) and any(map(node.suits, demands))]
     free = 0
     for node in sorted(suitable, key=lambda node: (node.name not in ours, cache.engines_on(node.name))):
-        could_go_anywhere = (placing or None in pins) and free < MOST_CHOICES
+        could_go_anywhere = (placing or world.awaits_node or None in pins) and free < MOST_CHOICES
         used = node.allocatable
         if node.name in ours or could_go_anywhere:
             running = await client.list(kinds.POD, fieldSelector=f"spec.nodeName={node.name},{_NOT_ENDED}")

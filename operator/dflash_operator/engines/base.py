@@ -36,6 +36,8 @@ class Launch:
 
     host: str = "0.0.0.0"
     schedule: tuple[ScheduleEntry, ...] = ()
+    batch_for_tokens: int = 0
+    """Size the batch as for this many speculative tokens, if they are more."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from dflash_operator.engines.base import Launch
 
 Release = tuple[int, int, int]
 
+_CUDA_13_DRIVER = 580
+
 
 @dataclass(frozen=True)
 class EngineSettings:
@@ -51,10 +53,38 @@ class EngineProfile:
     """Matches a speculative option, as key=value, with which the engine accepts more than the target would."""
     free_flags: tuple[str, ...] = ()
     """Arguments that do not change the speed of a greedy request, so that a baseline outlasts an edit of them."""
+    uses_all_memory_since: Release | None = None
+    """From this release, it fills whatever memory is free, and usual_memory_share no longer applies."""
+    counts_every_ngram_step_since: Release | None = None
+    """From this release, a step with no match counts as a draft too, so ngram's lengths are lower."""
+    official_image: str = ""
+    """The repository of the images that are built for CUDA 13, unless their tag has a suffix."""
+    compile_cache_variables: Mapping[str, str] = field(default_factory=dict)
+    """The variables that move what it compiles, each with a folder's name."""
+    listens_on_both_families: bool = False
+    """Whether it takes IPv4 connections too when it listens on ::."""
+
+    def memory_share(self, release: Release | None) -> float:
+        return 1.0 if self._has_reached(self.uses_all_memory_since, release) else self.usual_memory_share
+
+    def counts_every_ngram_step(self, release: Release | None) -> bool:
+        return self._has_reached(self.counts_every_ngram_step_since, release)
+
+    def min_driver(self, image: str) -> int | None:
+        """Return the oldest NVIDIA driver branch that runs the image, if its name tells. A mirror's prefix may lead."""
+        is_official = re.fullmatch(rf"(.*/)?{re.escape(self.official_image)}:v[0-9.]+(@.*)?", image)
+        return _CUDA_13_DRIVER if is_official and (release_of_image(image) or (0, 0, 0)) >= self.oldest_known else None
+
+    def host_for(self, ip_families: Sequence[str]) -> str:
+        """Return the address to listen on. Probes and the operator call a pod at its first family."""
+        families = ip_families if self.listens_on_both_families else ip_families[:1]
+        return "::" if "IPv6" in families else "0.0.0.0"
 
     def can(self, ability: Ability, release: Release | None) -> bool:
         """Whether the release has the ability. An unknown release is treated as the newest."""
-        first = self.since.get(ability, (0, 0, 0))
+        return self._has_reached(self.since.get(ability, (0, 0, 0)), release)
+
+    def _has_reached(self, first: Release | None, release: Release | None) -> bool:
         return first is not None and (release or self.newest_known) >= first
 
 

@@ -110,7 +110,7 @@ PROFILE = EngineProfile(
     title="SGLang",
     oldest_known=(1, 0, 0),
     newest_known=(1, 0, 1),
-    usual_memory_share=0.85,  # a guess: it derives its own from the GPU and the batch sizes
+    usual_memory_share=0.79,  # about: it derives its own from the GPU and the batch sizes
     since={
         Ability.DRAFT_COUNTERS: (1, 0, 0),
         Ability.SPECULATORS_DFLASH: None,
@@ -133,6 +133,8 @@ PROFILE = EngineProfile(
     },
     reserved_in_names=":",
     free_flags=("--preferred-sampling-params", "--sampling-defaults"),
+    official_image="lmsysorg/sglang",
+    compile_cache_variables={"SGLANG_CACHE_DIR": "sglang"},
 )
 
 QUERIES = Queries(

@@ -66,10 +66,10 @@ class Vllm:
 
 def _batch_limits(launch: Launch) -> tuple[int, int]:
     """Return the most sequences and tokens in a batch. They are linked: each sequence takes 1 + k tokens."""
-    tokens_a_sequence = launch.num_speculative_tokens + 1
-    sequences = launch.max_num_seqs or max(1, min(_SEQUENCES, _BATCHED_TOKENS // tokens_a_sequence))
+    drafted = max(launch.num_speculative_tokens, launch.batch_for_tokens)
+    sequences = launch.max_num_seqs or max(1, min(_SEQUENCES, _BATCHED_TOKENS // (drafted + 1)))
     # vLLM holds back the drafts' slots from the budget; what is left is for prompts.
-    return sequences, _BATCHED_TOKENS + sequences * launch.num_speculative_tokens
+    return sequences, _BATCHED_TOKENS + sequences * drafted
 
 
 def _speculative_config(launch: Launch) -> str | None:
@@ -149,6 +149,11 @@ PROFILE = EngineProfile(
         r"rejection[-_]sample[-_]method\W+(?!(standard|block|strict|probabilistic|synthetic)\b)\w"
     ),
     free_flags=("--override-generation-config", "--generation-config", _NEEDS_SPECULATION),
+    uses_all_memory_since=(0, 34, 0),
+    counts_every_ngram_step_since=(0, 34, 0),
+    official_image="vllm/vllm-openai",
+    compile_cache_variables={"VLLM_CACHE_ROOT": "vllm", "TRITON_CACHE_DIR": "triton"},
+    listens_on_both_families=True,
 )
 
 QUERIES = Queries(

@@ -13,6 +13,8 @@ _ERROR = re.compile(r"\b(?:[A-Za-z_.]*(?:Error|Exception)|error): .*")
 # The outer processes' errors only point at the inner one's.
 _POINTER = re.compile(r"See (root cause|stack trace)", re.IGNORECASE)
 _CREDENTIAL = re.compile(r"\bhf_[A-Za-z0-9]{20,}|(?<=Bearer )\S+|(?<=://)[^/\s@]+(?=@)")
+# A registry redirects to signed URLs.
+_URL_QUERY = re.compile(r'\?[^\s"]+')
 # Engines print their arguments when they start, and can be told to print each request.
 _PRIVATE = re.compile(
     r"(non-default args|server_args"
@@ -22,14 +24,24 @@ _PRIVATE = re.compile(
 
 
 def telling_lines(log: str) -> str:
-    lines = [line.strip() for line in _lines(log)]
-    errors = list(dict.fromkeys(found[0] for line in lines if (found := _ERROR.search(line))))
+    lines, errors = [line.strip() for line in _lines(log)], error_lines(log)
     chosen = [error for error in errors if not _POINTER.search(error)] or errors or lines
     return " | ".join(map(_shown, chosen[-_MOST_LINES:]))
 
 
+def error_lines(log: str) -> list[str]:
+    """Return each distinct error, unmasked."""
+    return list(dict.fromkeys(found[0] for line in _lines(log) if (found := _ERROR.search(line))))
+
+
 def last_lines(log: str) -> str:
     return "\n".join(map(_shown, _lines(log)[-_LINES_KEPT:]))[-_CHARACTERS_KEPT:]
+
+
+def masked_ends(error: str) -> str:
+    """Shorten a chain of wrapped errors in the middle, since its cause is at the end."""
+    text, half = harmless(_URL_QUERY.sub("", _CREDENTIAL.sub("***", error))), _MOST_CHARACTERS
+    return text if len(text) <= 2 * half else f"{text[:half]}…{text[-half:]}"
 
 
 def _lines(log: str) -> list[str]:

@@ -133,7 +133,7 @@ class Client(Connection):
     async def log_in(self) -> None:
         await asyncio.to_thread(log_in_operator, self._kubeconfig, self._context, self.configuration)
 
-    async def get(self, kind: Kind, namespace: str, name: str) -> Json | None:
+    async def get(self, kind: Kind, namespace: str | None, name: str) -> Json | None:
         try:
             return await self._json("GET", kind.path(namespace, name))
         except ApiError as error:

@@ -9,14 +9,19 @@ from dflash_operator.api.site import Site
 from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.api.values import parse_duration
 from dflash_operator.engines.base import InferenceEngine, Launch
-from dflash_operator.engines.registry import ENGINES
+from dflash_operator.engines.registry import ENGINES, PROFILES
 from dflash_operator.manifests import pods
+from dflash_operator.manifests.engine_resources import GPU_CLAIM, engine_resources, with_resources_for_init_containers
+from dflash_operator.manifests.host_path import with_writable_host_path
 from dflash_operator.manifests.merging import merged
 from dflash_operator.manifests.metadata import PORT_NAME, labels, metadata, revision_name, write_marker
+from dflash_operator.manifests.placement import engine_spec, past_cordon
+from dflash_operator.models.layout import compile_cache_folder
 from dflash_operator.rollout.model.revision import Record, Revision
-from dflash_operator.rollout.model.world import Resource, Takeover
+from dflash_operator.rollout.model.world import Resource, Takeover, World
 
 _COMPONENT = "engine"
+_COMPILE_CACHE = "/dflash-cache"
 _EXIT_SECONDS = 10
 # The operator enforces rollout.startTimeout. This only restarts an engine that hangs while the operator is down.
 _LONGEST_START_SECONDS = 6 * 3600
@@ -24,8 +29,11 @@ _PROBE_SECONDS = 5
 
 
 def pod_template(resource: Resource, record: Record) -> Json:
-    defaults, product, volumes = record.defaults, record.setup.gpu.product, pods.Volumes()
-    product = defaults.gpu_product if product is None else product
+    defaults, volumes = record.defaults, pods.Volumes()
+    product, claim_template = (
+        record.setup.gpu.product_or(defaults.gpu_product),
+        record.setup.gpu.resource_claim_template_name,
+    )
     engine, inits = _engine_container(resource, record, volumes), _init_containers(resource, record, volumes)
     stop_seconds = _seconds(defaults.drain_delay) + _seconds(defaults.drain_timeout) + _EXIT_SECONDS
     own_labels = {names.REVISION_LABEL: record.id, names.METHOD_LABEL: record.setup.method}
@@ -36,17 +44,20 @@ def pod_template(resource: Resource, record: Record) -> Json:
             volumes,
             containers=[engine],
             initContainers=inits,
-            nodeSelector={names.GPU_PRODUCT_LABEL: product} if product and _gpu_count(record) else None,
+            nodeSelector={names.GPU_PRODUCT_LABEL: product} if product and record.gpu_count else None,
+            resourceClaims=claim_template and [{"name": GPU_CLAIM, "resourceClaimTemplateName": claim_template}],
             runtimeClassName=defaults.runtime_class_name,
             terminationGracePeriodSeconds=stop_seconds,
         ),
     }
     whole: Json = merged(template, record.setup.pod_template.to_json()) if record.setup.pod_template else template
-    return whole
+    spec = with_writable_host_path(whole["spec"], record, defaults.job_image)
+    return whole | {"spec": with_resources_for_init_containers(spec)}
 
 
-def replica_set(resource: Resource, revision: Revision, replicas: int, serving: bool, node: str | None) -> Json:
+def replica_set(world: World, revision: Revision, replicas: int, serving: bool, node: str | None) -> Json:
     """Build a revision's ReplicaSet. Its selector omits the serving label, so that running pods can be given it."""
+    resource = world.resource
     template, name = revision.pod_template, revision_name(resource, revision.id)
     commits = " ".join(f"{quote(name)}={commit}" for name, commit in revision.record.commits_by_source.items())
     annotations = {names.NODE_ANNOTATION: node, names.COMMITS_ANNOTATION: commits} | write_marker(1, serving)
@@ -58,7 +69,7 @@ def replica_set(resource: Resource, revision: Revision, replicas: int, serving: 
             "selector": {"matchLabels": labels(resource, _COMPONENT) | {names.REVISION_LABEL: revision.id}},
             "template": {
                 "metadata": merged(template["metadata"], serving_label),
-                "spec": pods.pinned(template["spec"], node),
+                "spec": engine_spec(world, revision, node),
             },
         },
     }
@@ -72,7 +83,7 @@ def takeover_changes(revision: Revision, takeover: Takeover | None, site: Site) 
     if takeover and site.cutover_priority_class_name and priority == site.priority_class_name:
         priority = site.cutover_priority_class_name
     if takeover and takeover.past_cordon:
-        tolerations = pods.past_cordon(recorded)["tolerations"]
+        tolerations = past_cordon(recorded)["tolerations"]
     return {
         "metadata": {"annotations": {names.TAKEOVER_ANNOTATION: takeover and takeover.model_dump_json()}},
         "spec": {"priorityClassName": priority, "tolerations": tolerations},
@@ -86,7 +97,7 @@ def launch_of(record: Record) -> Launch:
         target_path=f"{names.CLAIMS_MOUNT}/{location.name}" if in_place else _in_store(record.target_folder),
         served_model_names=tuple(setup.served_model_names or [location.name]),
         port=record.defaults.engine_port,
-        tensor_parallel_size=setup.engine.tensor_parallel_size or max(1, _gpu_count(record)),
+        tensor_parallel_size=setup.engine.tensor_parallel_size or max(1, record.gpu_count),
         shutdown_seconds=_seconds(record.defaults.drain_timeout),
         method=setup.method,
         drafter_path=_in_store(record.drafter_folder) if record.drafter_folder else None,
@@ -96,6 +107,8 @@ def launch_of(record: Record) -> Launch:
         extra_args=tuple(setup.engine.extra_args or ()),
         extra_options=setup.speculation.extra_options or {},
         schedule=tuple(setup.speculation.tokens_by_concurrency or ()),
+        host=PROFILES[setup.engine_name].host_for(record.defaults.ip_families),
+        batch_for_tokens=record.batch_for_tokens or 0,
     )
 
 
@@ -103,19 +116,22 @@ def _engine_container(resource: Resource, record: Record, volumes: pods.Volumes)
     settings, name = record.setup.engine, record.setup.engine_name
     engine = ENGINES[name]
     mounts = [
-        volumes.store(resource, record, writable=False),
+        volumes.store(resource.claim_name, record, writable=False),
         *volumes.source_claims(pods.target_claims(record)),
         *volumes.scratch(),
         # Tensor parallel workers talk through shared memory, of which a container gets only 64 MiB.
         volumes.mount("shm", {"emptyDir": {"medium": "Memory"}}, "/dev/shm"),
     ]
+    if record.compile_cache_key:
+        folder = str(compile_cache_folder(resource.store_user))
+        mounts.append({"name": names.STORE_VOLUME, "mountPath": _COMPILE_CACHE, "subPath": folder})
     arguments = engine.arguments(launch_of(record))
     command = engine.command(with_api_key=settings.api_key_secret_ref is not None)
     built = pods.container(names.ENGINE_CONTAINER, record.image, command, arguments, _env(record, engine), mounts)
     delay = _seconds(record.defaults.drain_delay)
     return built | {
         "ports": [{"name": PORT_NAME, "containerPort": record.defaults.engine_port}],
-        "resources": _resources(record),
+        "resources": engine_resources(record),
         "startupProbe": _probe(engine.ready_path, failures=_LONGEST_START_SECONDS // _PROBE_SECONDS),
         "readinessProbe": _probe(engine.ready_path, failures=3),
         "livenessProbe": _probe(engine.health_path, failures=24),
@@ -137,35 +153,29 @@ def _init_containers(resource: Resource, record: Record, volumes: pods.Volumes) 
     fills_store = bool(record.setup.storage.host_path)
     if fills_store:
         env = pods.hub_environment(record.defaults, record.hub_token)
-        mounts = [volumes.store(resource, record, writable=True), *volumes.source_claims(record.setup.source_claims)]
+        mounts = [
+            volumes.store(resource.claim_name, record, writable=True),
+            *volumes.source_claims(record.setup.source_claims),
+        ]
     elif claims := pods.target_claims(record):
         env, mounts = [], volumes.source_claims(claims)
     else:
         return []
     arguments = pods.fetch_arguments(resource, record, into_store=fills_store)
+    arguments += pods.flags({"compile-cache": record.compile_cache_key if fills_store else None})
     name = f"{names.OWN_VOLUME_PREFIX}fetch"
     return [pods.dflashctl(name, record.defaults, arguments, env, [*mounts, *volumes.scratch()])]
 
 
 def _env(record: Record, engine: InferenceEngine) -> list[Json]:
-    settings = record.setup.engine
+    settings, key = record.setup.engine, record.compile_cache_key
+    caches = PROFILES[record.setup.engine_name].compile_cache_variables if key else {}
     return [
+        *(pods.plain(name, f"{_COMPILE_CACHE}/{key}/{folder}") for name, folder in caches.items()),
         *(pods.plain(name, value) for name, value in engine.environment().items()),
         *(own.to_json() if own.value_from else pods.plain(own.name, own.value or "") for own in settings.env or ()),
         *pods.from_secret(engine.api_key_variable, settings.api_key_secret_ref),
     ]
-
-
-def _resources(record: Record) -> Json:
-    chosen, count = record.setup.engine.resources, _gpu_count(record)
-    gpus = {"limits": {names.GPU_RESOURCE: str(count)}} if count else {}
-    resources: Json = merged(chosen.to_json() if chosen else {}, gpus)
-    return resources
-
-
-def _gpu_count(record: Record) -> int:
-    count = record.setup.gpu.count
-    return record.defaults.gpu_count if count is None else count
 
 
 def _in_store(folder: str) -> str:

@@ -8,18 +8,33 @@ from dflash_operator.api.reports import ExitStatus
 from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.engines.registry import PROFILES
 from dflash_operator.manifests import pods
+from dflash_operator.manifests.autoscaling import KEEP_THE_NODE, placeholder_pod, sleeping_pod
 from dflash_operator.manifests.engine import launch_of
+from dflash_operator.manifests.host_path import with_writable_host_path
 from dflash_operator.manifests.merging import merged
-from dflash_operator.manifests.metadata import PORT_NAME, labels, metadata
+from dflash_operator.manifests.metadata import PORT_NAME, labels, metadata, present
+from dflash_operator.manifests.placement import on_one_of, pinned_even_if_cordoned
 from dflash_operator.manifests.references import with_references_of
 from dflash_operator.models.census import Census
-from dflash_operator.rollout.model.jobs import CheckJob, FetchJob, JobRequest, PollJob, TrialJob, VerifyJob
+from dflash_operator.rollout.model.jobs import (
+    CheckJob,
+    FetchJob,
+    JobRequest,
+    KeepNodeJob,
+    PlaceholderJob,
+    PollJob,
+    TrialJob,
+    VerifyJob,
+)
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.world import World
 
 _ATTEMPTS = 5
 # A failed poll is not retried, since the next poll follows. The deadline keeps a hanging one from ending them all.
-_ONE_POLL = {"backoffLimit": 0, "activeDeadlineSeconds": 600}
+_ONE_POLL = {"backoffLimit": 0, "activeDeadlineSeconds": 900}
+# Shorter, so that a pod that a sidecar keeps running ends before its Job does, which would delete it with its report.
+_POLL_POD_SECONDS = 600
+_DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _PROMPTS_FOLDER = "/prompts"
 _PROMPTS_FILE = "prompts.txt"
 # A Job needs the same access to the node and the files as the engine.
@@ -27,35 +42,59 @@ _SHARED_WITH_THE_ENGINE = ("tolerations", "imagePullSecrets", "securityContext",
 
 
 def job(world: World, name: str, request: JobRequest, census: Census | None = None) -> Json:
-    annotations: Json = {}
-    attempts = {"backoffLimit": _ATTEMPTS - 1}
-    match request:
-        case CheckJob():
-            spec = _check_pod(world, request)
-        case FetchJob():
-            spec = _fetch_pod(world, request, census)
-            annotations = {
-                names.NODE_ANNOTATION: request.node,
-                names.VOLUME_ANNOTATION: request.volume,
-                names.KEEP_ANNOTATION: " ".join(request.keep) if request.keep else None,
-                names.PROMISE_ANNOTATION: json.dumps(request.revision.demand.requests),
-            }
-        case VerifyJob():
-            spec = _verify_pod(world, request)
-        case TrialJob():
-            spec = _trial_pod(world, request)
-        case PollJob():
-            spec, attempts = _poll_pod(world, request), _ONE_POLL
+    settings, spec = pods.job_settings(world), _pod_spec(world, request, census) | {"restartPolicy": "Never"}
+    for container in (*spec["containers"], *spec.get("initContainers", ())):
+        container.setdefault("resources", pods.job_resources(world))
+    spec |= present({"serviceAccountName": settings.service_account_name})
+    is_poll = isinstance(request, PollJob)
+    # A poll is soon repeated, so it need not keep its node.
+    hints = {_DEFAULT_CONTAINER: request.kind} | ({} if is_poll else KEEP_THE_NODE)
+    users = {"labels": settings.labels, "annotations": settings.annotations}
     verdict = {"containerName": request.kind, "operator": "In", "values": [int(ExitStatus.NEGATIVE_VERDICT)]}
     rules = [
         {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
         {"action": "FailJob", "onExitCodes": verdict},
     ]
-    pod = {"metadata": {"labels": labels(world.resource, request.kind)}, "spec": spec | {"restartPolicy": "Never"}}
+    pod = merged({"labels": labels(world.resource, request.kind), "annotations": hints}, users)
     return {
-        "metadata": metadata(world.resource, name, request.kind, annotations=annotations),
-        "spec": {**attempts, "podFailurePolicy": {"rules": rules}, "template": pod},
+        "metadata": merged(users, metadata(world.resource, name, request.kind, annotations=_notes(request))),
+        "spec": {
+            **(_ONE_POLL if is_poll else {"backoffLimit": _ATTEMPTS - 1}),
+            "podFailurePolicy": {"rules": rules},
+            "template": {"metadata": pod, "spec": spec},
+        },
     }
+
+
+def _notes(request: JobRequest) -> Json:
+    if isinstance(request, PlaceholderJob):
+        return {names.VOLUME_ANNOTATION: request.volume}
+    if not isinstance(request, FetchJob):
+        return {}
+    return {
+        names.NODE_ANNOTATION: request.node,
+        names.VOLUME_ANNOTATION: request.volume,
+        names.KEEP_ANNOTATION: " ".join(request.keep) if request.keep else None,
+        names.PROMISE_ANNOTATION: json.dumps(request.revision.demand.requests),
+    }
+
+
+def _pod_spec(world: World, request: JobRequest, census: Census | None) -> Json:
+    match request:
+        case CheckJob():
+            return _check_pod(world, request)
+        case FetchJob():
+            return _fetch_pod(world, request, census)
+        case VerifyJob():
+            return _verify_pod(world, request)
+        case TrialJob():
+            return _trial_pod(world, request)
+        case PollJob():
+            return _poll_pod(world, request) | {"activeDeadlineSeconds": _POLL_POD_SECONDS}
+        case PlaceholderJob():
+            return _like_the_engine(placeholder_pod(world, request), request.revision.pod_template["spec"])
+        case KeepNodeJob():
+            return _like_the_spec(world, sleeping_pod(world, request), request.node)
 
 
 def _check_pod(world: World, request: CheckJob) -> Json:
@@ -72,7 +111,7 @@ def _check_pod(world: World, request: CheckJob) -> Json:
     mounts = []
     if request.store_of:
         values["store"] = names.STORE_MOUNT
-        mounts = [volumes.store(world.resource, request.store_of.record, writable=False)]
+        mounts = [volumes.store(world.claim_name, request.store_of.record, writable=False)]
     mounts += [*volumes.source_claims(setup.source_claims), *volumes.scratch()]
     check = pods.dflashctl(request.kind, site, ["check", *pods.flags(values)], env, mounts)
     return _reader_pod(world, volumes, check, request.node)
@@ -93,20 +132,26 @@ def _poll_pod(world: World, request: PollJob) -> Json:
 
 def _reader_pod(world: World, volumes: pods.Volumes, container: Json, node: str | None) -> Json:
     """Build the pod of a Job that reads the spec's sources, before there is a revision."""
+    return _like_the_spec(world, pods.pod_spec(world.site, volumes, containers=[container]), node)
+
+
+def _like_the_spec(world: World, spec: Json, node: str | None) -> Json:
     template = world.setup.pod_template.to_json().get("spec", {}) if world.setup.pod_template else {}
-    return _on(world, node, _like_the_engine(pods.pod_spec(world.site, volumes, containers=[container]), template))
+    return pinned_even_if_cordoned(world, _like_the_engine(spec, template), node)
 
 
 def _fetch_pod(world: World, request: FetchJob, census: Census | None) -> Json:
     site, record, volumes = world.site, request.revision.record, pods.Volumes()
+    host = "::" if "IPv6" in site.ip_families else "0.0.0.0"
     arguments = [
         *pods.fetch_arguments(world.resource, record, into_store=True),
-        *pods.flags({"progress-host": "0.0.0.0", "progress-port": site.engine_port}),
+        *(f"--compile-cache={key}" for key in request.compile_caches),
+        *pods.flags({"progress-host": host, "progress-port": site.engine_port}),
         *(["--prune", *(f"--keep={folder}" for folder in request.keep)] if request.keep else []),
         *pods.flags({"census": census and census.model_dump_json(exclude_none=True)}),
     ]
     mounts = [
-        volumes.store(world.resource, record, writable=True),
+        volumes.store(world.claim_name, record, writable=True),
         *volumes.source_claims(record.setup.source_claims),
         *volumes.scratch(),
     ]
@@ -116,17 +161,23 @@ def _fetch_pod(world: World, request: FetchJob, census: Census | None) -> Json:
     dry_runs = _dry_runs(world, request.revision, volumes, reads_prompts=request.reads_prompts)
     spec = pods.pod_spec(site, volumes, containers=[fetch], initContainers=dry_runs)
     spec = _like_the_engine(spec, request.revision.pod_template["spec"])
-    return spec | pods.on_one_of(request.choices) if request.choices else _on(world, request.node, spec)
+    spec = with_writable_host_path(spec, record, site.job_image)
+    if request.choices:
+        return on_one_of(world, spec, request.choices)
+    return pinned_even_if_cordoned(world, spec, request.node)
 
 
 def _verify_pod(world: World, request: VerifyJob) -> Json:
     revision, record, volumes = request.revision, request.revision.record, pods.Volumes()
     arguments = [*pods.fetch_arguments(world.resource, record, into_store=True), "--verify-only"]
-    mounts = [volumes.store(world.resource, record, writable=False), *volumes.source_claims(pods.target_claims(record))]
+    mounts = [
+        volumes.store(world.claim_name, record, writable=False),
+        *volumes.source_claims(pods.target_claims(record)),
+    ]
     verify = pods.dflashctl(request.kind, world.site, arguments, [], mounts)
     dry_runs = _dry_runs(world, revision, volumes, reads_prompts=request.reads_prompts)
     spec = pods.pod_spec(world.site, volumes, egress=False, containers=[verify], initContainers=dry_runs)
-    return _on(world, request.node, _like_the_engine(spec, revision.pod_template["spec"]))
+    return pinned_even_if_cordoned(world, _like_the_engine(spec, revision.pod_template["spec"]), request.node)
 
 
 def _dry_runs(world: World, revision: Revision, volumes: pods.Volumes, *, reads_prompts: bool) -> list[Json]:
@@ -135,7 +186,7 @@ def _dry_runs(world: World, revision: Revision, volumes: pods.Volumes, *, reads_
     arguments, mounts = _prompts(world, volumes) if reads_prompts else ([], [])
     if arguments or revision.record.setup.engine.api_key_secret_ref:
         arguments = ["trial", "--list-prompts", *arguments]
-        dry_runs.append(pods.dflashctl("read-prompts", world.site, arguments, _api_key(revision), mounts))
+        dry_runs.append(pods.dflashctl(names.PROMPTS_CONTAINER, world.site, arguments, _api_key(revision), mounts))
     return dry_runs
 
 
@@ -160,12 +211,7 @@ def _trial_pod(world: World, request: TrialJob) -> Json:
     arguments += ["--under-traffic"] if request.under_traffic else []
     trial = pods.dflashctl(request.kind, world.site, arguments, _api_key(revision), mounts)
     spec = pods.pod_spec(world.site, volumes, egress=False, containers=[trial])
-    return _on(world, request.cordoned_node, _like_the_engine(spec, revision.pod_template["spec"]))
-
-
-def _on(world: World, node: str | None, spec: Json) -> Json:
-    """Pin a Job to a node. It takes no GPU and ends soon, so it may run beside our engine on a cordoned one."""
-    return pods.pinned(pods.past_cordon(spec) if world.is_cordoned(node) else spec, node)
+    return pinned_even_if_cordoned(world, _like_the_engine(spec, revision.pod_template["spec"]), request.cordoned_node)
 
 
 def _prompts(world: World, volumes: pods.Volumes, *, optional: bool = False) -> tuple[list[str], list[Json]]:

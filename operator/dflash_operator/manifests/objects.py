@@ -28,12 +28,12 @@ def state_annotation(state: State) -> Json:
     return {names.STATE_ANNOTATION: state.model_dump_json(by_alias=True, exclude_defaults=True)}
 
 
-def claim(resource: Resource, size: int) -> Json:
+def claim(resource: Resource, name: str, size: int) -> Json:
     storage = resource.spec.storage
     owners = claim_owners(resource, storage.retain_policy == "Delete")
     spec = {"accessModes": [storage.access_mode or "ReadWriteOnce"], "storageClassName": storage.storage_class_name}
     return {
-        "metadata": metadata(resource, resource.claim_name, "store") | {"ownerReferences": owners},
+        "metadata": metadata(resource, name, "store") | {"ownerReferences": owners},
         "spec": present(spec) | claim_size(size),
     }
 

@@ -1,20 +1,22 @@
 """What the pods of engines and of Jobs have in common."""
 
-import copy
 import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from dflash_operator.api import names
+from dflash_operator.api.jobs import JobSettings
 from dflash_operator.api.model import Json
 from dflash_operator.api.site import PodDefaults, Proxy
 from dflash_operator.api.spec import KeyRef
 from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.manifests.metadata import present
 from dflash_operator.rollout.model.revision import Record
-from dflash_operator.rollout.model.world import Resource
+from dflash_operator.rollout.model.world import Resource, World
 
 TERMINATION_LOG = "/dev/termination-log"
+# The engines' images set this to "all", which shows every GPU of the node to a container that has asked for none.
+NO_GPUS = {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}
 
 _USER_ID = 65532
 _HOME = "/home/dflash"
@@ -25,7 +27,7 @@ _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 _NO_PROXY_VARIABLES = ("NO_PROXY", "no_proxy")
 # An engine may call itself to warm up, at the address that it listens on.
 _NEVER_PROXIED = ("localhost", "127.0.0.1", "0.0.0.0", ".svc", ".cluster.local")
-_TOOL_RESOURCES = {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"cpu": "4", "memory": "2Gi"}}
+_JOB_RESOURCES = {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"cpu": "4", "memory": "2Gi"}}
 
 
 class Volumes:
@@ -37,12 +39,12 @@ class Volumes:
     def scratch(self) -> list[Json]:
         return [self.mount("home", {"emptyDir": {}}, _HOME), self.mount("tmp", {"emptyDir": {}}, "/tmp")]
 
-    def store(self, resource: Resource, record: Record, *, writable: bool) -> Json:
+    def store(self, own_claim: str, record: Record, *, writable: bool) -> Json:
         storage = record.setup.storage
         if storage.host_path:
             source: Json = {"hostPath": {"path": storage.host_path, "type": "DirectoryOrCreate"}}
         else:
-            source = {"persistentVolumeClaim": {"claimName": storage.claim_name or resource.claim_name}}
+            source = {"persistentVolumeClaim": {"claimName": storage.claim_name or own_claim}}
         return self.mount("store", source, names.STORE_MOUNT, writable=writable)
 
     def source_claims(self, claims: Iterable[str]) -> list[Json]:
@@ -80,9 +82,7 @@ def pod_spec(defaults: PodDefaults, volumes: Volumes, *, egress: bool = True, **
             "enableServiceLinks": False,
             "securityContext": {
                 "runAsNonRoot": True,
-                "runAsUser": _USER_ID,
-                "runAsGroup": _USER_ID,
-                "fsGroup": _USER_ID,
+                **dict.fromkeys(("runAsUser", "runAsGroup", "fsGroup") if defaults.fixed_user else (), _USER_ID),
                 "fsGroupChangePolicy": "OnRootMismatch",
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
@@ -112,9 +112,18 @@ def container(name: str, image: str, command: list[str], args: list[str], env: l
 
 def tool(name: str, image: str, command: list[str], args: list[str], env: list[Json], mounts: list[Json]) -> Json:
     """Build a container that does one small task and ends."""
-    built = container(name, image, command, args, env, mounts)
+    built = container(name, image, command, args, [NO_GPUS, *env], mounts)
     built["securityContext"]["readOnlyRootFilesystem"] = True
-    return built | {"resources": _TOOL_RESOURCES}
+    return built
+
+
+def job_settings(world: World) -> JobSettings:
+    return (world.spec.jobs or JobSettings()).over(world.site.jobs)
+
+
+def job_resources(world: World) -> Json:
+    chosen = job_settings(world).resources
+    return chosen.to_json() if chosen else _JOB_RESOURCES
 
 
 def dflashctl(name: str, defaults: PodDefaults, args: list[str], env: list[Json], mounts: list[Json]) -> Json:
@@ -130,7 +139,7 @@ def fetch_arguments(resource: Resource, record: Record, *, into_store: bool) -> 
     target, drafter = record.setup.target, record.setup.drafter
     values: Json = {"target": target.location, "target-commit": record.target.commit, "claims-dir": names.CLAIMS_MOUNT}
     if into_store:
-        values |= {"store": names.STORE_MOUNT, "user": f"{resource.namespace}/{resource.name}"}
+        values |= {"store": names.STORE_MOUNT, "user": resource.store_user}
     if into_store and drafter and record.drafter:
         overrides = json.dumps(drafter.config_overrides) if drafter.config_overrides else None
         values |= {"drafter": drafter.location, "drafter-commit": record.drafter.commit, "config-overrides": overrides}
@@ -161,36 +170,9 @@ def from_secret(name: str, ref: KeyRef | None, *, optional: bool = False) -> lis
     return [{"name": name, "valueFrom": {"secretKeyRef": ref.to_json() | ({"optional": True} if optional else {})}}]
 
 
-def past_cordon(spec: Json) -> Json:
-    toleration = {"key": names.CORDON_TAINT, "operator": "Exists", "effect": "NoSchedule"}
-    return spec | {"tolerations": [*spec.get("tolerations", ()), toleration]}
-
-
-def pinned(spec: Json, node: str | None) -> Json:
-    """Pin a pod by affinity, not by nodeName, so that the scheduler still checks the fit and binds the claim."""
-    if node is None:
-        return spec
-    spec = copy.deepcopy(spec)
-    affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
-    required = affinity.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {})
-    for term in required.setdefault("nodeSelectorTerms", [{}]):
-        term.setdefault("matchFields", []).append(_is_named(node))
-    return spec
-
-
-def on_one_of(nodes: Sequence[str]) -> Json:
-    """Require one of the nodes, and prefer the first."""
-    terms = [{"matchFields": [_is_named(node)]} for node in nodes]
-    affinity = {
-        "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms},
-        "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": terms[0]}],
-    }
-    return {"affinity": {"nodeAffinity": affinity}}
-
-
 def _with_egress(built: Json, defaults: PodDefaults, volumes: Volumes) -> Json:
     """Add the site's proxy and certificates. A variable that the container already has stays."""
-    env = _proxy_environment(defaults.proxy) if defaults.proxy else []
+    env = _proxy_environment(defaults.proxy, defaults.ip_families) if defaults.proxy else []
     mounts = built.get("volumeMounts", [])
     if bundle := defaults.ca_bundle:
         source = {"configMap": {"name": bundle.name, "items": [{"key": bundle.key, "path": _CA_FILE}]}}
@@ -202,15 +184,12 @@ def _with_egress(built: Json, defaults: PodDefaults, volumes: Volumes) -> Json:
     return present(built | {"env": [*built["env"], *env], "volumeMounts": mounts})
 
 
-def _proxy_environment(proxy: Proxy) -> list[Json]:
-    env = [plain(name, ",".join([*_NEVER_PROXIED, *proxy.no_proxy])) for name in _NO_PROXY_VARIABLES]
+def _proxy_environment(proxy: Proxy, ip_families: Sequence[str]) -> list[Json]:
+    loopback = ["::1"] if "IPv6" in ip_families else []
+    env = [plain(name, ",".join([*_NEVER_PROXIED, *loopback, *proxy.no_proxy])) for name in _NO_PROXY_VARIABLES]
     for name in _PROXY_VARIABLES:
         env += [plain(name, proxy.url)] if proxy.url else from_secret(name, proxy.url_secret_ref)
     return env
-
-
-def _is_named(node: str) -> Json:
-    return {"key": "metadata.name", "operator": "In", "values": [node]}
 
 
 def _literal(text: str) -> str:

@@ -6,6 +6,7 @@ The operator may not read Secrets, so it lets the kubelet find out.
 from collections.abc import Iterator
 from typing import Any
 
+from dflash_operator.api import names
 from dflash_operator.api.model import Json
 from dflash_operator.manifests import pods
 
@@ -24,7 +25,7 @@ def with_references_of(engine_pod: Json, volumes: pods.Volumes) -> Json:
         for kind in _VOLUME_KINDS
         if kind in volume
     ]
-    built = pods.tool("pull-engine", containers[0]["image"], ["true"], [], env, mounts)
+    built = pods.tool(names.PULL_CONTAINER, containers[0]["image"], ["true"], [], env, mounts)
     whole = [source for container in containers for source in _objects(container, "envFrom")]
     return built | ({"envFrom": whole} if whole else {})
 

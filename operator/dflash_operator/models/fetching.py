@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from dflash_operator.api.model import Json
+from dflash_operator.models import compile_cache
 from dflash_operator.models.addresses import Address, open_source
 from dflash_operator.models.census import Census
 from dflash_operator.models.damage import DamageError
@@ -37,6 +38,8 @@ class Retention:
     keep: frozenset[PurePosixPath] = frozenset()
     prune: bool = False
     census: Census | None = None
+    compile_caches: frozenset[str] = frozenset()
+    """The keys of the user's compile caches to keep."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,10 @@ def _retain(store: Store, retention: Retention, fetching: set[PurePosixPath]) ->
         if retention.census:
             store.release_the_deleted(retention.census)
         store.prune(kept | store.kept_by_others(retention.user))
+        compile_cache.prune(store.root, retention.user, retention.compile_caches, store.users())
     store.keep(retention.user, kept)
+    if retention.compile_caches:
+        compile_cache.prepare(store.root, retention.user)
     if retention.census:
         store.note_origin(retention.user, retention.census.volume)
 
@@ -142,5 +148,6 @@ def _naming_disk_trouble(store: Store) -> Iterator[None]:
         raise FaultError(
             "StoreUnwritable",
             f"cannot write {error.filename or store.root}: {error.strerror}. The store must be a folder that user"
-            f" {os.getuid()} may write to",
+            f" {os.getuid()} may write to: on the node or the file server, run chown -R {os.getuid()}:{os.getgid()} on"
+            " the volume's folder",
         ) from error

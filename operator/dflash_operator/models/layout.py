@@ -7,6 +7,12 @@ from pathlib import PurePosixPath
 from dflash_operator.api.model import Json
 
 FORMAT = "v1"
+COMPILE_CACHES = "compile-cache"
+
+
+def compile_cache_folder(user: str) -> PurePosixPath:
+    """The folder that a user's engines may write to, from the store's root."""
+    return PurePosixPath(COMPILE_CACHES, hashlib.sha256(user.encode()).hexdigest()[:16])
 
 
 def model_folder(commit: str, config_overrides: Json | None = None) -> PurePosixPath:

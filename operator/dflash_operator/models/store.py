@@ -132,6 +132,9 @@ class Store:
             (self._scratch / name).symlink_to(os.path.relpath(repo / name, view))
         _publish(self._scratch, view)
 
+    def users(self) -> list[str]:
+        return [unquote(record.stem) for record in self._records()]
+
     def kept_by(self, user: str) -> set[PurePosixPath]:
         return _folders_in(self._record(user))
 
@@ -174,7 +177,7 @@ class Store:
             raise self.no_space(f"the models need {in_units(needed)} more, and {in_units(free)} is free")
 
     def no_space(self, detail: str) -> FaultError:
-        users = [unquote(record.stem) for record in self._records()]
+        users = self.users()
         shared = f". It keeps models for {', '.join(users)}" if len(users) > 1 else ""
         return FaultError(
             "NoSpace",

@@ -67,7 +67,7 @@ def estimate(facts: Facts, tokens: int | None = None) -> Estimate | None:
     total, share = gpus * memory * MIB, facts.settings.memory_share
     return Estimate(
         gpus=gpus,
-        usable=int(total * (share or facts.profile.usual_memory_share)),
+        usable=int(total * (share or facts.profile.memory_share(setup.release))),
         ceiling=int(total * (share or 1)),
         weights=sum(_loaded_bytes(repo, width) for _, repo in facts.repos()),
         kv_a_token=_kv_values(facts) * (1 if "8" in facts.settings.kv_dtype else width),

@@ -21,7 +21,17 @@ from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy import drift, hold, priority, suspension
 from dflash_operator.rollout.policy.fallbacks import Targets, choose_targets
 from dflash_operator.rollout.policy.retries import retry_time
-from dflash_operator.rollout.stages import baseline, cleanup, cutover, fetch, preflight, start, takeover, trial
+from dflash_operator.rollout.stages import (
+    autoscaling,
+    baseline,
+    cleanup,
+    cutover,
+    fetch,
+    preflight,
+    start,
+    takeover,
+    trial,
+)
 from dflash_operator.rollout.stages.following import offers, room
 from dflash_operator.rollout.stages.guard.watching import guard
 from dflash_operator.rollout.status.build import build_status
@@ -92,6 +102,7 @@ def plan(world: World) -> Plan:
         following.step if following else Step(),
     )
     step |= takeover.maintain_takeovers(world, step.takeovers)
+    step |= autoscaling.keep_nodes(world, stable_step.progress if goal is stable else desired_step.progress)
     needed_jobs = step.jobs + (following.ended_jobs if following else ())
     step |= cleanup.clean_up(world, targets, goal.revision if goal else None, needed_jobs)
 

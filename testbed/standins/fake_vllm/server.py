@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import json
+import socket
 import socketserver
 import sys
 import threading
@@ -22,6 +23,7 @@ class Server(socketserver.ThreadingTCPServer):
     metrics_class = Metrics
 
     def __init__(self, address, model, names, api_key, step_seconds, dies_on_request):
+        self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
         super().__init__(address, Handler)
         self.model = model
         self.names = names

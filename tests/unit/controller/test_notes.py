@@ -27,7 +27,7 @@ def fetch_job(world, keep):
 
 def test_a_replica_set_tells_its_commits(world):
     (revision,) = world.revisions
-    body = stored(engine.replica_set(world.resource, revision, 1, True, None))
+    body = stored(engine.replica_set(world, revision, 1, True, None))
     assert _replica_set(body, [], world.now).commits == {
         "target=pvc://mine/base model=1": revision.record.target.commit,
         "drafter=hf://acme/good": revision.record.drafter.commit,
@@ -37,7 +37,7 @@ def test_a_replica_set_tells_its_commits(world):
 @pytest.mark.parametrize("keep", [None, ["v1/repos/a", "v1/views/b-c"]])
 def test_a_fetch_tells_what_it_spares(world, keep):
     body = stored(fetch_job(world, keep))
-    assert job_of(body, [], Details()).keep == (keep and set(keep))
+    assert job_of(body, [], Details(), world.now).keep == (keep and set(keep))
     assert ("--prune" in body["spec"]["template"]["spec"]["containers"][0]["args"]) == bool(keep)
 
 
@@ -51,4 +51,6 @@ def test_a_fetch_tells_what_it_spares(world, keep):
 )
 def test_a_job_without_pods_has_lost_its_report_unless_it_timed_out(world, kind, reason, is_lost):
     ended = {"type": kind, "status": "True", "reason": reason, "lastTransitionTime": "2030-01-01T00:01:00Z"}
-    assert job_of(stored(fetch_job(world, None), conditions=[ended]), [], Details()).report_is_lost == is_lost
+    assert (
+        job_of(stored(fetch_job(world, None), conditions=[ended]), [], Details(), world.now).report_is_lost == is_lost
+    )

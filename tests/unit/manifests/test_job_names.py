@@ -28,6 +28,13 @@ OTHER_VALUES = {
     "allowHostPath": True,
     "scrapeInterval": "9s",
     "stallAfter": "9m",
+    "ipFamilies": ["IPv6"],
+    "fixedUser": False,
+    "engineRequestsPerGpu": {"cpu": 1},
+    "checkDriver": False,
+    "compileCache": False,
+    "prepareHostPath": False,
+    "jobs": {"labels": {"team": "ml"}},
 }
 
 
@@ -49,4 +56,6 @@ def test_the_name_changes_if_and_only_if_the_job_does(sim, kind):
         renamed |= {setting} if job_name(after, request) != job_name(before, request) else set()
         changed |= {setting} if job(after, "job", request) != job(before, "job", request) else set()
     assert "jobImage" in changed
-    assert renamed == changed
+    # A revision's Jobs keep its user, so this setting may rename one that it does not change.
+    assert renamed - {"fixedUser"} == changed - {"fixedUser"}
+    assert "fixedUser" in renamed

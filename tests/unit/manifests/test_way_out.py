@@ -19,7 +19,7 @@ def test_the_engine_and_the_container_that_fills_its_node_get_both():
     pod = revision_at(site, storage={"hostPath": "/models"}).pod_template["spec"]
     (volume,) = (each for each in pod["volumes"] if "configMap" in each)
     assert volume["configMap"] == {"name": "ca", "items": [{"key": "all.pem", "path": "ca.crt"}]}
-    for container in (pod["containers"][0], pod["initContainers"][0]):
+    for container in (pod["containers"][0], pod["initContainers"][-1]):
         env = variables_of(container)
         (mount,) = (each for each in container["volumeMounts"] if each["name"] == volume["name"])
         assert env["SSL_CERT_FILE"] == env["REQUESTS_CA_BUNDLE"] == f"{mount['mountPath']}/ca.crt"

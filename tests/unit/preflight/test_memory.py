@@ -21,11 +21,24 @@ def facts(tmp_path_factory):
 
 
 def test_about_thirteen_requests_fit(facts):
-    fit = estimate(facts())
+    fit = estimate(facts(release=(0, 33, 0)))
     assert fit.weights == 55_562_855_904 + 3_460_426_240
     assert (round(fit.free / GIB, 1), fit.kv_a_token / KIB, round(fit.state_a_request / GIB, 1)) == (33.3, 64 + 20, 2.5)
     assert fit.requests(0) == 13
     assert [finding.code for finding in judge(facts()).findings] == ["MemoryEstimate"]
+
+
+@pytest.mark.parametrize(
+    ("setup", "share"),
+    [
+        ({"release": (0, 33, 0)}, 0.92),
+        ({"release": (0, 34, 0)}, 1),
+        ({"extra_args": ("--gpu-memory-utilization=0.8",)}, 0.8),
+        ({"engine": "sglang", "release": (1, 0, 1)}, 0.79),
+    ],
+)
+def test_each_engine_takes_its_own_share_of_the_memory(facts, setup, share):
+    assert estimate(facts(**setup)).usable / (2 * 49140 * 2**20) == pytest.approx(share)
 
 
 def test_fewer_tokens_take_less_state_and_an_8_bit_cache_half_the_room(facts):

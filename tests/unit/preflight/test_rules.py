@@ -301,7 +301,7 @@ CAUGHT = [
     ("WeightsDoNotFit", "48.0 GiB", lambda p: p.tensors("target", add=HUGE)),
     ("ContextMayNotFit", "4,096", lambda p: p.served(gpu_memory_mib=1)),
     ("SequencesMayNotFit", "at 3,", lambda p: p.target(hybrid=True).served(gpu_memory_mib=16, max_num_seqs=64)),
-    ("MemoryEstimate", "73.6 GiB", lambda p: p.served(gpu_product="NVIDIA-A100-SXM4-80GB")),
+    ("MemoryEstimate", "Of 80.0 GiB", lambda p: p.served(gpu_product="NVIDIA-A100-SXM4-80GB")),
     ("MemoryUnchecked", "Novel-GPU", lambda p: p.served(gpu_product="Novel-GPU")),
     ("MemoryUnchecked", "arguments", lambda p: p.tensors("target", add=HUGE).served(**args("--quantization=fp8"))),
 ]

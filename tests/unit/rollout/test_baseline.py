@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from dflash_operator.api.reports import LookReport
+from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import State, Tombstones
 from dflash_operator.rollout.model.setup import LATER_FIELDS, as_first_released, digest
-from dflash_operator.rollout.model.world import Obstacle
 from dflash_operator.rollout.policy.tombstones import was_rejected
 from testbed.simulation import Simulation, followed, serving, spec
 

@@ -1,9 +1,12 @@
 """Engine pods, and what keeps any pod from starting."""
 
+import re
+from dataclasses import replace
 from datetime import datetime, timedelta
 
-from dflash_operator.api import names
+from dflash_operator.api import names, reasons
 from dflash_operator.api.model import Json
+from dflash_operator.api.reports import Fault
 from dflash_operator.controller.observe.fields import (
     condition,
     created_at,
@@ -15,13 +18,17 @@ from dflash_operator.controller.observe.fields import (
 )
 from dflash_operator.controller.observe.nodes import requests_of
 from dflash_operator.controller.snapshot import Details
-from dflash_operator.guard.engine_log import telling_lines
+from dflash_operator.guard.engine_log import masked_ends, telling_lines
+from dflash_operator.guard.node_faults import fault_in_crash, fault_in_slow_start
 from dflash_operator.manifests.metadata import DELETION_COST, PORT_NAME
-from dflash_operator.rollout.model.world import Crash, Obstacle, Pod
+from dflash_operator.rollout.model.jobs import FetchJob
+from dflash_operator.rollout.model.obstacle import Obstacle
+from dflash_operator.rollout.model.world import Crash, Pod
 
 _RECENT = timedelta(minutes=15)
 _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff")
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+_PULL_PREAMBLE = re.compile(r'^(Back-off pulling|Failed to pull) image "[^"]*"(: ErrImagePull)?(: )?')
 # The runtime could not start the process, or lost it in a reboot, which is the node's fault.
 _NOT_A_CRASH = ("StartError", "ContainerCannotRun", "ContainerStatusUnknown", "Unknown")
 
@@ -32,6 +39,8 @@ def has_ended(pod: Json) -> bool:
 
 def engine_pod(body: Json, details: Details, *, has_edited_template: bool = False) -> Pod:
     metadata, engine = body["metadata"], engine_status(body)
+    crash = _crash(engine, details.crash_logs.get(metadata["name"]))
+    node_fault = fault_in_crash(crash.log) if crash else None
     return Pod(
         name=metadata["name"],
         uid=metadata["uid"],
@@ -46,9 +55,12 @@ def engine_pod(body: Json, details: Details, *, has_edited_template: bool = Fals
         started_at=time_of(engine.get("state", {}).get("running", {}).get("startedAt")),
         came_up=bool(engine.get("started")),
         restarts=engine.get("restartCount", 0),
-        crash=_crash(engine, details.crash_logs.get(metadata["name"])),
-        unschedulable=unschedulable(body),
-        obstacle=startup_obstacle(body, details) or _failing_helper(body),
+        crash=None if node_fault else crash,
+        unschedulable=unschedulable(body, details),
+        obstacle=startup_obstacle(body, details)
+        or failing_helper(body)
+        or _node_obstacle(body, node_fault, details)
+        or _held_back(body),
         has_edited_template=has_edited_template,
         has_edited_image=bool(image_edits(body)),
         takeover=takeover_of(body),
@@ -72,22 +84,31 @@ def last_exit(status: Json) -> Json | None:
 
 def url_of(pod: Json) -> str | None:
     address = pod.get("status", {}).get("podIP")
-    ports = (port for container in pod["spec"]["containers"] for port in container.get("ports", ()))
+    own = (names.ENGINE_CONTAINER, FetchJob.kind)
+    ports = (port for each in pod["spec"]["containers"] if each["name"] in own for port in each.get("ports", ()))
     number = next((port["containerPort"] for port in ports if port.get("name") == PORT_NAME), None)
     if not (address and number):
         return None
     return f"http://[{address}]:{number}" if ":" in address else f"http://{address}:{number}"
 
 
-def unschedulable(pod: Json) -> Obstacle | None:
-    refused = condition(pod, "PodScheduled", "False")
-    if refused is None or pod["spec"].get("nodeName"):
+def unschedulable(pod: Json, details: Details) -> Obstacle | None:
+    if pod["spec"].get("nodeName"):
+        return None
+    if _lacks_its_claim(pod) and (failure := warning_about(pod, details.warnings, "it has no ResourceClaim")):
+        return replace(failure, message=f"{failure.message}. Check gpu.resourceClaimTemplateName.")
+    if (refused := condition(pod, "PodScheduled", "False")) is None:
         return None
     # Cut the parts about preemption and deallocation, which add nothing.
     message = refused.get("message", "").partition(" preemption:")[0].partition(" no new claims")[0]
     since = time_of(refused.get("lastTransitionTime")) or created_at(pod)
     # The scheduler gives its cause only as text.
-    return Obstacle("Unschedulable", message, since, lacks_room="Insufficient" in message)
+    lacks_room = "Insufficient" in message or "cannot allocate all claims" in message
+    return Obstacle(reasons.UNSCHEDULABLE, message, since, lacks_room)
+
+
+def has_cause_in_events(pod: Json) -> bool:
+    return is_being_created(pod) or _lacks_its_claim(pod) or any(map(_fails_to_pull, container_statuses(pod)))
 
 
 def is_being_created(pod: Json) -> bool:
@@ -102,13 +123,18 @@ def startup_obstacle(pod: Json, details: Details) -> Obstacle | None:
     since = time_of(pod.get("status", {}).get("startTime")) or created_at(pod)
     for status in container_statuses(pod):
         waiting = status.get("state", {}).get("waiting", {})
-        if waiting.get("reason") in _PULL_FAILURES:
-            cause = f"its image {status.get('image')} cannot be pulled. Check the image's name and the pull secrets."
-            return Obstacle("ImagePullFailed", f"{subject}: {cause}", since)
+        if _fails_to_pull(status):
+            event = details.warnings.get(pod["metadata"]["uid"], {})
+            cause = f"its image {status.get('image')} cannot be pulled{_pull_cause(waiting, event)}"
+            return Obstacle(
+                "ImagePullFailed", f"{subject}: {cause}. Check the image's name and the pull secrets.", since
+            )
         if waiting.get("reason") not in (None, *_ORDINARY_WAITS):
             return Obstacle(waiting["reason"], f"{subject}: {waiting.get('message', waiting['reason'])}", since)
         if waiting and (ended := last_exit(status)) and ended.get("reason") in _NOT_A_CRASH:
-            return Obstacle(ended["reason"], f"{subject}: {ended.get('message', ended['reason'])}", since)
+            fault = fault_in_crash(ended.get("message", ""))
+            fault = fault or Fault(reason=ended["reason"], message=ended.get("message", ended["reason"]))
+            return Obstacle(fault.reason, f"{subject}: {fault.message}", since)
     return warning_about(pod, details.warnings, subject) if is_being_created(pod) else None
 
 
@@ -122,7 +148,7 @@ def repeated_eviction(pods: list[Json], now: datetime) -> Obstacle | None:
     return Obstacle("PodsEvicted", message)
 
 
-def _failing_helper(pod: Json) -> Obstacle | None:
+def failing_helper(pod: Json) -> Obstacle | None:
     for status in container_statuses(pod):
         ended = last_exit(status)
         if status["name"] != names.ENGINE_CONTAINER and not status.get("ready") and ended and ended["exitCode"]:
@@ -132,6 +158,42 @@ def _failing_helper(pod: Json) -> Obstacle | None:
             lines = telling_lines(ended.get("message", ""))
             return Obstacle("ContainerFailed", f"{subject} with status {ended['exitCode']}. {lines}".rstrip())
     return None
+
+
+def _lacks_its_claim(pod: Json) -> bool:
+    return len(pod["spec"].get("resourceClaims", ())) > len(
+        pod.get("status", {}).get("resourceClaimStatuses", ())
+    ) and (not pod["spec"].get("nodeName"))
+
+
+def _fails_to_pull(status: Json) -> bool:
+    return status.get("state", {}).get("waiting", {}).get("reason") in _PULL_FAILURES
+
+
+def _pull_cause(waiting: Json, event: Json) -> str:
+    """Return the runtime's error. While it backs off, a kubelet before 1.32 gives that only in an Event."""
+    texts = (_PULL_PREAMBLE.sub("", text) for text in (waiting.get("message", ""), event.get("message", "")))
+    return next((f": {cause}" for text in texts if (cause := masked_ends(text))), "")
+
+
+def _node_obstacle(pod: Json, from_crash: Fault | None, details: Details) -> Obstacle | None:
+    name, engine = pod["metadata"]["name"], engine_status(pod)
+    fault = from_crash or fault_in_slow_start(details.slow_start_logs.get(name, ""))
+    if fault is None or engine.get("started"):
+        return None
+    since = None if from_crash else time_of(engine["state"]["running"].get("startedAt"))
+    return Obstacle(fault.reason, f"Pod {name} cannot start on node {pod['spec']['nodeName']}: {fault.message}", since)
+
+
+def _held_back(pod: Json) -> Obstacle | None:
+    """Report a pod whose engine is ready while a sidecar or a readiness gate is not."""
+    engine, unready = engine_status(pod), condition(pod, "Ready", "False")
+    if not (
+        engine.get("ready") and unready and unready.get("reason") in ("ContainersNotReady", "ReadinessGatesNotReady")
+    ):
+        return None
+    message = f"The engine of pod {pod['metadata']['name']} is ready, but the pod is not: {unready.get('message')}."
+    return Obstacle(unready["reason"], message, time_of(unready.get("lastTransitionTime")))
 
 
 def _crash(engine: Json, log: str | None) -> Crash | None:

@@ -24,6 +24,7 @@ from dflash_operator.controller.observe.fields import (
 from dflash_operator.controller.observe.jobs import job_of
 from dflash_operator.controller.observe.nodes import demand_of
 from dflash_operator.controller.observe.pods import engine_pod, has_ended, repeated_eviction
+from dflash_operator.controller.observe.refusals import with_advice
 from dflash_operator.controller.snapshot import Details, Snapshot, is_owned
 from dflash_operator.guard.watch import Reading
 from dflash_operator.kube import kinds
@@ -32,8 +33,10 @@ from dflash_operator.manifests.objects import service_spec
 from dflash_operator.models.faults import FaultError
 from dflash_operator.models.source import COMMIT
 from dflash_operator.rollout.model.capacity import Node
+from dflash_operator.rollout.model.claim import Claim
+from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import FORMAT_VERSION, Record, Revision, State
-from dflash_operator.rollout.model.world import Claim, Observed, Obstacle, ReplicaSet, Resource, World
+from dflash_operator.rollout.model.world import Observed, ReplicaSet, Resource, World
 
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
@@ -54,7 +57,7 @@ def world_of(
     resource, sets = resource_of(body), snapshot.owned(kinds.REPLICA_SET)
     pods = [(pod, each) for each in sets for pod in snapshot.owned(kinds.POD, by=each) if _counts(pod)]
     replica_sets = [_replica_set(each, snapshot.owned(kinds.POD, by=each), now) for each in sets]
-    jobs = [job_of(job, snapshot.owned(kinds.POD, by=job), details) for job in snapshot.owned(kinds.JOB)]
+    jobs = [job_of(job, snapshot.owned(kinds.POD, by=job), details, now) for job in snapshot.owned(kinds.JOB)]
     claims = snapshot.user_claims | {n: c for n, c in snapshot.children[kinds.CLAIM].items() if _may_use(c, body)}
     observed = Observed(
         revisions=[revision_of(each) for each in snapshot.owned(kinds.REVISION)],
@@ -103,12 +106,13 @@ def revision_of(body: Json) -> Revision:
         if (version := data["record"]["formatVersion"]) > FORMAT_VERSION:
             message = f"ControllerRevision {metadata['name']} has format {version}: upgrade the operator."
             raise UnreadableObject("NewerRecord", message)
+        record = Record.model_validate(data["record"])
         return Revision(
             id=revision_id_of(body),
-            record=Record.model_validate(data["record"]),
+            record=record,
             state=State.model_validate_json(metadata["annotations"][names.STATE_ANNOTATION]),
             pod_template=data["podTemplate"],
-            demand=demand_of(data["podTemplate"]["spec"]),
+            demand=demand_of(data["podTemplate"]["spec"], record.min_driver),
             number=body["revision"],
             created_at=created_at(body),
             version=metadata["resourceVersion"],
@@ -125,6 +129,7 @@ def _replica_set(body: Json, pods: list[Json], now: datetime) -> ReplicaSet:
         # Drop the pod's generated name from the start of the message, since it differs in each attempt.
         cause = failure["message"].partition('" is ')[2] or failure["message"]
         message = f"ReplicaSet {metadata['name']} cannot create a pod: {cause}"
+        message = with_advice(message, "engine.resources")
         obstacle = Obstacle(reason, message, time_of(failure.get("lastTransitionTime")))
     commits = metadata.get("annotations", {}).get(names.COMMITS_ANNOTATION, "")
     return ReplicaSet(
@@ -161,6 +166,8 @@ def _claim(body: Json, resource: Json, details: Details) -> Claim:
         deleted_with_resource=is_owned(body, resource),
         storage_class=body["spec"].get("storageClassName"),
         obstacle=None if bound else warning_about(body, details.warnings, f"Claim {metadata['name']} has no volume"),
+        for_one_pod="ReadWriteOncePod" in body["spec"]["accessModes"],
+        reach=details.volume_reach.get(body["spec"].get("volumeName"), ()),
     )
 
 

@@ -39,6 +39,7 @@ class DeleteJob:
 
 @dataclass(frozen=True)
 class CreateClaim:
+    name: str
     size: int
 
 

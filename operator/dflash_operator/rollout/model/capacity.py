@@ -5,9 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dflash_operator.api.model import Json
-from dflash_operator.api.names import GPU_PRODUCT_LABEL, GPU_RESOURCE
+from dflash_operator.api.names import DRIVER_LABEL, GPU_PRODUCT_LABEL, GPU_RESOURCE
 
 Amounts = Mapping[str, float]
+
+CLAIM_PREFIX = "claim:"
+"""Marks a pod's ResourceClaimTemplate among its requests. Only the scheduler knows which nodes have its devices."""
 
 _MOST_KINDS_OF_NODE = 5
 
@@ -18,14 +21,25 @@ class Demand:
     node_selector: Mapping[str, str] = field(default_factory=dict)
     affinity_terms: Sequence[Json] = ()
     tolerations: Sequence[Json] = ()
+    min_driver: int | None = None
+
+    @property
+    def claims(self) -> Amounts:
+        return {name: amount for name, amount in self.requests.items() if name.startswith(CLAIM_PREFIX)}
+
+    @property
+    def counted(self) -> Amounts:
+        """The requests that a node's capacity shows."""
+        return {name: amount for name, amount in self.requests.items() if not name.startswith(CLAIM_PREFIX)}
 
     def __str__(self) -> str:
         labels = dict(self.node_selector)
         gpus, product = self.requests.get(GPU_RESOURCE), labels.pop(GPU_PRODUCT_LABEL, None)
         needs = [f"{gpus:g} {GPU_RESOURCE}"] if gpus else []
+        needs += [f"the devices of ResourceClaimTemplate {name.removeprefix(CLAIM_PREFIX)}" for name in self.claims]
         needs += [f"the label {GPU_PRODUCT_LABEL}={product}"] if product else []
         needs += [f"the label {key}={value}" for key, value in labels.items()]
-        needs += [_amount(name, amount) for name, amount in self.requests.items() if name != GPU_RESOURCE]
+        needs += [_amount(name, amount) for name, amount in self.counted.items() if name != GPU_RESOURCE]
         needs += ["the podTemplate's node affinity"] if self.affinity_terms else []
         return " and ".join(needs) or "no taint"
 
@@ -45,26 +59,40 @@ class Node:
     uid: str = ""
     cordoned: bool = False
     """Closed to new pods, but otherwise healthy."""
+    autoscaled: bool = False
+    """An autoscaler may soon remove it if it looks idle."""
+    has_freed_devices: bool = False
+    """One of our pods has given up its DRA devices here, and no other of ours has taken its place."""
+
+    @property
+    def driver(self) -> int | None:
+        label = self.labels.get(DRIVER_LABEL, "")
+        return int(label) if label.isdecimal() else None
+
+    def has_old_driver(self, demand: Demand) -> bool:
+        return self.driver is not None and self.driver < (demand.min_driver or 0)
 
     def suits(self, demand: Demand) -> bool:
         """Whether the node could run the pod if it were empty."""
         return (
             demand.node_selector.items() <= self.labels.items()
-            and (not demand.affinity_terms or any(map(self._matches, demand.affinity_terms)))
-            and all(self.allocatable.get(name, 0) >= amount for name, amount in demand.requests.items())
+            and (not demand.affinity_terms or any(map(self.matches, demand.affinity_terms)))
+            and all(self.allocatable.get(name, 0) >= amount for name, amount in demand.counted.items())
             and not self.untolerated(demand)
+            and not self.has_old_driver(demand)
         )
 
     def has_room(self, demand: Demand, *, freed: Iterable[Amounts] = (), taken: Amounts | None = None) -> bool:
-        used = total([self.used, taken or {}])
-        used.subtract(total(freed))
-        return all(self.allocatable.get(name, 0) - used[name] >= amount for name, amount in demand.requests.items())
+        used, given_up = total([self.used, taken or {}]), total(freed)
+        used.subtract(given_up)
+        fits = all(self.allocatable.get(name, 0) - used[name] >= amount for name, amount in demand.counted.items())
+        return fits and (self.has_freed_devices or all(given_up[name] for name in demand.claims))
 
     def untolerated(self, demand: Demand) -> list[str]:
         repelling = (taint for taint in self.taints if taint["effect"] != "PreferNoSchedule")
         return [t["key"] for t in repelling if not any(_tolerates(toleration, t) for toleration in demand.tolerations)]
 
-    def _matches(self, term: Json) -> bool:
+    def matches(self, term: Json) -> bool:
         subjects = {"matchExpressions": self.labels, "matchFields": {"metadata.name": self.name}}
         return all(_satisfies(subject, rule) for key, subject in subjects.items() for rule in term.get(key, ()))
 
@@ -81,7 +109,8 @@ def what_is_missing(demand: Demand, nodes: Iterable[Node]) -> str:
     present = "; ".join(f"{count} with {kind}" for kind, count in sorted(kinds)) or "none"
     return (
         f"No node can run the engine, which needs {demand}. The cluster's nodes: {present}."
-        " Add such a node, or change gpu.product and gpu.count."
+        " Add such a node, or change gpu.product, gpu.count or engine.resources. For GPUs that DRA offers, set"
+        " gpu.resourceClaimTemplateName."
     )
 
 
@@ -91,7 +120,10 @@ def _describe(node: Node, demand: Demand) -> str:
     if not node.open:
         return f"{kind}, cordoned or not ready"
     taints = node.untolerated(demand)
-    return f"{kind}, tainted {', '.join(taints)}" if taints else kind
+    short = [name for name, amount in demand.counted.items() if node.allocatable.get(name, 0) < amount]
+    flaws = [f"tainted {', '.join(taints)}"] if taints else []
+    flaws += [f"too little {name}" for name in short if GPU_RESOURCE not in short]
+    return ", ".join([kind, *flaws])
 
 
 def _amount(name: str, amount: float) -> str:

@@ -45,11 +45,13 @@ class FetchJob:
     keep: list[str] | None
     """None to prune nothing."""
     reads_prompts: bool = True
+    compile_caches: tuple[str, ...] = ()
+    """The keys of those to keep."""
 
     def inputs(self, world: World) -> object:
         revision, prompts = self.revision, world.spec.trial.prompts_config_map_ref
         attempt = revision.id, revision.state.verdicts, revision.state.retry
-        where = self.volume, self.node, sorted(self.choices), world.site.engine_port
+        where = self.volume, self.node, sorted(self.choices), world.site.engine_port, world.site.ip_families
         # The Job also pulls the engine's image.
         image = revision.pod_template["spec"]["containers"][0]["image"]
         repairs = [revision.state.repair.count] if revision.state.repair else []
@@ -112,12 +114,36 @@ class PollJob:
         return [self.drafter, self.turn, world.resource.retry, _hub_access(world)]
 
 
-JobRequest = CheckJob | FetchJob | VerifyJob | TrialJob | PollJob
+@dataclass(frozen=True)
+class PlaceholderJob:
+    """Asks for what an engine needs, so that the scheduler finds a node for it or an autoscaler adds one."""
+
+    kind: ClassVar[str] = "placeholder"
+    revision: Revision
+    volume: str
+
+    def inputs(self, world: World) -> object:
+        return [self.revision.id, self.volume]
+
+
+@dataclass(frozen=True)
+class KeepNodeJob:
+    """Keeps an autoscaler from removing a node."""
+
+    kind: ClassVar[str] = "keep-node"
+    node: str
+
+    def inputs(self, world: World) -> object:
+        return [self.node]
+
+
+JobRequest = CheckJob | FetchJob | VerifyJob | TrialJob | PollJob | PlaceholderJob | KeepNodeJob
 
 
 def job_name(world: World, request: JobRequest) -> str:
     site = world.site
     inputs = [world.resource.uid, site.job_image, site.priority_class_name, _node_access(site), request.inputs(world)]
+    inputs += filter(None, [site.jobs.to_json(), world.spec.jobs, not site.fixed_user])
     suffix = digest(to_jsonable_python(inputs, exclude_none=True))
     return f"{world.resource.name[:_NAME_PREFIX_LENGTH].rstrip('-')}-{request.kind}-{suffix}"
 

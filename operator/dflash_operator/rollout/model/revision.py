@@ -14,11 +14,15 @@ from dflash_operator.api.model import Json, Model
 from dflash_operator.api.reports import Acceptance, Finding, PinnedModel, SpeedLevel, TrialReport
 from dflash_operator.api.site import PodDefaults
 from dflash_operator.api.spec import KeyRef
+from dflash_operator.engines.profile import Release, parse_release, release_of_image, spell
+from dflash_operator.engines.registry import PROFILES
 from dflash_operator.models.layout import model_folder
 from dflash_operator.rollout.model.capacity import Demand
 from dflash_operator.rollout.model.setup import NO_SPECULATION, Setup, digest, source_name
 
 FORMAT_VERSION = 1
+
+_FORWARD_COMPATIBILITY = "VLLM_ENABLE_CUDA_COMPATIBILITY"
 
 
 class Record(Model):
@@ -37,6 +41,9 @@ class Record(Model):
     """For pods that fill their node's store themselves."""
     baseline_of: str | None = None
     """The candidate that it is measured for. Such a record never serves, and is deleted with its pod."""
+    batch_for_tokens: int | None = None
+    """The speculative tokens of the revision that it stands in for. It keeps that revision's batch limits, because
+    some models cannot start with fewer batched tokens or more sequences."""
 
     @property
     def commits(self) -> tuple[str, str | None]:
@@ -56,6 +63,37 @@ class Record(Model):
     @property
     def image(self) -> str:
         return self.setup.engine.image or self.defaults.engine_images[self.setup.engine_name]
+
+    @property
+    def release(self) -> Release | None:
+        version = self.setup.engine.version
+        return parse_release(version) if version else release_of_image(self.image)
+
+    @property
+    def gpu_count(self) -> int:
+        return self.defaults.gpu_count if self.setup.gpu.count is None else self.setup.gpu.count
+
+    @property
+    def min_driver(self) -> int | None:
+        has_compatibility = any(each.name == _FORWARD_COMPATIBILITY for each in self.setup.engine.env or ())
+        is_checked = self.defaults.check_driver and self.gpu_count and not has_compatibility
+        return PROFILES[self.setup.engine_name].min_driver(self.image) if is_checked else None
+
+    @property
+    def compile_cache_key(self) -> str | None:
+        """Name the cache by the engine and the GPU. One user cannot add to another's files, so that counts too."""
+        if not self.defaults.compile_cache:
+            return None
+        template, gpu = self.setup.pod_template, self.setup.gpu
+        pod = template.to_json().get("spec", {}) if template else {}
+        users = [each["securityContext"] for each in (pod, *pod.get("containers", ())) if "securityContext" in each]
+        inputs = [self.image, gpu.product_or(self.defaults.gpu_product), gpu.resource_claim_template_name, users]
+        return f"{self.setup.engine_name}-{spell(self.release) if self.release else 'custom'}-{digest(inputs)}"
+
+    def stand_in(self, **changes: object) -> "Record":
+        """Derive the record of a fallback or a baseline."""
+        tokens = max(self.num_speculative_tokens or 0, self.batch_for_tokens or 0)
+        return self.replace(**changes, batch_for_tokens=tokens or None)
 
     @property
     def target_folder(self) -> str:

@@ -72,6 +72,10 @@ class Setup(Model):
         return self.engine.name or DEFAULT_ENGINE
 
     @property
+    def uses_own_claim(self) -> bool:
+        return not (self.storage.claim_name or self.storage.host_path)
+
+    @property
     def sources(self) -> dict[str, ModelSource]:
         return {"target": self.target} | ({"drafter": self.drafter} if self.drafter else {})
 

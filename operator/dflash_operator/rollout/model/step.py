@@ -8,7 +8,8 @@ from dflash_operator.api.reports import FetchProgress, JobMessage
 from dflash_operator.api.status import Phase, StalledJob
 from dflash_operator.rollout.model.actions import Action, CreateJob, DeleteJob
 from dflash_operator.rollout.model.jobs import JobRequest, job_name
-from dflash_operator.rollout.model.world import Obstacle, World
+from dflash_operator.rollout.model.obstacle import Obstacle
+from dflash_operator.rollout.model.world import World
 
 _JOB_RETRY_PAUSE = timedelta(minutes=1)
 

@@ -1,7 +1,8 @@
 """All that the planner knows: one resource and what was observed around it, at one moment."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from dflash_operator.api.status import Status
 from dflash_operator.api.values import parse_duration
 from dflash_operator.guard.watch import Reading
 from dflash_operator.rollout.model.capacity import Amounts, Node
+from dflash_operator.rollout.model.claim import Claim
+from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import Hold, Revision
 from dflash_operator.rollout.model.setup import Setup, as_first_released, digest
 
@@ -30,19 +33,12 @@ class Resource:
 
     @property
     def claim_name(self) -> str:
+        """The name of the first claim that the operator makes. Later ones have a number after it."""
         return f"{self.name}-models"
 
-
-@dataclass(frozen=True)
-class Obstacle:
-    """Something that keeps an object from working, usually an infrastructure fault."""
-
-    reason: str
-    message: str
-    since: datetime | None = None
-    """Set if it often passes by itself. It then stalls a rollout only after the site's stallAfter."""
-    lacks_room: bool = False
-    """The scheduler found too little of a resource, such as GPUs."""
+    @property
+    def store_user(self) -> str:
+        return f"{self.namespace}/{self.name}"
 
 
 class ObjectRef(NamedTuple):
@@ -72,6 +68,8 @@ class Takeover(Model):
     past_cordon: bool = False
     checked: bool = False
     """A verify Job has found that the replacement can start."""
+    pods_before: int = 0
+    """With DRA: our pods on the node at the start. Once there are fewer, the devices are taken to be free."""
 
 
 @dataclass(frozen=True)
@@ -137,19 +135,9 @@ class Job:
     """For a fetch that prunes: the folders that it keeps."""
     report_is_lost: bool = False
     """It ended, and its pods have since been deleted."""
-
-
-@dataclass(frozen=True)
-class Claim:
-    uid: str
-    size: int
-    shared: bool = False
-    bound: bool = False
-    node: str | None = None
-    """The node that the scheduler provisioned it for."""
-    deleted_with_resource: bool = False
-    storage_class: str | None = None
-    obstacle: Obstacle | None = None
+    lingers: bool = False
+    """Our container has ended, and a sidecar keeps the pod running."""
+    is_placeholder: bool = False
 
 
 @dataclass(frozen=True)
@@ -239,7 +227,71 @@ class World:
     @property
     def needs_usage(self) -> bool:
         """Whether a decision depends on what is free on the nodes."""
-        return any(pod.unschedulable for pod in self.pods) or any(revision.room_hold for revision in self.revisions)
+        is_held = any(revision.room_hold for revision in self.revisions)
+        return is_held or self.awaits_node or any(pod.unschedulable for pod in self.pods)
+
+    @property
+    def placeholders(self) -> list[Job]:
+        return [job for job in self.observed.jobs.values() if job.is_placeholder]
+
+    @property
+    def awaits_node(self) -> bool:
+        return any(job.node is None for job in self.placeholders)
+
+    @cached_property
+    def own_claims(self) -> dict[int, str]:
+        """The names of the claims that the operator has made, by their numbers."""
+        found = (re.fullmatch(rf"{self.resource.claim_name}(?:-([0-9]+))?", name) for name in self.observed.claims)
+        return {int(each[1] or 1): each[0] for each in found if each and each[0] not in self._named_claims}
+
+    @property
+    def _named_claims(self) -> set[str | None]:
+        return {each.record.setup.storage.claim_name for each in self.revisions} - {self.resource.claim_name}
+
+    @cached_property
+    def claim_name(self) -> str:
+        """The operator's claim that is in use: one that a node can reach, and of those the one that has the models."""
+        claims, names = self.observed.claims, [name for _, name in sorted(self.own_claims.items(), reverse=True)]
+        if len(names) <= 1:
+            return names[0] if names else self.resource.claim_name
+        usable = [name for name in names if not self.is_stranded(claims[name])] or names[:1]
+        filled = (each.state.stored.volume for each in (*self.promoted, *self.revisions) if each.state.stored)
+        return next((name for uid in filled for name in usable if claims[name].uid == uid), usable[0])
+
+    @property
+    def next_claim_name(self) -> str:
+        return f"{self.resource.claim_name}-{max(self.own_claims) + 1}" if self.own_claims else self.resource.claim_name
+
+    def claim_name_of(self, setup: Setup) -> str | None:
+        return self.claim_name if setup.uses_own_claim else setup.storage.claim_name
+
+    def claim_of(self, revision: Revision) -> Claim | None:
+        return self.observed.claims.get(self.claim_name_of(revision.record.setup) or "")
+
+    def is_stranded(self, claim: Claim) -> bool:
+        """Whether the claim is on the disk of a node that is drained, dead or gone."""
+        in_use = {pod.node for pod in self.pods} | {each.node for each in self._takeovers}
+        nodes = (node for node in self.observed.nodes.values() if node.open or node.name in in_use)
+        return claim.is_local and not any(map(claim.is_reachable_from, nodes))
+
+    @property
+    def _takeovers(self) -> list[Takeover]:
+        return [each.takeover for each in self.observed.replica_sets.values() if each.takeover]
+
+    def node(self, name: str) -> Node:
+        """Return a known node, with what our own takeovers say about its DRA devices."""
+        node = self.observed.nodes[name]
+        is_freed = any(each.node == name and self.count_pods_on(name) < each.pods_before for each in self._takeovers)
+        return replace(node, has_freed_devices=True) if is_freed else node
+
+    def count_pods_on(self, node: str) -> int:
+        return sum(pod.node == node for pod in self.observed.pods)
+
+    def nodes_for(self, revision: Revision, pin: str | None = None) -> list[Node]:
+        """List the open nodes that could run the revision if they were empty."""
+        known = self.observed.nodes
+        nodes = known.values() if pin is None else [known[pin]] if pin in known else []
+        return [self.node(node.name) for node in nodes if node.open and node.suits(revision.demand)]
 
     @cached_property
     def unrecorded(self) -> list[ReplicaSet]:

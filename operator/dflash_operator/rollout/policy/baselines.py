@@ -46,7 +46,7 @@ def attempt_of(revision: Revision) -> BaselineAttempt:
 
 def baseline_record(candidate: Revision) -> Record:
     record = candidate.record
-    return record.replace(
+    return record.stand_in(
         setup=record.setup.falling_back_to(Fallback(method="none")),
         drafter=None,
         drafter_config={},

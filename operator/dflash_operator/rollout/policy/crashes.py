@@ -5,8 +5,9 @@ from datetime import datetime, timedelta
 from dflash_operator.api import reasons
 from dflash_operator.api.values import parse_duration
 from dflash_operator.guard.engine_log import telling_lines
+from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import Revision
-from dflash_operator.rollout.model.world import Obstacle, Pod, World
+from dflash_operator.rollout.model.world import Pod, World
 
 # A crash after this long a run is the first of a new series.
 _STEADY_AFTER = timedelta(minutes=30)
@@ -23,7 +24,8 @@ def failure_of(world: World, pod: Pod) -> Obstacle | None:
 
 def late_start(world: World, pod: Pod) -> Obstacle | None:
     # If the engine has been up, or its node is in trouble, the infrastructure is at fault.
-    if is_overdue(world, pod.started_at) and is_down(pod) and world.is_open(pod.node):
+    node_is_sound = world.is_open(pod.node) and not (pod.obstacle and pod.obstacle.reason in reasons.NODE_FAULTS)
+    if is_overdue(world, pod.started_at) and is_down(pod) and node_is_sound:
         timeout = world.spec.rollout.start_timeout
         return Obstacle(reasons.START_TIMEOUT, f"the engine was not ready within rollout.startTimeout, {timeout}")
     return None

@@ -66,7 +66,7 @@ def _was_rejected_in_service(revision: Revision) -> bool:
 
 def _with_speculation(record: Record, donor: Record) -> Record:
     setup = record.setup.with_drafter_of(donor.setup)
-    return record.replace(
+    return record.stand_in(
         setup=setup,
         drafter=donor.drafter,
         drafter_config=donor.drafter_config,

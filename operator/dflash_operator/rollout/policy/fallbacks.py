@@ -112,7 +112,7 @@ def _fallbacks(world: World, failed: Revision) -> Iterator[ChainEntry]:
     for setup in setups[below:]:
         if _was_checked(setup, failed.record):
             tokens = setup.speculation.num_speculative_tokens or failed.record.usable_fallbacks[setup.method]
-            record = failed.record.replace(
+            record = failed.record.stand_in(
                 setup=setup,
                 drafter=failed.record.fallback_drafter if setup.drafter else None,
                 drafter_config={},

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from dflash_operator.api import reasons
 from dflash_operator.api.reports import TrialReport
+from dflash_operator.engines.registry import PROFILES
 from dflash_operator.guard.speedup import slowdown_at_the_lowest
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.setup import digest
@@ -42,8 +43,9 @@ def best_lengths(revisions: Iterable[Revision]) -> dict[str, float]:
 
 def _conditions(revision: Revision, report: TrialReport) -> object:
     record, setup = revision.record, revision.record.setup
-    # A drafter's length is the same on every engine, but engines match and count ngrams differently.
-    engine = setup.engine_name if revision.method == "ngram" else None
+    # A drafter's length is the same on every engine, but engines and their releases count ngrams differently.
+    counting = " at every step" if PROFILES[setup.engine_name].counts_every_ngram_step(record.release) else ""
+    engine = setup.engine_name + counting if revision.method == "ngram" else None
     schedule = setup.speculation.tokens_by_concurrency
     tokens = schedule[0].tokens if schedule else record.num_speculative_tokens
     drafting = revision.method, tokens, setup.speculation.extra_options, engine

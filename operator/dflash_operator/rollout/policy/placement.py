@@ -1,12 +1,13 @@
 """Which volume holds a revision's models, and which node it must therefore run on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dflash_operator.api.names import GPU_RESOURCE
-from dflash_operator.rollout.model.capacity import Node, what_is_missing
+from dflash_operator.rollout.model.capacity import Node
+from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import Revision
-from dflash_operator.rollout.model.setup import Setup
-from dflash_operator.rollout.model.world import Claim, Obstacle, World
+from dflash_operator.rollout.model.world import World
+from dflash_operator.rollout.policy import shortages
 
 MOST_CHOICES = 50
 
@@ -19,53 +20,39 @@ class Place:
     pinned: bool
     """A ReadWriteOnce claim keeps every pod on that node."""
     choices: tuple[str, ...] = ()
-    """Only the scheduler knows where a claim that is already bound can attach, so it picks one of these."""
+    """Only the scheduler knows for sure where a claim that is already bound can attach, so it picks one of these."""
+    awaits_node: bool = False
+    """No node is known to be able to take the engine, so the scheduler or an autoscaler has to find one."""
 
     @property
     def pin(self) -> str | None:
         return self.node if self.pinned else None
 
 
-def claim_name_of(world: World, setup: Setup) -> str | None:
-    return None if setup.storage.host_path else setup.storage.claim_name or world.resource.claim_name
-
-
-def claim_of(world: World, revision: Revision) -> Claim | None:
-    name = claim_name_of(world, revision.record.setup)
-    return world.observed.claims.get(name) if name else None
-
-
 def find_place(world: World, revision: Revision) -> Place | Obstacle:
-    host_path, claim = revision.record.setup.storage.host_path, claim_of(world, revision)
-    volume = host_path or (claim.uid if claim else None)
+    claim = world.claim_of(revision)
+    volume = revision.record.setup.storage.host_path or (claim.uid if claim else None)
     if volume is None:
-        name = claim_name_of(world, revision.record.setup)
+        name = world.claim_name_of(revision.record.setup)
         return Obstacle("ClaimNotFound", f"There is no claim {name}: create it, or remove storage.claimName.")
-    pinned = claim is not None and not claim.shared
+    last = Place(volume, _last_node(revision, volume), pinned=claim is not None and not claim.shared)
     # This runs in every pass, so avoid going through all nodes when there is nothing to choose.
-    if not pinned and is_stored(revision, volume):
-        return Place(volume, _last_node(revision, volume), pinned)
-    established = _established_node(world, revision, volume, pinned)
-    if established and is_stored(revision, volume, established.name):
-        return Place(volume, established.name, pinned)
-    ranked = _ranked_nodes(world, revision)
-    if claim and claim.bound and pinned and ranked and not established:
-        return Place(volume, None, pinned, tuple(node.name for node in ranked[:MOST_CHOICES]))
-    node = established or next(iter(ranked), None)
+    if not last.pinned and is_stored(revision, volume):
+        return last
+    if claim and claim.for_one_pod and not is_stored(revision, volume):
+        return shortages.claim_for_one_pod(world, revision)
+    node = _established_node(world, revision, last)
     if node is None:
-        if not (host_path or pinned) or is_stored(revision, volume):
-            # Go on: the scheduler reports the missing node, and the pending pod lets an autoscaler add one.
-            return Place(volume, _last_node(revision, volume), pinned)
-        return no_matching_node(world, revision)
-    if pinned and not node.suits(revision.demand):
-        return needs_shared_storage(world, node.name, revision) if ranked else no_matching_node(world, revision)
-    return Place(volume, node.name, pinned)
+        return _choose_node(world, revision, last)
+    if is_stored(revision, volume, node.name) or node.suits(revision.demand):
+        return replace(last, node=node.name)
+    return shortages.node_does_not_suit(world, node, revision)
 
 
 def ready_place(world: World, revision: Revision) -> Place | None:
     """Return where the revision can start, if its models are there."""
     place = find_place(world, revision)
-    if isinstance(place, Obstacle) or place.choices:
+    if isinstance(place, Obstacle) or place.choices or place.awaits_node:
         return None
     return place if is_stored(revision, place.volume, place.pin) else None
 
@@ -75,60 +62,84 @@ def is_stored(revision: Revision, volume: str, node: str | None = None) -> bool:
     return stored is not None and stored.volume == volume and (node is None or node in stored.nodes)
 
 
-def suitable_nodes(world: World, revision: Revision, pin: str | None = None) -> list[Node]:
-    known = world.observed.nodes
-    nodes = known.values() if pin is None else [known[pin]] if pin in known else []
-    return [node for node in nodes if node.open and node.suits(revision.demand)]
-
-
-def no_matching_node(world: World, revision: Revision) -> Obstacle:
-    return Obstacle("NoMatchingNode", what_is_missing(revision.demand, world.observed.nodes.values()))
-
-
-def needs_shared_storage(world: World, node: str, revision: Revision) -> Obstacle:
-    return Obstacle(
-        "NeedsSharedStorage",
-        f"The ReadWriteOnce claim {claim_name_of(world, revision.record.setup)} keeps every pod on node {node}, which"
-        f" has no room for one with {revision.demand}. Lower replicas, or point storage.claimName at a ReadWriteMany"
-        " claim.",
-    )
+def needs_new_claim(world: World, revision: Revision) -> bool:
+    """Whether the operator has to create a claim: the first one, or one in place of a disk that is out of reach."""
+    if not revision.record.setup.uses_own_claim:
+        return False
+    if (claim := world.claim_of(revision)) is None:
+        return True
+    # A claim that was bound to the wrong node from the start would be bound there again.
+    was_in_use = claim.node is not None or any(is_stored(each, claim.uid) for each in world.revisions)
+    if not (was_in_use and world.is_stranded(claim)):
+        return False
+    is_gone = not any(map(claim.is_reachable_from, world.observed.nodes.values()))
+    return bool(world.nodes_for(revision)) or (is_gone and world.spec.replicas > 0)
 
 
 def blame_the_claim(world: World, revision: Revision, place: Place) -> str:
     """Return a sentence on the nodes that the claim rules out, if there are any."""
-    others = [node.name for node in suitable_nodes(world, revision) if node.name != place.node] if place.pinned else []
+    others = [node.name for node in world.nodes_for(revision) if node.name != place.node] if place.pinned else []
     if not others:
         return ""
     return (
-        f" Node {min(others)} would suit, but the ReadWriteOnce claim {claim_name_of(world, revision.record.setup)} is"
+        f" Node {min(others)} would suit, but the ReadWriteOnce claim {world.claim_name_of(revision.record.setup)} is"
         " tied to another node: point storage.claimName at a ReadWriteMany claim."
     )
 
 
-def _established_node(world: World, revision: Revision, volume: str, pinned: bool) -> Node | None:
-    """Find the node that already uses the volume. A drained or lost one is skipped, since a network disk can move."""
-    nodes = world.observed.nodes
-    fetching = [job.node for job in world.observed.jobs.values() if job.volume == volume]
-    if not pinned:
-        usable = {node.name for node in suitable_nodes(world, revision)}
-        return next((nodes[name] for name in fetching if name and name in usable), None)
-    sharing = [other for other in [*world.promoted, *world.revisions, *world.baselines] if is_stored(other, volume)]
-    occupied = [pod.node for other in sharing for pod in world.pods_of(other.id)]
-    occupied += [each.takeover.node for each in world.observed.replica_sets.values() if each.takeover]
-    claim = claim_of(world, revision)
-    names = [*occupied, *(_last_node(other, volume) for other in sharing), claim.node if claim else None, *fetching]
-    known = (nodes[name] for name in names if name and name in nodes)
-    return next((node for node in known if node.open or node.name in occupied), None)
+def _established_node(world: World, revision: Revision, place: Place) -> Node | None:
+    """Find the node that already uses the volume. A drained or lost one is skipped, since the store can move."""
+    claim, nodes = world.claim_of(revision), world.observed.nodes
+    candidates = [job.node for job in world.observed.jobs.values() if job.volume == place.volume]
+    occupied: list[str | None] = []
+    if place.pinned:
+        sharing = [r for r in [*world.promoted, *world.revisions, *world.baselines] if is_stored(r, place.volume)]
+        occupied = [pod.node for other in sharing for pod in world.pods_of(other.id)]
+        occupied += [each.takeover.node for each in world.observed.replica_sets.values() if each.takeover]
+        earlier = [*(_last_node(other, place.volume) for other in sharing), claim.node if claim else None]
+        candidates = [*occupied, *earlier, *candidates]
+    known = (nodes[name] for name in candidates if name and name in nodes)
+    usable = (node for node in known if node.name in occupied or (node.open and node.suits(revision.demand)))
+    return next((node for node in usable if claim is None or claim.is_reachable_from(node)), None)
+
+
+def _choose_node(world: World, revision: Revision, last: Place) -> Place | Obstacle:
+    claim, ranked = world.claim_of(revision), _ranked_nodes(world, revision)
+    if not ranked:
+        return _without_a_node(world, revision, last)
+    # A claim that is bound to a full node could never use the node that an autoscaler would add.
+    is_full = last.pinned and not any(node.has_room(revision.demand) for node in ranked)
+    ours = [node for node in ranked if any(pod.node == node.name for pod in world.observed.pods)]
+    if world.spec.replicas and not ours and (is_full or revision.demand.claims):
+        return replace(last, node=None, awaits_node=True)
+    if claim and claim.bound and last.pinned:
+        return replace(last, node=None, choices=tuple(node.name for node in ranked[:MOST_CHOICES]))
+    return replace(last, node=ranked[0].name)
+
+
+def _without_a_node(world: World, revision: Revision, last: Place) -> Place | Obstacle:
+    claim, has_models = world.claim_of(revision), is_stored(revision, last.volume)
+    if too_old := shortages.driver_too_old(world, revision):
+        return too_old
+    if has_models and (not world.spec.replicas or (claim and claim.is_local and last.node in world.observed.nodes)):
+        # No other node could use the store, so the pin stays. The pod then starts even if the operator is down.
+        return last
+    if claim and claim.shared and not claim.reach:
+        # Go on: the engine's own pod is not pinned, so it lets an autoscaler add a node.
+        return last
+    if world.spec.replicas:
+        return replace(last, node=None, awaits_node=True)
+    return shortages.why_no_node(world, revision, None) or shortages.no_matching_node(world, revision)
 
 
 def _ranked_nodes(world: World, revision: Revision) -> list[Node]:
-    ours = {pod.node for pod in world.pods}
+    claim, ours = world.claim_of(revision), {pod.node for pod in world.pods}
 
     def rank(node: Node) -> tuple[bool, bool, float, str]:
         spare = node.allocatable.get(GPU_RESOURCE, 0) - node.used.get(GPU_RESOURCE, 0)
         return not node.has_room(revision.demand, taken=node.promised), node.name not in ours, -spare, node.name
 
-    return sorted(suitable_nodes(world, revision), key=rank)
+    return sorted((n for n in world.nodes_for(revision) if claim is None or claim.is_reachable_from(n)), key=rank)
 
 
 def _last_node(revision: Revision, volume: str) -> str | None:

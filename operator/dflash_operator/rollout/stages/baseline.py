@@ -8,7 +8,7 @@ from dflash_operator.rollout.model.step import Progress, Step, do, message_of, r
 from dflash_operator.rollout.model.world import Pod, World
 from dflash_operator.rollout.policy import baselines
 from dflash_operator.rollout.policy.crashes import failure_of, is_overdue
-from dflash_operator.rollout.policy.placement import Place, suitable_nodes
+from dflash_operator.rollout.policy.placement import Place
 from dflash_operator.rollout.stages import cutover
 from dflash_operator.rollout.stages.trial import baseline_trial_on
 
@@ -64,7 +64,7 @@ def _has_no_room(world: World, baseline: Revision, place: Place) -> bool:
         return False
     # The scheduler may not have noticed yet that an earlier candidate's pod has gone.
     is_leaving = world.is_draining or any(p.node and not p.serving for p in world.pods)
-    is_free = any(node.has_room(baseline.demand) for node in suitable_nodes(world, baseline, place.pin))
+    is_free = any(node.has_room(baseline.demand) for node in world.nodes_for(baseline, place.pin))
     return not (refusal.lacks_room and (is_leaving or is_free) and world.may_pass(refusal))
 
 
@@ -78,7 +78,7 @@ def _try(world: World, candidate: Revision, baseline: Revision, pod: Pod, progre
         return _end(candidate, None if measured else "it had traffic, or its replies were too short to time", measured)
     if message.fault:
         return _end(candidate, f"its trial could not run ({message.fault.reason})")
-    if job and (job.obstacle or is_overdue(world, job.created_at)):
+    if job and ((job.obstacle and not world.may_pass(job.obstacle)) or is_overdue(world, job.created_at)):
         return _end(candidate, f"its trial could not run ({job.obstacle.reason if job.obstacle else 'too slow'})")
     return run_job(world, request, progress)
 

@@ -17,7 +17,9 @@ def clean_up(world: World, targets: Targets, goal: Revision | None, needed_jobs:
     observed, in_use = world.observed, {pod.revision for pod in world.observed.pods}
     # Only the newest revisions keep their Jobs, whose logs are the full reports.
     recent = [*world.revisions[: world.spec.rollout.revision_history_limit], *filter(None, [targets.desired, goal])]
-    kept_jobs = {*needed_jobs, *(name for revision in recent for name in revision.state.jobs.values())}
+    reports = {name for revision in recent for name in revision.state.jobs.values()}
+    # A pod that a sidecar keeps running would hold its node and the claim for good.
+    kept_jobs = {*needed_jobs, *(job.name for job in observed.jobs.values() if job.name in reports and not job.lingers)}
     empty = [each for each in observed.replica_sets.values() if not each.replicas and each.revision not in in_use]
     budget = _wants_disruption_budget(world)
     return do(

@@ -10,10 +10,11 @@ from dflash_operator.api.values import parse_duration
 from dflash_operator.rollout.model import actions
 from dflash_operator.rollout.model.actions import ScaleReplicaSet
 from dflash_operator.rollout.model.capacity import Node
+from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import Checkpoint, Revision
 from dflash_operator.rollout.model.step import Progress, Step, do, waiting
-from dflash_operator.rollout.model.world import Obstacle, Pod, ReplicaSet, World
-from dflash_operator.rollout.policy.placement import Place, is_stored, suitable_nodes
+from dflash_operator.rollout.model.world import Pod, ReplicaSet, World
+from dflash_operator.rollout.policy.placement import Place, is_stored
 from dflash_operator.rollout.stages.fetch import fetch_to_node, prune_host_paths
 from dflash_operator.rollout.stages.following.room import hold_when_overdue
 from dflash_operator.rollout.stages.start import pod_progress, replacing
@@ -69,7 +70,7 @@ class _Cutover:
 
     @cached_property
     def _nodes(self) -> list[Node]:
-        return suitable_nodes(self.world, self.goal, self.place.pin)
+        return self.world.nodes_for(self.goal, self.place.pin)
 
     @property
     def _still_serving(self) -> int:
@@ -188,11 +189,12 @@ class _Cutover:
     def _pod_in_the_way(self, outgoing: list[ReplicaSet], *, whole_node: bool) -> Pod | None:
         demand = self.goal.demand
         pods = [pod for each in outgoing for pod in self.world.pods_of(each.revision)]
-        useful = []
+        # Nothing shows whether one claim's devices would satisfy another claim, so only Replace assumes it.
+        useful, devices = [], demand.claims if self.world.spec.rollout.strategy == "Replace" else {}
         for node in self._nodes:
             here = [pod for pod in pods if pod.node == node.name]
             for pod in here:
-                if node.has_room(demand, freed=[each.requests for each in (here if whole_node else [pod])]):
+                if node.has_room(demand, freed=[devices, *(each.requests for each in (here if whole_node else [pod]))]):
                     useful.append(pod)
         return min(
             useful,

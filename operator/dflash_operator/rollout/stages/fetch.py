@@ -7,14 +7,17 @@ from dataclasses import replace
 from dflash_operator.api import reasons
 from dflash_operator.api.status import Phase
 from dflash_operator.api.values import parse_size
+from dflash_operator.models import compile_cache
 from dflash_operator.models.limits import GIB, in_units
-from dflash_operator.rollout.model.actions import CreateClaim, DeleteJob, UpdateClaim, UpdateRevision
+from dflash_operator.rollout.model.actions import CreateClaim, DeleteJob, DeleteReplicaSet, UpdateClaim, UpdateRevision
 from dflash_operator.rollout.model.jobs import FetchJob, job_name
+from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import Revision, Stored
 from dflash_operator.rollout.model.step import Progress, Step, do, message_of, run_job, waiting
-from dflash_operator.rollout.model.world import Obstacle, World
+from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.checkpoints import follow_interval
-from dflash_operator.rollout.policy.placement import Place, blame_the_claim, claim_of, find_place, is_stored
+from dflash_operator.rollout.policy.placement import Place, blame_the_claim, find_place, is_stored, needs_new_claim
+from dflash_operator.rollout.stages import autoscaling
 from dflash_operator.rollout.stages.preflight import check_again
 
 _HEADROOM = 1.1
@@ -24,19 +27,27 @@ _MOST_CHECKPOINTS_FORESEEN = 10
 
 def fetch_models(world: World, revision: Revision) -> Step:
     progress = _fetching(revision)
-    if _uses_own_claim(revision) and claim_of(world, revision) is None:
-        return Step((CreateClaim(_initial_size(world, revision)),), progress)
+    if needs_new_claim(world, revision):
+        return Step((CreateClaim(world.next_claim_name, _initial_size(world, revision)),), progress)
     place = find_place(world, revision)
     if isinstance(place, Obstacle):
         return waiting(progress.blocked_by(place, world))
-    return fetch_to_node(world, revision, place, place.node)
+    if place.awaits_node:
+        return _release_pin(world, revision, place) | autoscaling.wait_for_node(world, revision, place, progress)
+    step = _release_pin(world, revision, place) | fetch_to_node(world, revision, place, place.node)
+    return step | autoscaling.hold_the_room(world, revision, place)
 
 
 def fetch_to_node(world: World, revision: Revision, place: Place, node: str | None) -> Step:
     is_desired = revision.is_of(world.setup)
     reads_prompts = is_desired and not revision.state.good
-    request = FetchJob(revision, place.volume, node, place.choices, _folders_to_keep(world), reads_prompts)
+    keys = (each.record.compile_cache_key for each in world.revisions if world.keeps_models_of(each))
+    caches = tuple(sorted(set(filter(None, keys))))
+    request = FetchJob(revision, place.volume, node, place.choices, _folders_to_keep(world), reads_prompts, caches)
     name, message, state = job_name(world, request), message_of(world, request), revision.state
+    if message.fetch and world.placeholders:
+        # It goes first, or the engine's pod would find its own room taken.
+        return autoscaling.release_the_room(world) | Step(progress=_fetching(revision), jobs=(name,))
     if message.fetch:
         earlier = state.stored.nodes if state.stored and is_stored(revision, place.volume) and not place.pinned else []
         nodes = [*earlier, node][-_MOST_NODES:] if node else earlier
@@ -51,7 +62,7 @@ def fetch_to_node(world: World, revision: Revision, place: Place, node: str | No
         return do(UpdateRevision(revision, state.replace(stored=stored, jobs=jobs, repair=repair)))
     if message.fault and message.fault.reason == reasons.SOURCE_CHANGED and is_desired and not state.promotion:
         return check_again(world, revision) | Step(jobs=(name,))
-    job, claim = world.observed.jobs.get(name), claim_of(world, revision)
+    job, claim = world.observed.jobs.get(name), world.claim_of(revision)
     progress = replace(_fetching(revision), fetch=job.progress if job else None)
     if job is None and (outdated := _would_prune(world, request.keep or revision.record.folders)):
         return Step(tuple(map(DeleteJob, outdated)), progress)
@@ -73,18 +84,27 @@ def prune_host_paths(world: World, revision: Revision, place: Place) -> Step:
 
 def maintain_claim(world: World, incoming: Revision | None) -> Step:
     """Follow storage.size and retainPolicy, and grow a claim that we sized when the incoming models would not fit."""
-    claim, storage = world.observed.claims.get(world.resource.claim_name), world.spec.storage
+    claim, storage = world.observed.claims.get(world.claim_name), world.spec.storage
     if claim is None or storage.claim_name or storage.host_path:
         return Step()
     needed = 0
     if storage.size:
         needed = parse_size(storage.size)
-    elif incoming and _uses_own_claim(incoming) and not is_stored(incoming, claim.uid):
-        kept = (each for each in world.revisions if world.keeps_models_of(each) and _uses_own_claim(each))
+    elif incoming and incoming.record.setup.uses_own_claim and not is_stored(incoming, claim.uid):
+        kept = (each for each in world.revisions if world.keeps_models_of(each) and each.record.setup.uses_own_claim)
         sizes = {commit: size for each in kept for commit, size in each.record.sizes.items()}
-        needed = _with_headroom(sum(sizes.values()))
+        needed = _with_headroom(incoming, sum(sizes.values()))
     desired = UpdateClaim(max(claim.size, needed) if claim.bound else claim.size, storage.retain_policy == "Delete")
     return Step() if desired == UpdateClaim(claim.size, claim.deleted_with_resource) else do(desired)
+
+
+def _release_pin(world: World, revision: Revision, place: Place) -> Step:
+    """Delete a ReplicaSet whose pods wait for a node that the store has left. They would only use up quota."""
+    current = world.observed.replica_sets.get(revision.id)
+    is_stale = (
+        current and current.node not in (None, place.node) and not any(p.node for p in world.pods_of(revision.id))
+    )
+    return do(DeleteReplicaSet(current)) if current and is_stale else Step()
 
 
 def _fetching(revision: Revision) -> Progress:
@@ -96,22 +116,19 @@ def _fetching(revision: Revision) -> Progress:
     return Progress(Phase.FETCHING, "Fetching", f"Fetching the models of revision {revision.id}{amount}.")
 
 
-def _uses_own_claim(revision: Revision) -> bool:
-    storage = revision.record.setup.storage
-    return not (storage.claim_name or storage.host_path)
-
-
 def _initial_size(world: World, revision: Revision) -> int:
     """Size the claim for two versions, since the old one serves while the new one is fetched."""
     size, drafter = world.spec.storage.size, revision.record.drafter
     # Not every StorageClass can grow a claim, and followed checkpoints soon fill the history.
     kept = min(world.spec.rollout.revision_history_limit, _MOST_CHECKPOINTS_FORESEEN) + 1
     checkpoints = kept * drafter.size if drafter and follow_interval(world) else 0
-    return parse_size(size) if size else _with_headroom(2 * sum(revision.record.sizes.values()) + checkpoints)
+    models = 2 * sum(revision.record.sizes.values()) + checkpoints
+    return parse_size(size) if size else _with_headroom(revision, models)
 
 
-def _with_headroom(size: int) -> int:
-    return max(1, math.ceil(size * _HEADROOM / GIB)) * GIB
+def _with_headroom(revision: Revision, size: int) -> int:
+    cache = compile_cache.MOST_BYTES if revision.record.compile_cache_key else 0
+    return max(1, math.ceil(size * _HEADROOM / GIB)) * GIB + cache
 
 
 def _would_prune(world: World, folders: Collection[str]) -> list[str]:

@@ -9,13 +9,14 @@ from dflash_operator.api.status import Phase
 from dflash_operator.api.uri import HubRepo
 from dflash_operator.rollout.model.actions import CreateRevision, DeleteJob, DeleteReplicaSet, UpdateRevision
 from dflash_operator.rollout.model.jobs import CheckJob, job_name
+from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import Checkpoint, Record, Rejection, Revision, State
 from dflash_operator.rollout.model.setup import source_name
 from dflash_operator.rollout.model.step import Progress, Step, do, message_of, run_job, waiting
-from dflash_operator.rollout.model.world import Obstacle, World
+from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.checkpoints import follow_interval, with_same_content
 from dflash_operator.rollout.policy.fallbacks import Targets
-from dflash_operator.rollout.policy.placement import claim_name_of, ready_place
+from dflash_operator.rollout.policy.placement import ready_place
 from dflash_operator.rollout.policy.retries import retry_time
 from dflash_operator.rollout.policy.thresholds import have_changed
 from dflash_operator.rollout.policy.tombstones import retire
@@ -92,7 +93,7 @@ def node_with_the_sources(world: World) -> str | None:
     """Find the node of an engine that mounts a source's claim: a ReadWriteOnce claim can be read only there."""
     for revision in world.revisions:
         setup = revision.record.setup
-        if {*setup.source_claims, claim_name_of(world, setup)} & set(world.setup.source_claims):
+        if {*setup.source_claims, world.claim_name_of(setup)} & set(world.setup.source_claims):
             for pod in world.pods_of(revision.id):
                 if world.is_open(pod.node):
                     return pod.node

@@ -6,19 +6,14 @@ from dflash_operator.api import reasons
 from dflash_operator.api.status import Phase
 from dflash_operator.guard.engine_log import last_lines
 from dflash_operator.rollout.model.actions import UpdateRevision
+from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import Revision, Stage
 from dflash_operator.rollout.model.step import Progress, Step, do, waiting
-from dflash_operator.rollout.model.world import Obstacle, World
+from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.crashes import failure_of, is_overdue, not_speculation
 from dflash_operator.rollout.policy.fallbacks import Targets
-from dflash_operator.rollout.policy.placement import (
-    Place,
-    blame_the_claim,
-    claim_name_of,
-    needs_shared_storage,
-    no_matching_node,
-    suitable_nodes,
-)
+from dflash_operator.rollout.policy.placement import Place, blame_the_claim
+from dflash_operator.rollout.policy.shortages import needs_shared_storage, no_matching_node, node_unavailable
 from dflash_operator.rollout.policy.verdicts import rejected
 from dflash_operator.rollout.stages.verify import unless_store_is_damaged
 
@@ -89,12 +84,11 @@ def replacing(goal: Revision) -> Progress:
 
 
 def _why_unschedulable(world: World, goal: Revision, place: Place, scheduler: Obstacle) -> Obstacle | None:
-    nodes = suitable_nodes(world, goal, place.pin)
-    holder = f"Node {place.pin}, which holds the claim {claim_name_of(world, goal.record.setup)},"
-    if place.pin in world.observed.nodes and not world.is_open(place.pin):
-        message = f"{holder} is cordoned or not ready: uncordon it, or drain it."
-        obstacle = Obstacle("NodeUnavailable", message + blame_the_claim(world, goal, place))
-    elif not suitable_nodes(world, goal):
+    nodes = world.nodes_for(goal, place.pin)
+    holder = f"Node {place.pin}, which holds the claim {world.claim_name_of(goal.record.setup)},"
+    if place.pin and place.pin in world.observed.nodes and not world.is_open(place.pin):
+        obstacle = node_unavailable(world, place.pin, goal)
+    elif not world.nodes_for(goal):
         obstacle = no_matching_node(world, goal)
     elif place.pin and any(pod.node for pod in world.pods_of(goal.id)):
         obstacle = needs_shared_storage(world, place.pin, goal)

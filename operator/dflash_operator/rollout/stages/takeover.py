@@ -18,7 +18,13 @@ def hand_over(world: World, leaving: Pod, revision: Revision, stop: Step, *, che
     if replica_set is None or leaving.node is None:
         return stop
     checked = checked or was_checked(world, leaving, revision)
-    wanted = Takeover(node=leaving.node, pod=leaving.uid, past_cordon=world.is_cordoned(leaving.node), checked=checked)
+    wanted = Takeover(
+        node=leaving.node,
+        pod=leaving.uid,
+        past_cordon=world.is_cordoned(leaving.node),
+        checked=checked,
+        pods_before=world.count_pods_on(leaving.node) if revision.demand.claims else 0,
+    )
     needed = Step(takeovers=(revision.id,))
     if replica_set.takeover != wanted:
         return needed | do(SetTakeover(replica_set, revision, wanted))
@@ -66,4 +72,4 @@ def _is_over(world: World, replica_set: ReplicaSet, revision: Revision, takeover
         return True
     if world.is_draining or _outdated_pods(world, replica_set) or not all(pod.unschedulable for pod in pending):
         return False
-    return not world.observed.nodes[takeover.node].has_room(revision.demand)
+    return not world.node(takeover.node).has_room(revision.demand)

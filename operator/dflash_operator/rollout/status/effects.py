@@ -21,7 +21,7 @@ def rolled_back_fields(targets: Targets) -> list[str]:
 
 def ignored_storage(world: World) -> Iterator[tuple[str, Finding]]:
     """Yield the storage fields that differ from the claim, in which Kubernetes cannot change them."""
-    name, storage = world.resource.claim_name, world.spec.storage
+    name, storage = world.claim_name, world.spec.storage
     if (claim := world.observed.claims.get(name)) is None:
         return
     for field, wanted, actual in (

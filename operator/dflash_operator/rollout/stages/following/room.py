@@ -8,10 +8,11 @@ from datetime import timedelta
 from dflash_operator.api.status import Phase
 from dflash_operator.api.values import parse_duration
 from dflash_operator.rollout.model.actions import UpdateRevision
+from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import Revision, RoomHold
 from dflash_operator.rollout.model.step import Progress, Step, do, waiting
-from dflash_operator.rollout.model.world import Obstacle, World
-from dflash_operator.rollout.policy.placement import Place, suitable_nodes
+from dflash_operator.rollout.model.world import World
+from dflash_operator.rollout.policy.placement import Place
 
 ROOM_POLL = timedelta(minutes=1)
 # When there seems to be room, a quota or a scheduling rule is in the way. Only a new pod shows whether it still is.
@@ -37,7 +38,9 @@ def wait_for_room(world: World, revision: Revision, room_hold: RoomHold, place: 
 
 
 def _seems_to_fit(world: World, revision: Revision, place: Place) -> bool:
-    return any(node.has_room(revision.demand) for node in suitable_nodes(world, revision, place.pin))
+    # Only a new pod shows whether DRA has devices for it.
+    demand = revision.demand
+    return any(node.has_room(demand, freed=[demand.claims]) for node in world.nodes_for(revision, place.pin))
 
 
 def _no_room(revision: Revision, cause: str, *, idle: bool) -> Progress:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 
 from dflash_operator.rollout.model.actions import UpdateRevision
+from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import Revision, State
 from dflash_operator.rollout.model.step import Step, do
-from dflash_operator.rollout.model.world import Obstacle, World
+from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.fallbacks import fallback_chain
 
 

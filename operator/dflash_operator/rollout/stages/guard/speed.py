@@ -4,8 +4,9 @@ from dflash_operator.api import reasons
 from dflash_operator.api.values import parse_duration
 from dflash_operator.guard.live_speed import LiveSpeed, SpeedOrder
 from dflash_operator.guard.speedup import StepTimes
+from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import ChainStart, Revision, Stage
-from dflash_operator.rollout.model.world import Obstacle, World
+from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.policy.thresholds import min_speedup_for
 from dflash_operator.rollout.policy.verdicts import rejected

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from dflash_operator.guard.floors import floors_of
 from dflash_operator.guard.watch import Reading
 from dflash_operator.rollout.model.jobs import job_name
+from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.plan import WatchOrder
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.step import Step
-from dflash_operator.rollout.model.world import Obstacle, World
+from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.policy.thresholds import limits_for
 from dflash_operator.rollout.stages.guard.acceptance import AcceptanceCheck

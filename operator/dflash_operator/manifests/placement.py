@@ -1,0 +1,64 @@
+"""Ties a pod to nodes.
+
+It uses affinity, not nodeName, so that the scheduler still checks the fit and binds the claim. It uses the hostname
+label, not the node's name, because Karpenter ignores matchFields and would take the pod to be free to move.
+"""
+
+import copy
+from collections.abc import Sequence
+
+from dflash_operator.api import names
+from dflash_operator.api.model import Json
+from dflash_operator.rollout.model.revision import Revision
+from dflash_operator.rollout.model.world import World
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+def engine_spec(world: World, revision: Revision, node: str | None) -> Json:
+    """Fit a revision's recorded pod to the cluster as it is now: its node, its claim and the nodes' drivers."""
+    spec = copy.deepcopy(revision.pod_template["spec"])
+    for volume in spec["volumes"]:
+        if volume["name"] == names.STORE_VOLUME and revision.record.setup.uses_own_claim:
+            volume["persistentVolumeClaim"] = {"claimName": world.claim_name}
+    # Only where such nodes exist: Karpenter makes up a value for any label that a pod's affinity names.
+    too_old = {str(each.driver) for each in world.observed.nodes.values() if each.has_old_driver(revision.demand)}
+    if too_old and node is None:
+        return _requiring(spec, {"key": names.DRIVER_LABEL, "operator": "NotIn", "values": sorted(too_old)})
+    return pinned(world, spec, node)
+
+
+def pinned(world: World, spec: Json, node: str | None) -> Json:
+    return spec if node is None else _requiring(spec, _is_one_of(world, [node]))
+
+
+def pinned_even_if_cordoned(world: World, spec: Json, node: str | None) -> Json:
+    """Pin a Job to a node. It takes no GPU and ends soon, so it may run beside our engine on a cordoned one."""
+    return pinned(world, past_cordon(spec) if world.is_cordoned(node) else spec, node)
+
+
+def on_one_of(world: World, spec: Json, nodes: Sequence[str]) -> Json:
+    """Require one of the nodes, and prefer the first."""
+    spec = _requiring(spec, _is_one_of(world, nodes))
+    preference = {"weight": 100, "preference": {"matchExpressions": [_is_one_of(world, nodes[:1])]}}
+    spec["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"] = [preference]
+    return spec
+
+
+def past_cordon(spec: Json) -> Json:
+    toleration = {"key": names.CORDON_TAINT, "operator": "Exists", "effect": "NoSchedule"}
+    return spec | {"tolerations": [*spec.get("tolerations", ()), toleration]}
+
+
+def _requiring(spec: Json, expression: Json) -> Json:
+    spec = copy.deepcopy(spec)
+    required = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {}).setdefault(_REQUIRED, {})
+    for term in required.setdefault("nodeSelectorTerms", [{}]):
+        term.setdefault("matchExpressions", []).append(expression)
+    return spec
+
+
+def _is_one_of(world: World, nodes: Sequence[str]) -> Json:
+    known = world.observed.nodes
+    hostnames = [known[node].labels.get(names.HOSTNAME_LABEL, node) if node in known else node for node in nodes]
+    return {"key": names.HOSTNAME_LABEL, "operator": "In", "values": hostnames}

@@ -1,0 +1,137 @@
+"""The product's promises on a real kubelet, in namespaces that enforce restricted Pod Security."""
+
+import json
+import threading
+import time
+
+import pytest
+
+from testbed.harness import chart
+from testbed.harness.bench import GUESSED, engine_env, spec, uids
+from testbed.harness.deployment import open_chat
+from testbed.harness.platform import DEFAULT_ENGINE_IMAGE
+from testbed.local_cluster.polling import eventually
+from testbed.standins.webhook import sidecar, webhook
+
+SECONDS = 900
+SLOW_STEPS = engine_env(STANDIN_STEP_SECONDS=0.05)
+
+
+def deployment_in(bench):
+    qwen = bench.deployment("qwen")
+    qwen.timeout = SECONDS
+    return qwen
+
+
+def answers(url, prompt="Hello", **options):
+    try:
+        with open_chat(url, prompt, **options) as reply:
+            return json.load(reply)["choices"]
+    except OSError:
+        return None
+
+
+def engine_log(qwen):
+    return qwen.kubectl("logs", qwen.engine_pods()[0]["metadata"]["name"], "--container=engine").stdout
+
+
+class TestOneResource:
+    """In this order: each step starts from where the one before it ended."""
+
+    @pytest.fixture(scope="class")
+    def qwen(self, new_bench):
+        with new_bench() as bench:
+            qwen = deployment_in(bench)
+            qwen.apply(spec(engine=SLOW_STEPS))
+            qwen.wait_for_phase("Serving")
+            qwen.operator, qwen.url = bench.operator, bench.cluster.expose(bench.namespace, "qwen")
+            yield qwen
+
+    def test_it_serves_from_a_volume_that_was_roots_over_both_ip_families(self, qwen):
+        (pod,) = qwen.engine_pods()
+        # Probes, the trial and the guard call the pod over IPv6. This request comes over IPv4.
+        assert ":" in pod["status"]["podIP"]
+        assert eventually(lambda: answers(qwen.url))
+        qwen.wait_for("Guarded", "Scraping")
+        assert pod["status"]["qosClass"] == "Burstable"
+        assert "Compiling a graph" in engine_log(qwen)
+        owner = qwen.kubectl("exec", pod["metadata"]["name"], "--", "stat", "--format=%u", "/store").stdout
+        assert owner == "0\n"
+
+    def test_a_restart_of_the_operator_restarts_no_engine(self, qwen):
+        before, old = qwen.engine_pods(), qwen.operator.pods()
+        qwen.operator.kubectl("rollout", "restart", f"deployment/{chart.RELEASE}")
+        qwen.operator.wait_until_it_leads()
+        assert uids(qwen.operator.pods()) != uids(old)
+        eventually(lambda: answers(qwen.url) and qwen.status["acceptance"], SECONDS)
+        after = qwen.engine_pods()
+        assert uids(after) == uids(before)
+        assert after[0]["status"]["containerStatuses"] == before[0]["status"]["containerStatuses"]
+
+    def test_a_stream_finishes_when_its_pod_is_deleted(self, qwen):
+        (pod,) = qwen.engine_pods()
+        with open_chat(qwen.url, "Hello", stream=True, max_tokens=2400, ignore_eos=True) as reply:
+            reply.readline()
+            qwen.kubectl("delete", "pod", pod["metadata"]["name"], "--wait=false")
+            deleted_at, rest = time.monotonic(), reply.read()
+        # It outlasted drainDelay, so the engine got SIGTERM while it streamed.
+        assert time.monotonic() - deleted_at > 15
+        assert rest.rstrip().endswith(b"[DONE]")
+        assert b'"finish_reason": "length"' in rest
+        eventually(lambda: uids(qwen.engine_pods()).isdisjoint(uids([pod])) and answers(qwen.url), SECONDS)
+        assert "Directly load the compiled graph" in engine_log(qwen)
+
+    def test_a_failed_pull_is_named_and_stops_nothing(self, qwen):
+        before = uids(qwen.engine_pods())
+        qwen.apply(spec(engine=SLOW_STEPS | {"image": "vllm/vllm-openai:v0.35.99"}))
+        assert "vllm-openai:v0.35.99: not found" in qwen.wait_for("Stalled", "ImagePullFailed")
+        assert uids(qwen.engine_pods()) == before
+        assert answers(qwen.url)
+
+    def test_the_trial_rolls_a_bad_drafter_back(self, qwen):
+        good = qwen.status["servingRevision"]
+        qwen.apply(spec(engine=SLOW_STEPS, drafter=GUESSED))
+        status = qwen.wait_for_phase("RolledBack")
+        assert (status["servingRevision"], status["rejection"]["stage"]) == (good, "Trial")
+        assert eventually(lambda: answers(qwen.url))
+
+    def test_the_guard_rolls_back_when_live_acceptance_falls(self, qwen):
+        qwen.apply(spec(engine=SLOW_STEPS))
+        qwen.wait_for_phase("Serving")
+        done, deadline = threading.Event(), time.monotonic() + SECONDS
+
+        def client(number):
+            while not done.wait(0.2) and time.monotonic() < deadline:
+                answers(qwen.url, f"An unfamiliar prompt {number}")
+
+        clients = [threading.Thread(target=client, args=[number]) for number in range(2)]
+        for each in clients:
+            each.start()
+        try:
+            qwen.wait(lambda status: status["rejection"]["stage"] == "Guard")
+        finally:
+            done.set()
+            for each in clients:
+                each.join()
+        assert qwen.wait_for_phase("RolledBack")["method"] == "none"
+        assert eventually(lambda: answers(qwen.url))
+
+
+@pytest.mark.parametrize("native", [False, True], ids=["plain", "native"])
+def test_jobs_with_a_sidecar_end(bench, native):
+    qwen = deployment_in(bench)
+    with webhook(bench.cluster, bench.namespace, "pods", sidecar(DEFAULT_ENGINE_IMAGE, native=native)):
+        qwen.apply(spec())
+        qwen.wait_for_outcome("Serving")
+    assert all("proxy" in json.dumps(pod["spec"]) for pod in bench.pod_history())
+    eventually(lambda: [pod["status"]["phase"] for pod in qwen.children("pods")].count("Running") == 1, SECONDS)
+
+
+def test_a_new_host_path_serves_as_a_user_that_the_image_does_not_know(bench):
+    qwen, user = deployment_in(bench), 1_000_650_000
+    bench.enforce_pod_security("privileged")
+    template = {"spec": {"securityContext": {"runAsUser": user, "runAsGroup": 0, "fsGroup": user}}}
+    qwen.apply(spec(storage={"hostPath": "/var/lib/new/models"}, podTemplate=template))
+    qwen.wait_for_outcome("Serving")
+    stat = ("exec", qwen.engine_pods()[0]["metadata"]["name"], "--", "stat", "--format=%u", "/store", "/dflash-cache")
+    assert qwen.kubectl(*stat).stdout.split() == [str(user)] * 2
