@@ -22,7 +22,7 @@ def test_jobs_with_a_sidecar_are_judged_by_our_container_and_end(bench, qwen, na
     with webhook(bench.cluster, bench.namespace, "pods", sidecar(DEFAULT_ENGINE_IMAGE, native=native)):
         qwen.apply(spec(drafter=GUESSED))
         status = qwen.wait_for_phase("RolledBack")
-    assert (status["method"], status["rejection"]["reason"]) == ("none", "LowAcceptanceLength")
+    assert (status["method"], status["conditions"]["Ready"]["reason"]) == ("none", "LowAcceptanceLength")
     eventually(lambda: running(qwen) == ["engine"])
 
 

@@ -92,12 +92,14 @@ class TestOneResource:
         good = qwen.status["servingRevision"]
         qwen.apply(spec(engine=SLOW_STEPS, drafter=GUESSED))
         status = qwen.wait_for_phase("RolledBack")
-        assert (status["servingRevision"], status["rejection"]["stage"]) == (good, "Trial")
+        assert status["servingRevision"] == good
+        assert "failed its trial: acceptance length" in status["conditions"]["Ready"]["message"]
         assert eventually(lambda: answers(qwen.url))
 
     def test_the_guard_rolls_back_when_live_acceptance_falls(self, qwen):
         qwen.apply(spec(engine=SLOW_STEPS))
-        qwen.wait_for_phase("Serving")
+        good = qwen.wait_for_phase("Serving")["servingRevision"]
+        qwen.wait_for("Guarded", "Scraping")
         done, deadline = threading.Event(), time.monotonic() + SECONDS
 
         def client(number):
@@ -108,12 +110,13 @@ class TestOneResource:
         for each in clients:
             each.start()
         try:
-            qwen.wait(lambda status: status["rejection"]["stage"] == "Guard")
+            qwen.wait(lambda status: status["rejection"]["revision"] == good)
         finally:
             done.set()
             for each in clients:
                 each.join()
-        assert qwen.wait_for_phase("RolledBack")["method"] == "none"
+        status = qwen.wait_for_phase("RolledBack")
+        assert (status["method"], status["conditions"]["Ready"]["reason"]) == ("none", "LowAcceptanceLength")
         assert eventually(lambda: answers(qwen.url))
 
 

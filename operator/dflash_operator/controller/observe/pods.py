@@ -100,7 +100,7 @@ def unschedulable(pod: Json, details: Details) -> Obstacle | None:
     if (refused := condition(pod, "PodScheduled", "False")) is None:
         return None
     # Cut the parts about preemption and deallocation, which add nothing.
-    message = refused.get("message", "").partition(" preemption:")[0].partition(" no new claims")[0]
+    message = re.split(" preemption:| no new claims| still not schedulable", refused.get("message", ""))[0]
     since = time_of(refused.get("lastTransitionTime")) or created_at(pod)
     # The scheduler gives its cause only as text.
     lacks_room = "Insufficient" in message or "cannot allocate all claims" in message

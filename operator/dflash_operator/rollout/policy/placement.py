@@ -52,7 +52,7 @@ def find_place(world: World, revision: Revision) -> Place | Obstacle:
 def ready_place(world: World, revision: Revision) -> Place | None:
     """Return where the revision can start, if its models are there."""
     place = find_place(world, revision)
-    if isinstance(place, Obstacle) or place.choices or place.awaits_node:
+    if isinstance(place, Obstacle) or place.choices or place.awaits_node or needs_new_claim(world, revision):
         return None
     return place if is_stored(revision, place.volume, place.pin) else None
 
@@ -79,7 +79,7 @@ def needs_new_claim(world: World, revision: Revision) -> bool:
 def blame_the_claim(world: World, revision: Revision, place: Place) -> str:
     """Return a sentence on the nodes that the claim rules out, if there are any."""
     others = [node.name for node in world.nodes_for(revision) if node.name != place.node] if place.pinned else []
-    if not others:
+    if not others or revision.demand.claims:
         return ""
     return (
         f" Node {min(others)} would suit, but the ReadWriteOnce claim {world.claim_name_of(revision.record.setup)} is"

@@ -27,8 +27,10 @@ def wait_for_node(world: World, revision: Revision, place: Place, progress: Prog
 def hold_the_room(world: World, revision: Revision, place: Place) -> Step:
     """Keep the placeholder during the fetch, so that its GPUs are still free afterwards."""
     name = job_name(world, PlaceholderJob(revision, place.volume))
-    job = world.observed.jobs.get(name)
-    return Step(jobs=(name,)) if job and job.node and job.node == place.node else Step()
+    job, claim = world.observed.jobs.get(name), world.claim_of(revision)
+    # The scheduler notes its choice on the claim, and binds the pod only when the volume exists.
+    node = job and (job.node or (claim.node if claim else None))
+    return Step(jobs=(name,)) if node and node == place.node else Step()
 
 
 def release_the_room(world: World) -> Step:
