@@ -9,7 +9,7 @@ NEWEST_PYTHON ?= 3.15
 NEWEST := .venv-$(NEWEST_PYTHON)
 UNIT := tests/unit --numprocesses 2 --dist worksteal
 
-.PHONY: help bench chaos demo unit unit-newest test e2e lint format generate pins images engine-image test-images test-vm
+.PHONY: help bench chaos demo unit unit-newest test e2e lint format generate pins images engine-image test-images test-vm release
 
 help: ## List the commands
 	@sed -n 's/^\([a-z0-9-]*\):.*## /make \1\t/p' Makefile
@@ -42,6 +42,12 @@ images: ## Build the operator's image; IMAGE names it
 
 engine-image: ## Build an engine's image with a patch, from BASE, PATCHES and IMAGE
 	@images/build.sh engine
+
+release: ## Build, push and sign the image, the chart, the wheel and install.yaml; REGISTRY says where
+	@for step in check image chart wheel manifest sbom sign; do $(MAKE) --no-print-directory release-$$step || exit; done
+
+release-%: $(INSTALLED)
+	@$(BIN)/python -m hack.release $*
 
 chaos: $(INSTALLED) ## The operator under faults; SEED=7 for other faults
 	DFLASH_SEED=$(or $(SEED),0) $(BIN)/pytest tests/chaos --numprocesses 3 $(ARGS)

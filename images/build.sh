@@ -60,6 +60,15 @@ builder=${BUILDER:-$(working_builder)}
 command -v "$builder" >/dev/null || fail "$builder is not installed"
 
 "$builder" build "${options[@]}" --tag "$IMAGE" "$context"
+if [ -n "${PUSH:-}" ]; then
+  # docker itself uses plain HTTP for a registry on loopback.
+  case $builder/$IMAGE in
+    docker/*) docker push "$IMAGE" ;;
+    */127.0.0.1:* | */localhost:*) "$builder" push --tls-verify=false "$IMAGE" ;;
+    *) "$builder" push "$IMAGE" ;;
+  esac
+  exit
+fi
 case $IMAGE in
   */*) echo "Built $IMAGE. Push it with: $builder push $IMAGE" ;;
   *) echo "Built $IMAGE. To push it, build it again with IMAGE=REGISTRY/$IMAGE" ;;

@@ -1,5 +1,5 @@
-# The operator's image, which its Jobs run too. None is published: build one with `make images`, push it to your
-# registry and name it here. The default is the name that the build gives it, which no registry has.
+# The operator's image, which its Jobs run too. A chart from `make release` names the image of that release. From the
+# source, build one with `make images`, push it to your registry and name it here.
 image:
   repository: dflash-operator
   # Empty: the chart's appVersion.

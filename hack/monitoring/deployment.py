@@ -93,7 +93,7 @@ def _revisions() -> table.Panel:
         column("Live length", each.length(), decimals=2),
         column("Live rate", each.rate(), "percentunit", 1),
         sort_by="Role",
-    ).height(6)
+    ).height(7)  # A row for each of the four roles.
 
 
 def _add_acceptance(board: dashboard.Dashboard) -> None:
@@ -137,6 +137,8 @@ def _by_position() -> barchart.Panel:
         .with_target(snapshot("A", padded))
         .with_transformation(transformation("sortBy", sort=[{"field": "position"}]))
         .with_transformation(matrix)
+        # The unit would also apply to the positions, and label the axis 0%, 100%, 200%.
+        .override_by_field_type("string", [models.DynamicConfigValue("unit", "none")])
     )
 
 

@@ -65,6 +65,9 @@ def _needs_attention() -> table.Panel:
     labels = (*RESOURCE, "problem", "reason")
     reasons = (_EACH.per(*labels).gauge("dflash_problem_reason", f'problem="{problem}"') for problem in Problem)
     ranked = " or ".join(f"{rank} * {query}" for rank, query in enumerate(reasons, 1))
+    # An empty table is a blank box, which could also mean that the query has failed.
+    for otherwise, text in (("0 * max(dflash_leader == 1)", "None"), ("vector(0)", "Unknown: the operator is down")):
+        ranked = f'({ranked}) or on () label_replace({otherwise}, "problem", "{text}", "", "")'
     description = "The most urgent first. `kubectl dflash status` has the evidence and the next step."
     return _linked(listing("Needs attention", description, ranked, labels))
 

@@ -14,6 +14,8 @@ from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 DATA_SOURCE = styles.DataSourceRef(type_val="prometheus", uid="${datasource}")
 DEPLOYMENT_UID = "dflash-deployment"
 TAG = "dflash"
+# In pixels. At Grafana's default of 150, ten columns do not fit on a laptop's screen.
+_NARROWEST_COLUMN = 90
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,7 @@ def listing(
         .datasource(DATA_SOURCE)
         .span(24)
         .height(8)
+        .min_width(_NARROWEST_COLUMN)
         .targets([snapshot(reference, query) for reference, query in zip(ascii_uppercase, queries, strict=False)])
         .with_transformation(transformation("merge"))
         .with_transformation(transformation("sortBy", sort=[{"field": fields[sort_by] if sort_by else values[0]}]))

@@ -10,6 +10,7 @@ from datetime import datetime
 import pytest
 import yaml
 
+from testbed.grafana.panels import display
 from testbed.harness import chart, prometheus
 from testbed.harness.bench import SECOND, spec, stand_in_platform
 from testbed.harness.dashboards import dashboard, filled_in, queries
@@ -112,6 +113,7 @@ class Story:
     def lose_the_operator(self):
         self.bench.operator.stop()
         self.expect("DFlashOperatorDown", None)
+        self.moments["no operator"] = time.time()
         self.bench.operator.start()
         eventually(lambda: self.server.now("dflash_phase") and ("DFlashOperatorDown", None) not in self.server.firing())
 
@@ -157,6 +159,14 @@ class Story:
     def panel(self, title, resource, at, reference="A"):
         query = queries("deployment" if resource else "fleet")[title, reference]
         return self.server.now(self.as_sent(query, resource), time=self.moments.get(at, at))
+
+    def shown(self, title, resource, at):
+        """Return what Grafana makes of a panel's results: {column: [text of each cell]}."""
+        (panel,) = (
+            each for each in dashboard("deployment" if resource else "fleet")["panels"] if each["title"] == title
+        )
+        results = {each["refId"]: self.panel(title, resource, at, each["refId"]) for each in panel["targets"]}
+        return display([(panel, results)])[0]
 
     def fired(self, start="start", end="end"):
         found = self.throughout('ALERTS{alertstate="firing"}', start, end)
@@ -296,6 +306,32 @@ def test_the_candidate_stands_beside_the_serving_revision(story):
     roles = {(labels["role"], labels["revision"]) for labels, _ in story.throughout(query, "go_wrong")}
     new, old = (entry["revision"] for entry in story.history["sound"])
     assert roles >= {("Serving", old), ("Candidate", new), ("Serving", new)}
+
+
+def test_the_axis_of_the_positions_counts_from_zero(story):
+    positions, shares = story.shown("Acceptance by position", "sound", "busy").values()
+    assert positions == [str(position) for position in range(7)]
+    assert [float(share.removesuffix("%")) / 100 for share in shares] == pytest.approx(BY_POSITION, abs=0.03)
+
+
+def test_the_table_of_revisions_has_one_row_with_each_figure_under_its_title(story):
+    table = story.shown("Candidate beside the serving revision", "sound", "busy")
+    assert list(table) == [
+        *("Role", "Revision", "Method", "Engine", "Draft tokens"),
+        *("Trial length", "Trial rate", "Trial tokens/s", "Live length", "Live rate"),
+    ]
+    assert [table[column] for column in ("Role", "Method", "Draft tokens")] == [["Serving"], ["dflash"], ["7"]]
+    assert float(table["Live rate"][0].removesuffix("%")) / 100 == pytest.approx(ACCEPTED / 7, rel=0.1)
+
+
+def test_the_fleets_tables_list_the_most_urgent_first_and_are_never_blank(story):
+    assert story.shown("Needs attention", None, "busy") == {"Problem": ["None"]}
+    assert story.shown("Needs attention", None, "no operator") == {"Problem": ["Unknown: the operator is down"]}
+    trouble = story.shown("Needs attention", None, "lose_the_operator")
+    assert list(trouble) == ["Namespace", "Name", "Problem", "Reason"]
+    assert (trouble["Name"][0], trouble["Problem"][0]) == ("homeless", "Outage")
+    resources = story.shown("Resources, the closest to their minimum length first", None, "busy")
+    assert (set(resources["Name"][:2]), len(resources["Name"])) == ({"sound", "shifted"}, 5)
 
 
 def test_promotions_and_rollbacks_are_marked_when_they_happened(story):

@@ -1,4 +1,4 @@
-"""The dashboards' JSON. No Grafana renders it here; tests/e2e/test_monitoring.py runs its queries."""
+"""The dashboards' JSON. No Grafana renders it here; tests/e2e/test_monitoring.py runs its queries and transformations."""
 
 import itertools
 import json
@@ -57,6 +57,16 @@ def test_everything_follows_the_variables(name):
 @each_dashboard
 def test_the_speed_up_comes_first(name):
     assert dashboard(name)["panels"][0]["title"] == "Speed-up"
+
+
+@each_dashboard
+def test_a_table_fits_a_laptops_screen(name):
+    tables = [panel for panel in dashboard(name)["panels"] if panel["type"] == "table"]
+    assert tables
+    for panel in tables:
+        columns = len(panel["transformations"][-1]["options"]["renameByName"])
+        # A window of 1,280 pixels, less Grafana's docked menu and the margins.
+        assert columns * panel["fieldConfig"]["defaults"]["custom"]["minWidth"] <= 1280 - 300 - 50
 
 
 def test_the_fleets_rows_lead_to_the_other_dashboard():

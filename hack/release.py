@@ -1,0 +1,125 @@
+"""Makes a release, one step at a time: `python -m hack.release STEP`. docs/how-to/release.md lists the variables.
+
+Each step leaves its files in dist/, where the later ones find them.
+"""
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+import yaml
+
+from testbed.local_cluster.binaries import OLDEST_KUBERNETES_VERSION, install_from_conda_forge, install_helm
+
+ROOT = Path(__file__).parents[1]
+NAME, NAMESPACE = "dflash-operator", "dflash-system"
+VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+TOOLS = {"cosign": "2.6.0", "crane": "0.21.6", "syft": "1.44.0"}
+
+DIST = Path(os.environ.get("DIST") or ROOT / "dist")
+CHART, SBOM, CHECKSUMS = DIST / f"{NAME}-{VERSION}.tgz", DIST / "sbom.spdx.json", DIST / "checksums.txt"
+
+
+def check():
+    """Fail before anything is pushed if the versions disagree."""
+    chart = yaml.safe_load((ROOT / "charts" / NAME / "Chart.yaml").read_text())
+    versions = {"Chart.yaml's version": chart["version"], "Chart.yaml's appVersion": chart["appVersion"]}
+    versions["TAG"] = os.environ.get("TAG", VERSION).removeprefix("v")
+    for where, version in versions.items():
+        if version != VERSION:
+            sys.exit(f"error: {where} is {version}, but pyproject.toml has {VERSION}: make them the same")
+    _registry()
+    if any(DIST.glob("*")):
+        sys.exit(f"error: {DIST} holds the files of an earlier release: remove it")
+
+
+def image():
+    _run(ROOT / "images" / "build.sh", "operator", IMAGE=_image(), PUSH="1")
+
+
+def chart():
+    with tempfile.TemporaryDirectory() as folder:
+        values = shutil.copytree(ROOT / "charts" / NAME, Path(folder, NAME)) / "values.yaml"
+        # Only the repository: a digest in the defaults would silently override a user's image.tag.
+        values.write_text(values.read_text().replace(f"repository: {NAME}\n", f"repository: {_registry()}/{NAME}\n"))
+        _run(install_helm(4), "package", values.parent, "--destination", DIST)
+    _run(install_helm(4), "push", CHART, f"oci://{_registry()}/charts", *["--plain-http"] * _is_on_loopback())
+
+
+def wheel():
+    _run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", DIST, ROOT)
+
+
+def manifest():
+    options = f"--namespace={NAMESPACE}", f"--kube-version={OLDEST_KUBERNETES_VERSION}"
+    objects = _output(install_helm(4), "template", NAME, CHART, *options, f"--set=image.digest={_digest(_image())}")
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}
+    (DIST / "install.yaml").write_text(f"{yaml.safe_dump(namespace)}{objects}\n")
+
+
+def sbom():
+    settings = {"SYFT_CHECK_FOR_APP_UPDATE": "false", "SYFT_REGISTRY_INSECURE_USE_HTTP": str(_is_on_loopback()).lower()}
+    _run(tool("syft"), "scan", f"registry:{_pinned(_image())}", "--quiet", f"--output=spdx-json={SBOM}", **settings)
+
+
+def sign():
+    """Sign with COSIGN_KEY if it is set. Otherwise cosign uses the workflow's identity, and Sigstore's public log."""
+    key = os.environ.get("COSIGN_KEY")
+    cosign, options = tool("cosign"), ["--yes", *([f"--key={key}", "--tlog-upload=false"] if key else [])]
+    files = sorted(path for path in DIST.iterdir() if not path.name.startswith(CHECKSUMS.name))
+    CHECKSUMS.write_text("".join(f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.name}\n" for path in files))
+    _run(cosign, "sign", *options, _pinned(_image()), _pinned(f"{_registry()}/charts/{NAME}:{VERSION}"))
+    _run(cosign, "attest", *options, "--type=spdxjson", f"--predicate={SBOM}", _pinned(_image()))
+    _run(cosign, "sign-blob", *options, f"--bundle={CHECKSUMS}.bundle", CHECKSUMS)
+
+
+def tool(name):
+    return install_from_conda_forge(f"{name}-{TOOLS[name]}", [f"{name}=={TOOLS[name]}"]) / name
+
+
+def _registry():
+    registry = os.environ.get("REGISTRY", "")
+    if not re.fullmatch(r"[a-z0-9.-]+(:[0-9]+)?(/[a-z0-9._-]+)*", registry):
+        sys.exit("error: give the registry and its path in lower case, as in REGISTRY=registry.example.com/team")
+    return registry
+
+
+def _is_on_loopback():
+    return _registry().startswith(("127.0.0.1:", "localhost:"))
+
+
+def _image():
+    return f"{_registry()}/{NAME}:{VERSION}"
+
+
+def _digest(reference):
+    return _output(tool("crane"), "digest", reference)
+
+
+def _pinned(reference):
+    return f"{reference.rpartition(':')[0]}@{_digest(reference)}"
+
+
+def _run(*command, **variables):
+    subprocess.run(command, env=os.environ | variables, check=True)
+
+
+def _output(*command):
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
+
+
+if __name__ == "__main__":
+    steps = {step.__name__: step for step in (check, image, chart, wheel, manifest, sbom, sign)}
+    if sys.argv[1:] not in ([name] for name in steps):
+        sys.exit(f"error: name one step: {', '.join(steps)}")
+    DIST.mkdir(exist_ok=True)
+    try:
+        steps[sys.argv[1]]()
+    except subprocess.CalledProcessError as error:
+        sys.exit(f"error: {Path(error.cmd[0]).name} failed with status {error.returncode}")
