@@ -5,3 +5,5 @@ metadata: {name: qwen}
 spec:
   target: {uri: hf://Qwen/Qwen3.6-27B}
   drafter: {uri: hf://z-lab/Qwen3.6-27B-DFlash}
+  # The drafter's repo is reported to be gated. docs/quickstart.md shows how to make this Secret.
+  hfTokenSecretRef: {name: hugging-face, key: token}

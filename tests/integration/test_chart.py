@@ -1,8 +1,11 @@
 """What the chart's values do to a running operator, and what its roles allow."""
 
 import base64
+import contextlib
 import json
+import time
 
+import psutil
 import pytest
 
 from dflash_operator.api import names
@@ -73,6 +76,30 @@ def test_two_replicas_serve_a_list_of_namespaces_and_the_second_takes_over(bench
         qwen.apply(spec())
         qwen.wait_for("Guarded", "Scraping")
         assert holder() not in (first, "")
+
+
+@pytest.mark.parametrize(("deadline", "restarts"), [(None, 0), ("3s", 1)], ids=["by default", "with a short deadline"])
+def test_the_operator_survives_a_stall_that_is_shorter_than_its_deadline(bench, deadline, restarts):
+    def pod():
+        return bench.operator.pods()[0]
+
+    short = {"leaseDuration": "4s", "renewDeadline": deadline, "retryPeriod": "1s"}
+    with bench.operator.restarted_with({"leaderElection": short}) if deadline else contextlib.nullcontext():
+        flag = f"--metrics-host={pod()['status']['podIP']}"
+        # The last match is the operator itself, below the local node's shim.
+        *_, process = (each for each in psutil.Process().children(recursive=True) if flag in _command_of(each))
+        process.suspend()
+        time.sleep(4 if deadline else 12)
+        process.resume()
+        renewed = bench.cluster.api.get(LEASE)["spec"]["renewTime"]
+        eventually(lambda: bench.cluster.api.get(LEASE)["spec"]["renewTime"] != renewed)
+        eventually(lambda: pod()["status"]["containerStatuses"][0]["restartCount"] == restarts, 10)
+
+
+def _command_of(process):
+    with contextlib.suppress(psutil.Error):
+        return process.cmdline()
+    return []
 
 
 def test_a_listed_namespace_that_is_deleted_does_not_stop_the_others(bench, qwen):

@@ -31,7 +31,11 @@ def telling_lines(log: str) -> str:
 
 def error_lines(log: str) -> list[str]:
     """Return each distinct error, unmasked."""
-    return list(dict.fromkeys(found[0] for line in _lines(log) if (found := _ERROR.search(line))))
+    found = ((line, _ERROR.search(line)) for line in _lines(log))
+    # One that follows a private field is part of its value, as in a logged prompt.
+    return list(
+        dict.fromkeys(error[0] for line, error in found if error and not _PRIVATE.search(line, 0, error.start()))
+    )
 
 
 def last_lines(log: str) -> str:

@@ -23,6 +23,8 @@ SITE = {
     "imagePullSecrets": ["123"],
     "runtimeClassName": "nvidia",
     "allowHostPath": True,
+    "engineRequestsPerGpu": {"cpu": "500m"},
+    "jobs": {"labels": {"sidecar.istio.io/inject": "false"}, "resources": {"limits": {"memory": "1Gi"}}},
 }
 UNUSUAL = {
     "image": {"repository": "localhost:5000/ml/operator", "tag": "1.10", "digest": "sha256:" + "a" * 64},
@@ -172,3 +174,18 @@ def test_helm_refuses_the_proxies_that_the_operator_would(proxy, advice):
     assert "hunter2" not in str(refusal.value)
     with pytest.raises(ValueError, match=advice):
         Site(jobImage="-", proxy=proxy)
+
+
+@pytest.mark.parametrize(
+    ("values", "has_api", "user", "is_fixed"),
+    [
+        ({}, False, 65532, None),
+        ({}, True, None, False),
+        ({"openShift": False}, True, 65532, None),
+        ({"podSecurityContext": {"runAsUser": 1000650000}}, True, 1000650000, False),
+    ],
+)
+def test_openshift_is_found_by_its_api_and_only_the_default_user_is_dropped(values, has_api, user, is_fixed):
+    objects = render(values, *["--api-versions=security.openshift.io/v1"] * has_api)
+    assert only(objects, "Deployment")["spec"]["template"]["spec"]["securityContext"].get("runAsUser") == user
+    assert yaml.safe_load(only(objects, "ConfigMap")["data"]["settings.yaml"]).get("fixedUser") == is_fixed

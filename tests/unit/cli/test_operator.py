@@ -31,6 +31,26 @@ def test_bad_settings(capsys, tmp_path, settings, cause):
     assert cause in message
 
 
+@pytest.mark.parametrize("flag", ["--lease-duration=10s", "--lease-retry-period=1m"])
+def test_lease_timings_that_would_let_two_lead(capsys, flag):
+    status, message = run(capsys, "--job-image=x", flag)
+    assert (status, "must be longer than its renew deadline" in message) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("addresses", "families", "hosts"),
+    [("127.0.0.2", ["IPv4"], ["0.0.0.0"]), ("::1,127.0.0.2", ["IPv6", "IPv4"], ["0.0.0.0", "::"])],
+)
+def test_the_pods_addresses_decide_the_ip_families(monkeypatch, addresses, families, hosts):
+    async def run_operator(client, site, metrics, options):
+        started.append((site.ip_families, options.address[0]))
+
+    started = []
+    monkeypatch.setattr("dflash_operator.controller.operator.run_operator", run_operator)
+    assert main(["operator", "--job-image=x", "--metrics-host=0.0.0.0", f"--pod-ips={addresses}"]) == 0
+    assert started == [(families, hosts)]
+
+
 @pytest.mark.parametrize("content", [None, "", "token: [secret", "just text"])
 def test_a_bad_kubeconfig(capsys, tmp_path, content):
     if content is not None:

@@ -135,7 +135,7 @@ def test_the_claim_has_room_for_two_versions_and_grows_when_more_are_kept():
     assert sim.claims["qwen-models"].size == (44 + 4) * 2**30  # With the compile cache.
     sim.apply(spec("better"))
     sim.apply(spec("weaker", target=WITH_MTP))
-    assert sim.claims["qwen-models"].size in (59 * 2**30, 60 * 2**30)
+    assert sim.claims["qwen-models"].size in (55 * 2**30, 56 * 2**30)
 
 
 def test_a_fixed_site_setting_reaches_a_revision_that_never_ran():

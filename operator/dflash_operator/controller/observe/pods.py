@@ -28,7 +28,7 @@ from dflash_operator.rollout.model.world import Crash, Pod
 _RECENT = timedelta(minutes=15)
 _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff")
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
-_PULL_PREAMBLE = re.compile(r'^(Back-off pulling|Failed to pull) image "[^"]*"(: ErrImagePull)?(: )?')
+_PULL_PREAMBLE = re.compile(r'^(Back-off pulling|Failed to pull) image "[^"]*"(: [A-Za-z]+(?=: ))?(: )?')
 # The runtime could not start the process, or lost it in a reboot, which is the node's fault.
 _NOT_A_CRASH = ("StartError", "ContainerCannotRun", "ContainerStatusUnknown", "Unknown")
 

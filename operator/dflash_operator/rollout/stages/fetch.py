@@ -93,7 +93,7 @@ def maintain_claim(world: World, incoming: Revision | None) -> Step:
     elif incoming and incoming.record.setup.uses_own_claim and not is_stored(incoming, claim.uid):
         kept = (each for each in world.revisions if world.keeps_models_of(each) and each.record.setup.uses_own_claim)
         sizes = {commit: size for each in kept for commit, size in each.record.sizes.items()}
-        needed = _with_headroom(incoming, sum(sizes.values()))
+        needed = _with_headroom(sum(sizes.values()))
     desired = UpdateClaim(max(claim.size, needed) if claim.bound else claim.size, storage.retain_policy == "Delete")
     return Step() if desired == UpdateClaim(claim.size, claim.deleted_with_resource) else do(desired)
 
@@ -123,12 +123,13 @@ def _initial_size(world: World, revision: Revision) -> int:
     kept = min(world.spec.rollout.revision_history_limit, _MOST_CHECKPOINTS_FORESEEN) + 1
     checkpoints = kept * drafter.size if drafter and follow_interval(world) else 0
     models = 2 * sum(revision.record.sizes.values()) + checkpoints
-    return parse_size(size) if size else _with_headroom(revision, models)
-
-
-def _with_headroom(revision: Revision, size: int) -> int:
+    # Only here: an existing claim may be unable to grow, and its headroom usually holds the cache.
     cache = compile_cache.MOST_BYTES if revision.record.compile_cache_key else 0
-    return max(1, math.ceil(size * _HEADROOM / GIB)) * GIB + cache
+    return parse_size(size) if size else _with_headroom(models) + cache
+
+
+def _with_headroom(size: int) -> int:
+    return max(1, math.ceil(size * _HEADROOM / GIB)) * GIB
 
 
 def _would_prune(world: World, folders: Collection[str]) -> list[str]:
