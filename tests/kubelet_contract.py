@@ -2,7 +2,6 @@
 
 import pytest
 
-from testbed.harness.platform import DEFAULT_ENGINE_IMAGE
 from testbed.local_cluster.polling import eventually
 from testbed.standins.webhook import sidecar
 
@@ -11,17 +10,18 @@ _AS_USER = {"runAsUser": 65532, "runAsGroup": 65532, "fsGroup": 65532}
 _WRITE = 'touch "$0/file"'
 
 
-def container(*command, name="main", **fields):
-    return {"name": name, "image": DEFAULT_ENGINE_IMAGE, "command": list(command), **fields}
-
-
 class KubeletContract:
-    """A subclass needs a `bench` fixture whose cluster has a node."""
+    """A subclass needs a `bench` fixture whose cluster has a node, an `image` that runs as root, and a `deadline`:
+    the seconds in which a pod surely starts.
+    """
 
     @pytest.fixture(autouse=True)
     def _prepare(self, bench):
         self.bench = bench
         bench.enforce_pod_security("privileged")
+
+    def container(self, *command, name="main", **fields):
+        return {"name": name, "image": self.image, "command": list(command), **fields}
 
     def run(self, *containers, change=lambda pod: None, **spec):
         usual = {"restartPolicy": "Never", "tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists"}]}
@@ -40,41 +40,41 @@ class KubeletContract:
         return status["containerStatuses"][0]["state"]["waiting"]["message"]
 
     def test_a_native_sidecar_is_stopped_last_and_its_exit_status_does_not_fail_the_pod(self):
-        self.run(container("sleep", "1"), change=sidecar(DEFAULT_ENGINE_IMAGE, native=True))
+        self.run(self.container("sleep", "1"), change=sidecar(self.image, native=True))
         status = self.ended()
         assert status["phase"] == "Succeeded"
         assert status["initContainerStatuses"][0]["state"]["terminated"]["exitCode"] == 143
 
     def test_a_plain_sidecar_keeps_the_pod_running_until_its_deadline_and_the_report_stays(self):
-        reports = container("sh", "-c", 'echo done >"$0"', "/dev/termination-log")
-        self.run(reports, change=sidecar(DEFAULT_ENGINE_IMAGE, native=False), activeDeadlineSeconds=self.deadline)
+        reports = self.container("sh", "-c", 'echo done >"$0"', "/dev/termination-log")
+        self.run(reports, change=sidecar(self.image, native=False), activeDeadlineSeconds=self.deadline)
         self.status(lambda status: status["phase"] == "Running" and terminated(status, "main"))
         status = self.ended()
         assert (status["phase"], status["reason"]) == ("Failed", "DeadlineExceeded")
         assert terminated(status, "main")["message"] == "done\n"
 
     def test_a_failed_pull_gives_its_cause_also_while_it_backs_off(self):
-        self.run(container("true", image="acme/missing:1"))
+        self.run(self.container("true", image=(image := f"{self.image}-missing")))
         message = self.waiting_for("ImagePullBackOff")
-        assert message.startswith('Back-off pulling image "acme/missing:1": ErrImagePull: ')
-        assert message.endswith("acme/missing:1: not found")
+        assert message.startswith(f'Back-off pulling image "{image}": ErrImagePull: ')
+        assert message.endswith(f"{image}: not found")
         events = f"/api/v1/namespaces/{self.bench.namespace}/events"
         eventually(lambda: "Error: ErrImagePull" in [e["message"] for e in self.bench.cluster.api.get(events)["items"]])
 
     def test_an_image_that_runs_as_root_needs_a_user(self):
-        self.run(container("true"), securityContext={"runAsNonRoot": True})
+        self.run(self.container("true"), securityContext={"runAsNonRoot": True})
         assert "image will run as root" in self.waiting_for("CreateContainerConfigError")
 
     def test_a_start_error_has_no_start_time(self):
-        self.run(container("no-such-program"))
+        self.run(self.container("no-such-program"))
         ended = terminated(self.ended(), "main")
         assert (ended["reason"], ended["exitCode"], ended["startedAt"]) == ("StartError", 128, "1970-01-01T00:00:00Z")
 
     def test_a_new_host_path_and_a_new_sub_path_in_it_are_roots_alone(self):
         mount = {"name": "data", "mountPath": "/data"}
         self.run(
-            container("sh", "-c", _WRITE, "/data", volumeMounts=[mount]),
-            container("sh", "-c", _WRITE, "/data", name="below", volumeMounts=[mount | {"subPath": "below"}]),
+            self.container("sh", "-c", _WRITE, "/data", volumeMounts=[mount]),
+            self.container("sh", "-c", _WRITE, "/data", name="below", volumeMounts=[mount | {"subPath": "below"}]),
             securityContext=_AS_USER,
             volumes=[self.new_host_path()],
         )
@@ -83,9 +83,9 @@ class KubeletContract:
 
     def test_root_can_give_a_host_path_away(self):
         mounts = [{"name": "data", "mountPath": "/data"}]
-        give = container("sh", "-c", 'chown 65532 "$0"', "/data", name="give", volumeMounts=mounts)
+        give = self.container("sh", "-c", 'chown 65532 "$0"', "/data", name="give", volumeMounts=mounts)
         self.run(
-            container("sh", "-c", _WRITE, "/data", volumeMounts=mounts),
+            self.container("sh", "-c", _WRITE, "/data", volumeMounts=mounts),
             initContainers=[give | {"securityContext": {"runAsUser": 0}}],
             securityContext=_AS_USER,
             volumes=[self.new_host_path()],

@@ -8,6 +8,7 @@ from testbed.local_cluster.control_plane import ControlPlane
 from testbed.local_cluster.node_object import GPU, gpu_labels
 from testbed.local_cluster.polling import eventually
 from testbed.vm.disk import SETTINGS, write_disk
+from testbed.vm.images import REGISTRY
 from testbed.vm.machine import HOST, qemu_command
 
 # The API server calls a kubelet by its node's name, and so reaches the port that is forwarded from loopback.
@@ -85,7 +86,7 @@ class VmCluster(Cluster):
             **{path.name: path.read_text() for path in (credentials.authority, credentials.server, credentials.admin)},
             "kubeconfig": kubeconfig.read_text().replace(str(credentials.admin.parent), SETTINGS),
             "kubelet.yaml": kubelet,
-            "registries/registry.test/hosts.toml": f'server = "{registry}"\n[host."{registry}"]\n',
+            f"registries/{REGISTRY}/hosts.toml": f'server = "{registry}"\n[host."{registry}"]\n',
         }
 
     def _add_api_endpoint(self, port):

@@ -1,8 +1,9 @@
 import pytest
 
+from testbed.harness.platform import DEFAULT_ENGINE_IMAGE
 from tests.kubelet_contract import KubeletContract
 
 
 @pytest.mark.usefixtures("qwen")
 class TestLocalNode(KubeletContract):
-    deadline = 3
+    image, deadline = DEFAULT_ENGINE_IMAGE, 3

@@ -6,10 +6,11 @@ from testbed.harness import chart
 from testbed.harness.bench import Bench, publish_models
 from testbed.images import debian
 from testbed.images.registry import registry
+from testbed.local_cluster import KubectlError
 from testbed.local_cluster.polling import eventually
 from testbed.standins.hub import Hub
 from testbed.vm.cluster import VmCluster
-from testbed.vm.images import OPERATOR_IMAGE, push_images
+from testbed.vm.images import ENGINE_IMAGE, OPERATOR_IMAGE, push_images
 
 
 class Operator:
@@ -25,6 +26,7 @@ class Operator:
         repository, _, tag = OPERATOR_IMAGE.partition(":")
         site = {
             "hubEndpoint": self._cluster.hub_url,
+            "engineImages": {"vllm": ENGINE_IMAGE},
             "allowHostPath": True,
             # The node has two cores and 6 GiB.
             "engineRequestsPerGpu": {"cpu": "250m", "memory": "256Mi"},
@@ -33,7 +35,10 @@ class Operator:
         self.wait_until_it_leads()
 
     def wait_until_it_leads(self):
-        self.kubectl("rollout", "status", f"deployment/{chart.RELEASE}", "--timeout=10m")
+        try:
+            self.kubectl("rollout", "status", f"deployment/{chart.RELEASE}", "--timeout=10m")
+        except KubectlError:
+            pytest.fail(f"The operator did not start:\n{self.kubectl('describe', 'pods')}")
         eventually(lambda: len(self.pods()) == 1 and "Watching DFlashDeployments" in self.log(), 300)
 
     def pods(self):

@@ -1,5 +1,6 @@
+from testbed.vm.images import ENGINE_IMAGE
 from tests.kubelet_contract import KubeletContract
 
 
 class TestRealKubelet(KubeletContract):
-    deadline = 40
+    image, deadline = ENGINE_IMAGE, 40

@@ -9,9 +9,9 @@ import pytest
 from testbed.harness import chart
 from testbed.harness.bench import GUESSED, engine_env, spec, uids
 from testbed.harness.deployment import open_chat
-from testbed.harness.platform import DEFAULT_ENGINE_IMAGE
 from testbed.local_cluster.polling import eventually
 from testbed.standins.webhook import sidecar, webhook
+from testbed.vm.images import ENGINE_IMAGE
 
 SECONDS = 900
 SLOW_STEPS = engine_env(STANDIN_STEP_SECONDS=0.05)
@@ -83,8 +83,8 @@ class TestOneResource:
 
     def test_a_failed_pull_is_named_and_stops_nothing(self, qwen):
         before = uids(qwen.engine_pods())
-        qwen.apply(spec(engine=SLOW_STEPS | {"image": "vllm/vllm-openai:v0.35.99"}))
-        assert "vllm-openai:v0.35.99: not found" in qwen.wait_for("Stalled", "ImagePullFailed")
+        qwen.apply(spec(engine=SLOW_STEPS | {"image": f"{ENGINE_IMAGE}9"}))
+        assert f"{ENGINE_IMAGE}9: not found" in qwen.wait_for("Stalled", "ImagePullFailed")
         assert uids(qwen.engine_pods()) == before
         assert answers(qwen.url)
 
@@ -123,7 +123,7 @@ class TestOneResource:
 @pytest.mark.parametrize("native", [False, True], ids=["plain", "native"])
 def test_jobs_with_a_sidecar_end(bench, native):
     qwen = deployment_in(bench)
-    with webhook(bench.cluster, bench.namespace, "pods", sidecar(DEFAULT_ENGINE_IMAGE, native=native)):
+    with webhook(bench.cluster, bench.namespace, "pods", sidecar(ENGINE_IMAGE, native=native)):
         qwen.apply(spec())
         qwen.wait_for_outcome("Serving")
     assert all("proxy" in json.dumps(pod["spec"]) for pod in bench.pod_history())
