@@ -127,7 +127,8 @@ class ControlPlane:
         )
 
     def _start_controllers(self):
-        self._run_client("kube-controller-manager", f"--controllers={','.join(self.controllers)}")
+        controllers, authority = ",".join(self.controllers), self.credentials.authority
+        self._run_client("kube-controller-manager", f"--controllers={controllers}", f"--root-ca-file={authority}")
 
     def _run_client(self, name, *arguments):
         common = [f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500"]
