@@ -81,7 +81,7 @@ def _revisions() -> table.Panel:
     def column(title: str, query: str, unit: str = "none", decimals: int = 0) -> Column:
         return Column(title, f"{rows} * on (revision) group_left () ({query})", unit, decimals)
 
-    return listing(
+    panel = listing(
         "Candidate beside the serving revision",
         "Trials use the same prompts, so their figures are comparable. Live figures cover the last five minutes.",
         rows,
@@ -93,7 +93,10 @@ def _revisions() -> table.Panel:
         column("Live length", each.length(), decimals=2),
         column("Live rate", each.rate(), "percentunit", 1),
         sort_by="Role",
-    ).height(7)  # A row for each of the four roles.
+    ).height(6)
+    for short in ("Method", "Engine"):
+        panel.override_by_name(short, [models.DynamicConfigValue("custom.width", 70)])
+    return panel
 
 
 def _add_acceptance(board: dashboard.Dashboard) -> None:

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from dflash_operator.api import names
 from testbed.harness import chart
 from testbed.harness.bench import GUESSED, engine_env, spec, uids
 from testbed.harness.deployment import open_chat
@@ -120,21 +121,30 @@ class TestOneResource:
         assert eventually(lambda: answers(qwen.url))
 
 
-@pytest.mark.parametrize("native", [False, True], ids=["plain", "native"])
-def test_jobs_with_a_sidecar_end(bench, native):
-    qwen = deployment_in(bench)
-    with webhook(bench.cluster, bench.namespace, "pods", sidecar(ENGINE_IMAGE, native=native)):
-        qwen.apply(spec())
-        qwen.wait_for_outcome("Serving")
-    assert all("proxy" in json.dumps(pod["spec"]) for pod in bench.pod_history())
-    eventually(lambda: [pod["status"]["phase"] for pod in qwen.children("pods")].count("Running") == 1, SECONDS)
+class TestWithSidecarsOnAHostPath:
+    """One rollout shows both, since each takes minutes."""
 
+    USER = 1_000_650_000
 
-def test_a_new_host_path_serves_as_a_user_that_the_image_does_not_know(bench):
-    qwen, user = deployment_in(bench), 1_000_650_000
-    bench.enforce_pod_security("privileged")
-    template = {"spec": {"securityContext": {"runAsUser": user, "runAsGroup": 0, "fsGroup": user}}}
-    qwen.apply(spec(storage={"hostPath": "/var/lib/new/models"}, podTemplate=template))
-    qwen.wait_for_outcome("Serving")
-    stat = ("exec", qwen.engine_pods()[0]["metadata"]["name"], "--", "stat", "--format=%u", "/store", "/dflash-cache")
-    assert qwen.kubectl(*stat).stdout.split() == [str(user)] * 2
+    @pytest.fixture(scope="class")
+    def qwen(self, new_bench):
+        def inject(pod):
+            is_fetch = pod["metadata"]["labels"][names.COMPONENT_LABEL] == "fetch"
+            sidecar(ENGINE_IMAGE, native=is_fetch)(pod)
+
+        with new_bench() as bench, webhook(bench.cluster, bench.namespace, "pods", inject):
+            bench.enforce_pod_security("privileged")
+            qwen, user = deployment_in(bench), {"runAsUser": self.USER, "runAsGroup": 0, "fsGroup": self.USER}
+            qwen.apply(spec(storage={"hostPath": "/var/new/models"}, podTemplate={"spec": {"securityContext": user}}))
+            qwen.wait_for_outcome("Serving")
+            qwen.pod_history = bench.pod_history
+            yield qwen
+
+    def test_jobs_with_plain_and_native_sidecars_end(self, qwen):
+        assert all('"proxy"' in json.dumps(pod["spec"]) for pod in qwen.pod_history())
+        eventually(lambda: [pod["status"]["phase"] for pod in qwen.children("pods")].count("Running") == 1, SECONDS)
+
+    def test_a_new_folder_goes_to_a_user_that_the_image_does_not_know(self, qwen):
+        pod = qwen.engine_pods()[0]["metadata"]["name"]
+        owners = qwen.kubectl("exec", pod, "--container=engine", "--", "stat", "--format=%u", "/store", "/dflash-cache")
+        assert owners.stdout.split() == [str(self.USER)] * 2

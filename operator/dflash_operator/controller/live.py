@@ -113,7 +113,7 @@ async def _volume_reach(client: Client, snapshot: Snapshot) -> dict[str, list[Js
     return reach
 
 
-async def _engine_log(client: Client, pod: Json, *, previous: bool) -> str:
+async def _engine_log(client: Client, pod: Json, *, previous: bool) -> str | None:
     path = kinds.POD.path(pod["metadata"]["namespace"], pod["metadata"]["name"])
     query = {
         "container": names.ENGINE_CONTAINER,
@@ -125,5 +125,5 @@ async def _engine_log(client: Client, pod: Json, *, previous: bool) -> str:
         async with asyncio.timeout(_LOG_TIMEOUT_SECONDS):
             text = await client.call("GET", f"{path}/log", query=query)
     except (ApiError, TimeoutError):
-        return ""
+        return None
     return text.decode(errors="replace")

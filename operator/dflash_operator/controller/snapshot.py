@@ -59,10 +59,10 @@ class Details:
 
     warnings: dict[str, Json] = field(default_factory=dict)
     """The latest warning Event, by the UID of its object."""
-    crash_logs: dict[str, str] = field(default_factory=dict)
-    """By pod name."""
-    slow_start_logs: dict[str, str] = field(default_factory=dict)
-    """By pod name."""
+    crash_logs: dict[str, str | None] = field(default_factory=dict)
+    """By pod name. None if the log could not be read."""
+    slow_start_logs: dict[str, str | None] = field(default_factory=dict)
+    """Likewise."""
     volume_reach: dict[str, list[Json]] = field(default_factory=dict)
     """The node selector terms of the claims' volumes, by the volume's name."""
     fetch_progress: dict[str, FetchProgress] = field(default_factory=dict)

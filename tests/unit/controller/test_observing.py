@@ -71,6 +71,13 @@ def test_a_sidecar_that_is_not_ready_is_named_and_its_port_is_not_the_engines():
     assert (observed.url, "[proxy]" in observed.obstacle.message) == ("http://127.0.0.2:2", True)
 
 
+@pytest.mark.parametrize(("log", "reason"), [(None, "DriverTooOld"), ("ValueError: no", None)])
+def test_a_fault_of_the_node_outlasts_a_log_that_cannot_be_read(log, reason):
+    crashed = pod({"state": {"terminated": {"exitCode": 1, "reason": "Error"}}})
+    observed = engine_pod(crashed, Details(crash_logs={"p": log}), stalled_by="DriverTooOld")
+    assert (observed.obstacle and observed.obstacle.reason, observed.crash is None) == (reason, bool(reason))
+
+
 def test_evictions_are_an_obstacle_while_they_repeat():
     evicted = pod(phase="Failed", reason="Evicted", message="The node was low on memory.")
     assert repeated_eviction([evicted], CREATED) is None

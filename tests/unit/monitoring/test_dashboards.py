@@ -1,4 +1,4 @@
-"""The dashboards' JSON. No Grafana renders it here; tests/e2e/test_monitoring.py runs its queries and transformations."""
+"""The dashboards' JSON. tests/e2e/test_monitoring.py runs its queries and transformations."""
 
 import itertools
 import json

@@ -1,6 +1,7 @@
 """Placement and the limits that a fallback keeps, in the cases that are too many for the real control plane."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
@@ -8,6 +9,7 @@ from dflash_operator.engines.registry import PROFILES
 from dflash_operator.rollout.model.capacity import Node
 from dflash_operator.rollout.model.claim import Claim
 from dflash_operator.rollout.model.jobs import PlaceholderJob
+from dflash_operator.rollout.model.obstacle import Obstacle
 from testbed.simulation import Simulation, serving, spec
 
 
@@ -59,6 +61,49 @@ def test_the_placeholder_stays_during_the_fetch_and_goes_before_the_engine_comes
     assert [job.node for job in sim.settle(check).world().placeholders] == ["new"]
     sim.faults["fetch"].clear()
     assert sim.run_for(check, minutes=5).serving == ["good"]
+
+
+def test_an_edit_to_other_gpus_serves_while_the_old_revision_still_waits_for_its_own():
+    sim = serving(spec(), gpus={"old": 2})
+    sim.gpus = {"small": 1}
+    assert sim.settle().condition("Stalled") == "NoMatchingNode"
+    assert sim.apply(spec(gpu={"count": 1})).serving == ["good"]
+
+
+def test_a_placeholder_whose_node_closes_asks_for_another():
+    sim = Simulation(spec(), gpus={}).settle()
+    sim.faults["fetch"].add("good")
+    sim.gpus["new"] = 2
+    sim.advance()
+    sim.settle().cordoned.add("new")
+    assert [job.node for job in sim.settle().world().placeholders] == [None]
+    assert sim.condition("Stalled")
+
+
+def test_the_claim_that_a_pod_has_mounted_stays_in_use_when_an_older_one_is_back():
+    def disk_of(node):
+        return [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]
+
+    sim = serving(spec(), gpus={"b": 2})
+    sim.gpus["a"] = 2
+    sim.claims["qwen-models"] = replace(sim.claims["qwen-models"], reach=disk_of("a"))
+    sim.claims["qwen-models-2"] = Claim("second", 1, bound=True, reach=disk_of("b"))
+    assert sim.world().claim_name == "qwen-models-2"
+    sim.pods.clear()
+    assert sim.world().claim_name == "qwen-models"
+
+
+def test_a_job_that_keeps_losing_its_report_stays_stalled_while_it_runs_again():
+    sim, stalls = Simulation(spec()), []
+    for _ in range(60):
+        sim.reconcile()
+        stalls.append(sim.condition("Stalled"))
+        sim.now += timedelta(seconds=5)
+        lost = {"obstacle": Obstacle("ReportUnreadable", "no report")}
+        for name, job in sim.jobs.items():
+            if job.ended_at is None and sim.now >= job.created_at + timedelta(seconds=15):
+                sim.jobs[name] = replace(job, ended_at=sim.now, **lost)
+    assert set(stalls[5:]) == {"ReportUnreadable"}
 
 
 def test_no_node_is_kept_for_a_stalled_rollout(monkeypatch):

@@ -76,7 +76,7 @@ def _lost_report(job: Json, messages: list[JobMessage]) -> Obstacle | None:
     if messages:
         return None
     failure = (condition(job, "Failed") or {}).get("message")
-    cause = f"It failed: {failure}." if failure else "Something deletes its pod as soon as it ends."
+    cause = f"It failed: {failure}" if failure else "Something deletes its pod as soon as it ends"
     return Obstacle("ReportUnreadable", f"Job {job['metadata']['name']} left no report. {cause}")
 
 

@@ -37,10 +37,12 @@ def has_ended(pod: Json) -> bool:
     return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
 
 
-def engine_pod(body: Json, details: Details, *, has_edited_template: bool = False) -> Pod:
+def engine_pod(
+    body: Json, details: Details, *, has_edited_template: bool = False, stalled_by: str | None = None
+) -> Pod:
     metadata, engine = body["metadata"], engine_status(body)
     crash = _crash(engine, details.crash_logs.get(metadata["name"]))
-    node_fault = fault_in_crash(crash.log) if crash else None
+    node_fault = (fault_in_crash(crash.log) if crash else None) or _earlier_fault(metadata["name"], details, stalled_by)
     return Pod(
         name=metadata["name"],
         uid=metadata["uid"],
@@ -176,12 +178,20 @@ def _pull_cause(waiting: Json, event: Json) -> str:
     return next((f": {cause}" for text in texts if (cause := masked_ends(text))), "")
 
 
-def _node_obstacle(pod: Json, from_crash: Fault | None, details: Details) -> Obstacle | None:
+def _earlier_fault(pod: str, details: Details, stalled_by: str | None) -> Fault | None:
+    """Keep a fault of the node while the log cannot be read, or one failed read would reject the revision."""
+    is_unread = None in (details.crash_logs.get(pod, ""), details.slow_start_logs.get(pod, ""))
+    if is_unread and stalled_by and stalled_by in reasons.NODE_FAULTS:
+        return Fault(reason=stalled_by, message="its log showed this fault, and cannot be read at the moment.")
+    return None
+
+
+def _node_obstacle(pod: Json, certain: Fault | None, details: Details) -> Obstacle | None:
     name, engine = pod["metadata"]["name"], engine_status(pod)
-    fault = from_crash or fault_in_slow_start(details.slow_start_logs.get(name, ""))
+    fault = certain or fault_in_slow_start(details.slow_start_logs.get(name) or "")
     if fault is None or engine.get("started"):
         return None
-    since = None if from_crash else time_of(engine["state"]["running"].get("startedAt"))
+    since = None if certain else time_of(engine["state"]["running"].get("startedAt"))
     return Obstacle(fault.reason, f"Pod {name} cannot start on node {pod['spec']['nodeName']}: {fault.message}", since)
 
 

@@ -11,7 +11,7 @@ from dflash_operator.api import names, reasons
 from dflash_operator.api.model import Json
 from dflash_operator.api.site import Site
 from dflash_operator.api.spec import Spec
-from dflash_operator.api.status import Status
+from dflash_operator.api.status import ConditionType, Status
 from dflash_operator.controller.observe import drift
 from dflash_operator.controller.observe.fields import (
     amounts,
@@ -59,10 +59,15 @@ def world_of(
     replica_sets = [_replica_set(each, snapshot.owned(kinds.POD, by=each), now) for each in sets]
     jobs = [job_of(job, snapshot.owned(kinds.POD, by=job), details, now) for job in snapshot.owned(kinds.JOB)]
     claims = snapshot.user_claims | {n: c for n, c in snapshot.children[kinds.CLAIM].items() if _may_use(c, body)}
+    stalled = resource.status.condition(ConditionType.STALLED, "True")
+    stalled_by = stalled.reason if stalled else None
     observed = Observed(
         revisions=[revision_of(each) for each in snapshot.owned(kinds.REVISION)],
         replica_sets={each.revision: each for each in replica_sets},
-        pods=[engine_pod(pod, details, has_edited_template=drift.has_edited_template(pod, by)) for pod, by in pods],
+        pods=[
+            engine_pod(pod, details, has_edited_template=drift.has_edited_template(pod, by), stalled_by=stalled_by)
+            for pod, by in pods
+        ],
         jobs={job.name: job for job in jobs},
         claims={name: _claim(claim, body, details) for name, claim in claims.items()},
         nodes=nodes,

@@ -28,6 +28,9 @@ class Claim:
     def is_reachable_from(self, node: Node) -> bool:
         return not self.reach or any(map(node.matches, self.reach))
 
+    def is_disk_of(self, node: Node) -> bool:
+        return self.is_local and self.is_reachable_from(node)
+
     @property
     def is_local(self) -> bool:
         """Whether the volume is a disk of one node. A CSI driver may name that node under a label of its own."""

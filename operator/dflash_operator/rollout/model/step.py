@@ -83,7 +83,7 @@ def run_job(world: World, request: JobRequest, progress: Progress) -> Step:
     # A Job that was created again has not yet shown that its fault is over, so the stall goes on.
     stalled = world.resource.status.stalled_job
     stalled = stalled if stalled and stalled.name == name else None
-    if job and job.message and (fault := job.message.fault):
+    if job and (fault := job.fault):
         message = f"{fault.message} (will be retried; kubectl logs -n {world.resource.namespace} job/{name})"
         obstacle = Obstacle(fault.reason, message, job.created_at)
         if stalled or not world.may_pass(obstacle):
@@ -95,4 +95,4 @@ def run_job(world: World, request: JobRequest, progress: Progress) -> Step:
         return Step((CreateJob(name, request),), progress, (name,))
     if job.ended_at and world.now >= job.ended_at + _JOB_RETRY_PAUSE:
         return Step((DeleteJob(name),), progress, (name,))
-    return Step((), progress.blocked_by(job.obstacle, world), (name,))
+    return Step((), progress.blocked_by(None if job.ended_at else job.obstacle, world), (name,))

@@ -1,5 +1,6 @@
 """All that the planner knows: one resource and what was observed around it, at one moment."""
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from dflash_operator.api.model import Model
-from dflash_operator.api.reports import FetchProgress, JobMessage
+from dflash_operator.api.reports import Fault, FetchProgress, JobMessage
 from dflash_operator.api.site import Site
 from dflash_operator.api.spec import Spec
 from dflash_operator.api.status import Status
@@ -139,6 +140,13 @@ class Job:
     """Our container has ended, and a sidecar keeps the pod running."""
     is_placeholder: bool = False
 
+    @property
+    def fault(self) -> Fault | None:
+        """What it reported instead of a result, or why it ended with no report."""
+        if self.message is None and self.ended_at and self.obstacle:
+            return Fault(reason=self.obstacle.reason, message=self.obstacle.message)
+        return self.message.fault if self.message else None
+
 
 @dataclass(frozen=True)
 class Observed:
@@ -250,13 +258,16 @@ class World:
 
     @cached_property
     def claim_name(self) -> str:
-        """The operator's claim that is in use: one that a node can reach, and of those the one that has the models."""
+        """The operator's claim that is in use. Of those in reach: the pods', or one with the models, or the newest."""
         claims, names = self.observed.claims, [name for _, name in sorted(self.own_claims.items(), reverse=True)]
         if len(names) <= 1:
             return names[0] if names else self.resource.claim_name
         usable = [name for name in names if not self.is_stranded(claims[name])] or names[:1]
-        filled = (each.state.stored.volume for each in (*self.promoted, *self.revisions) if each.state.stored)
-        return next((name for uid in filled for name in usable if claims[name].uid == uid), usable[0])
+        nodes = [self.observed.nodes[pod.node] for pod in self.pods if pod.node and pod.node in self.observed.nodes]
+        mounted = (name for name in usable if any(map(claims[name].is_disk_of, nodes)))
+        volumes = (each.state.stored.volume for each in (*self.promoted, *self.revisions) if each.state.stored)
+        filled = (name for uid in volumes for name in usable if claims[name].uid == uid)
+        return next(itertools.chain(mounted, filled, usable))
 
     @property
     def next_claim_name(self) -> str:

@@ -22,9 +22,13 @@ def why_no_node(world: World, revision: Revision, placeholder: Obstacle | None) 
     if claim and not any(map(claim.is_reachable_from, suitable)):
         return volume_unreachable(world, revision)
     if placeholder and placeholder.lacks_room:
-        message = f"No node has room for a pod with {revision.demand}. Free some, or add a node."
-        return _joined(replace(placeholder, message=message), placeholder)
+        return _joined(no_room(revision), placeholder)
     return placeholder
+
+
+def no_room(revision: Revision) -> Obstacle:
+    message = f"No node has room for a pod with {revision.demand}. Free some, or add a node."
+    return Obstacle(reasons.UNSCHEDULABLE, message)
 
 
 def no_matching_node(world: World, revision: Revision) -> Obstacle:

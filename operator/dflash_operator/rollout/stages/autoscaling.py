@@ -8,7 +8,7 @@ from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.step import Progress, Step, do
 from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.placement import Place
-from dflash_operator.rollout.policy.shortages import why_no_node
+from dflash_operator.rollout.policy.shortages import no_room, why_no_node
 
 
 def wait_for_node(world: World, revision: Revision, place: Place, progress: Progress) -> Step:
@@ -17,9 +17,12 @@ def wait_for_node(world: World, revision: Revision, place: Place, progress: Prog
     name = job_name(world, request)
     job = world.observed.jobs.get(name)
     progress = replace(progress, reason="WaitingForNode", message=f"Waiting for a node for revision {revision.id}.")
-    if job and job.ended_at:
+    if job and (job.ended_at or (job.node and not world.is_open(job.node))):
         return Step((DeleteJob(name),), progress, (name,))
     obstacle = why_no_node(world, revision, job.obstacle if job else None)
+    if job and job.node:
+        # The scheduler has placed it where the whole pod, with its sidecars, would not fit.
+        obstacle = obstacle or no_room(revision)
     obstacle = obstacle and replace(obstacle, since=job.created_at if job else world.now)
     return _keep(world, request) | Step(progress=progress.blocked_by(obstacle, world))
 
@@ -33,8 +36,10 @@ def hold_the_room(world: World, revision: Revision, place: Place) -> Step:
     return Step(jobs=(name,)) if node and node == place.node else Step()
 
 
-def release_the_room(world: World) -> Step:
-    return do(*(DeleteJob(job.name) for job in world.placeholders))
+def release_the_room(world: World, revision: Revision, place: Place) -> Step:
+    """Delete the revision's own placeholder. Another revision may still be waiting with one."""
+    name = job_name(world, PlaceholderJob(revision, place.volume))
+    return do(DeleteJob(name)) if name in world.observed.jobs else Step()
 
 
 def keep_nodes(world: World, progress: Progress | None) -> Step:
