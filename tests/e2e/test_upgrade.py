@@ -118,6 +118,12 @@ def test_this_operator_takes_over_and_rolls_back_to_a_revision_that_the_old_one_
     assert pods_ever(bench, "trial") == trials
     eventually(lambda: reasons(qwen)["RolledBack"] == events["RolledBack"] + 1)
     assert reasons(qwen)["RollingBack"] == events["RollingBack"] + 1
+
+    # What is new in the engine's pod comes with the next revision, and not before.
+    assert "cpu" not in qwen.engine_pods()[0]["spec"]["containers"][0]["resources"]["requests"]
+    qwen.apply(spec(servedModelNames=["new"]))
+    qwen.wait_for_outcome("Serving")
+    assert qwen.engine_pods()[0]["spec"]["containers"][0]["resources"]["requests"]["cpu"] == "4"
     assert "Traceback" not in bench.operator.log()
 
 

@@ -240,6 +240,7 @@ def test_a_missing_config_map_holds_the_pod_back(cluster, space):
 
 
 def test_secret_and_host_path_volumes_hold_their_files(cluster, space):
+    cluster.host_folder("cpu", "/var/lib/models/sub")  # No pod could write to one that the node makes.
     space.create("secrets", "files", stringData={"key": "value"})
     volumes = [
         {"name": "secret", "secret": {"secretName": "files", "items": [{"key": "key", "path": "a/b"}]}},

@@ -71,7 +71,7 @@ class TestOneResource:
 
     def test_a_stream_finishes_when_its_pod_is_deleted(self, qwen):
         (pod,) = qwen.engine_pods()
-        with open_chat(qwen.url, "Hello", stream=True, max_tokens=2400, ignore_eos=True) as reply:
+        with open_chat(qwen.url, "Hello", stream=True, max_tokens=1600, ignore_eos=True) as reply:
             reply.readline()
             qwen.kubectl("delete", "pod", pod["metadata"]["name"], "--wait=false")
             deleted_at, rest = time.monotonic(), reply.read()

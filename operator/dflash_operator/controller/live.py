@@ -10,6 +10,7 @@ from dflash_operator.api.model import Json
 from dflash_operator.api.values import parse_duration
 from dflash_operator.controller.observe import pods
 from dflash_operator.controller.observe.fields import created_at, time_of
+from dflash_operator.controller.observe.obstacles import has_cause_in_events
 from dflash_operator.controller.observe.world import resource_of, revision_of
 from dflash_operator.controller.snapshot import Details, Key, Snapshot
 from dflash_operator.kube import kinds
@@ -51,7 +52,7 @@ async def read_details(client: Client, session: aiohttp.ClientSession, key: Key,
     details = Details()
     active = [pod for pod in snapshot.children[kinds.POD].values() if not pods.has_ended(pod)]
     stuck = [
-        *filter(pods.has_cause_in_events, active),
+        *filter(has_cause_in_events, active),
         *(job for job in snapshot.owned(kinds.JOB) if not snapshot.owned(kinds.POD, by=job)),
         *(claim for claim in snapshot.children[kinds.CLAIM].values() if claim["status"].get("phase") != "Bound"),
     ]

@@ -4,8 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from dflash_operator.controller.observe.engines import engine_pod
 from dflash_operator.controller.observe.nodes import node_of
-from dflash_operator.controller.observe.pods import engine_pod, repeated_eviction
+from dflash_operator.controller.observe.obstacles import repeated_eviction
 from dflash_operator.controller.snapshot import Details
 
 CREATED = datetime(2030, 1, 1, tzinfo=UTC)

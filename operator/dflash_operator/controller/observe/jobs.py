@@ -7,13 +7,8 @@ from dflash_operator.api import names
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import Fault, JobMessage
 from dflash_operator.controller.observe.fields import condition, created_at, parse_message, time_of, warning_about
-from dflash_operator.controller.observe.pods import (
-    container_statuses,
-    failing_helper,
-    has_ended,
-    startup_obstacle,
-    unschedulable,
-)
+from dflash_operator.controller.observe.obstacles import failing_helper, startup_obstacle, unschedulable
+from dflash_operator.controller.observe.pods import container_statuses, has_ended
 from dflash_operator.controller.observe.refusals import with_advice
 from dflash_operator.controller.snapshot import Details
 from dflash_operator.guard.engine_log import telling_lines

@@ -13,6 +13,7 @@ from dflash_operator.api.site import Site
 from dflash_operator.api.spec import Spec
 from dflash_operator.api.status import ConditionType, Status
 from dflash_operator.controller.observe import drift
+from dflash_operator.controller.observe.engines import engine_pod
 from dflash_operator.controller.observe.fields import (
     amounts,
     condition,
@@ -23,7 +24,8 @@ from dflash_operator.controller.observe.fields import (
 )
 from dflash_operator.controller.observe.jobs import job_of
 from dflash_operator.controller.observe.nodes import demand_of
-from dflash_operator.controller.observe.pods import engine_pod, has_ended, repeated_eviction
+from dflash_operator.controller.observe.obstacles import repeated_eviction
+from dflash_operator.controller.observe.pods import has_ended
 from dflash_operator.controller.observe.refusals import with_advice
 from dflash_operator.controller.snapshot import Details, Snapshot, is_owned
 from dflash_operator.guard.watch import Reading

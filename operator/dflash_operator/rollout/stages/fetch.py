@@ -101,10 +101,9 @@ def maintain_claim(world: World, incoming: Revision | None) -> Step:
 def _release_pin(world: World, revision: Revision, place: Place) -> Step:
     """Delete a ReplicaSet whose pods wait for a node that the store has left. They would only use up quota."""
     current = world.observed.replica_sets.get(revision.id)
-    is_stale = (
-        current and current.node not in (None, place.node) and not any(p.node for p in world.pods_of(revision.id))
-    )
-    return do(DeleteReplicaSet(current)) if current and is_stale else Step()
+    if current is None or current.node in (None, place.node) or any(pod.node for pod in world.pods_of(revision.id)):
+        return Step()
+    return do(DeleteReplicaSet(current))
 
 
 def _fetching(revision: Revision) -> Progress:
