@@ -40,7 +40,8 @@ class TestOneResource:
     """In this order: each step starts from where the one before it ended."""
 
     @pytest.fixture(scope="class")
-    def qwen(self, new_bench):
+    @classmethod
+    def qwen(cls, new_bench):
         with new_bench() as bench:
             qwen = deployment_in(bench)
             qwen.apply(spec(engine=SLOW_STEPS))
@@ -127,14 +128,15 @@ class TestWithSidecarsOnAHostPath:
     USER = 1_000_650_000
 
     @pytest.fixture(scope="class")
-    def qwen(self, new_bench):
+    @classmethod
+    def qwen(cls, new_bench):
         def inject(pod):
             is_fetch = pod["metadata"]["labels"][names.COMPONENT_LABEL] == "fetch"
             sidecar(ENGINE_IMAGE, native=is_fetch)(pod)
 
         with new_bench() as bench, webhook(bench.cluster, bench.namespace, "pods", inject):
             bench.enforce_pod_security("privileged")
-            qwen, user = deployment_in(bench), {"runAsUser": self.USER, "runAsGroup": 0, "fsGroup": self.USER}
+            qwen, user = deployment_in(bench), {"runAsUser": cls.USER, "runAsGroup": 0, "fsGroup": cls.USER}
             qwen.apply(spec(storage={"hostPath": "/var/new/models"}, podTemplate={"spec": {"securityContext": user}}))
             qwen.wait_for_outcome("Serving")
             qwen.pod_history = bench.pod_history
