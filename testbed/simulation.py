@@ -30,9 +30,10 @@ from dflash_operator.rollout.model import actions
 from dflash_operator.rollout.model.capacity import Node, total
 from dflash_operator.rollout.model.claim import Claim
 from dflash_operator.rollout.model.jobs import CheckJob, FetchJob, KeepNodeJob, PlaceholderJob, PollJob, VerifyJob
+from dflash_operator.rollout.model.observed import Crash, Job, Observed, Pod, ReplicaSet
 from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import Revision
-from dflash_operator.rollout.model.world import Crash, Job, Observed, Pod, ReplicaSet, Resource, World
+from dflash_operator.rollout.model.world import Resource, World
 from dflash_operator.rollout.planner import plan
 from dflash_operator.rollout.status.events import transitions
 from testbed.standins.repos import changed

@@ -13,7 +13,8 @@ from dflash_operator.kube.client import ALREADY_EXISTS, ApiError, Client
 from dflash_operator.manifests import engine, jobs, objects
 from dflash_operator.manifests.metadata import DELETION_COST, owned_by, present, revision_name, write_marker
 from dflash_operator.rollout.model import actions
-from dflash_operator.rollout.model.world import ObjectRef, ReplicaSet, World
+from dflash_operator.rollout.model.observed import ObjectRef, ReplicaSet
+from dflash_operator.rollout.model.world import World
 
 _GRACE_WITHOUT_DRAINING_SECONDS = 10
 

@@ -17,8 +17,9 @@ from dflash_operator.manifests.merging import merged
 from dflash_operator.manifests.metadata import PORT_NAME, labels, metadata, revision_name, write_marker
 from dflash_operator.manifests.placement import engine_spec, past_cordon
 from dflash_operator.models.layout import compile_cache_folder
+from dflash_operator.rollout.model.observed import Takeover
 from dflash_operator.rollout.model.revision import Record, Revision
-from dflash_operator.rollout.model.world import Resource, Takeover, World
+from dflash_operator.rollout.model.world import Resource, World
 
 _COMPONENT = "engine"
 _COMPILE_CACHE = "/dflash-cache"

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 
 from dflash_operator.api import reasons
 from dflash_operator.api.status import ConditionType
+from dflash_operator.rollout.model.observed import Pod
 from dflash_operator.rollout.model.revision import Rejection, Revision, RoomHold
-from dflash_operator.rollout.model.world import Pod, World
+from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.baselines import needs_baseline
 from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.policy.placement import Place, ready_place

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from dflash_operator.rollout.model import actions
-from dflash_operator.rollout.model.world import ObjectRef
+from dflash_operator.rollout.model.observed import ObjectRef
 from dflash_operator.rollout.planner import plan
 from testbed.simulation import Simulation, serving, spec
 

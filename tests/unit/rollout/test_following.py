@@ -7,7 +7,7 @@ import pytest
 
 from dflash_operator.api.site import Site
 from dflash_operator.api.status import ConditionType, Status
-from dflash_operator.rollout.model.world import Pod
+from dflash_operator.rollout.model.observed import Pod
 from dflash_operator.rollout.planner import plan
 from dflash_operator.rollout.policy import tombstones
 from dflash_operator.rollout.stages import cleanup

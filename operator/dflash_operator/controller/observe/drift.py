@@ -9,8 +9,8 @@ from dflash_operator.controller.observe.fields import created_at
 from dflash_operator.controller.snapshot import NAMED_BY_REVISION, Snapshot
 from dflash_operator.kube import kinds
 from dflash_operator.manifests.metadata import revision_id_of
+from dflash_operator.rollout.model.observed import ObjectRef
 from dflash_operator.rollout.model.setup import digest
-from dflash_operator.rollout.model.world import ObjectRef
 
 _WHAT_AN_ENGINE_RUNS = ("image", "command", "args", "env")
 

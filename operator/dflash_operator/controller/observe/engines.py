@@ -15,8 +15,8 @@ from dflash_operator.controller.observe.pods import engine_status, last_exit, ur
 from dflash_operator.controller.snapshot import Details
 from dflash_operator.guard.node_faults import fault_in_crash, fault_in_slow_start
 from dflash_operator.manifests.metadata import DELETION_COST
+from dflash_operator.rollout.model.observed import Crash, Pod
 from dflash_operator.rollout.model.obstacle import Obstacle
-from dflash_operator.rollout.model.world import Crash, Pod
 
 _HELD_BY_OTHERS = ("ContainersNotReady", "ReadinessGatesNotReady")
 

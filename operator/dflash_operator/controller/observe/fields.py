@@ -9,8 +9,8 @@ from dflash_operator.api.model import Json
 from dflash_operator.api.names import ENGINE_CONTAINER, TAKEOVER_ANNOTATION
 from dflash_operator.api.reports import JobMessage
 from dflash_operator.rollout.model.capacity import Amounts
+from dflash_operator.rollout.model.observed import Takeover
 from dflash_operator.rollout.model.obstacle import Obstacle
-from dflash_operator.rollout.model.world import Takeover
 
 
 def condition(body: Json, kind: str, status: str = "True") -> Json | None:

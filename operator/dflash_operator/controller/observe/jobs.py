@@ -13,8 +13,8 @@ from dflash_operator.controller.observe.refusals import with_advice
 from dflash_operator.controller.snapshot import Details
 from dflash_operator.guard.engine_log import telling_lines
 from dflash_operator.rollout.model.jobs import PlaceholderJob
+from dflash_operator.rollout.model.observed import Job
 from dflash_operator.rollout.model.obstacle import Obstacle
-from dflash_operator.rollout.model.world import Job
 
 _FIRST_POD_WITHIN = timedelta(seconds=30)
 

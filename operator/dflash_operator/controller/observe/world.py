@@ -36,9 +36,10 @@ from dflash_operator.models.faults import FaultError
 from dflash_operator.models.source import COMMIT
 from dflash_operator.rollout.model.capacity import Node
 from dflash_operator.rollout.model.claim import Claim
+from dflash_operator.rollout.model.observed import Observed, ReplicaSet
 from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import FORMAT_VERSION, Record, Revision, State
-from dflash_operator.rollout.model.world import Observed, ReplicaSet, Resource, World
+from dflash_operator.rollout.model.world import Resource, World
 
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from dflash_operator.rollout.model.jobs import JobRequest
+from dflash_operator.rollout.model.observed import ObjectRef, Pod, ReplicaSet, Takeover
 from dflash_operator.rollout.model.revision import Record, Revision, State
-from dflash_operator.rollout.model.world import ObjectRef, Pod, ReplicaSet, Takeover
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ from dflash_operator.api.spec import Fallback
 from dflash_operator.engines.base import without_flags
 from dflash_operator.engines.registry import PROFILES
 from dflash_operator.guard.speedup import compare
+from dflash_operator.rollout.model.observed import Pod
 from dflash_operator.rollout.model.revision import Baseline, BaselineAttempt, Record, Revision
 from dflash_operator.rollout.model.setup import digest
-from dflash_operator.rollout.model.world import Pod, World
+from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.fallbacks import Targets
 
 

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from dflash_operator.api.reports import Finding, SpeedComparison, TrialReport
 from dflash_operator.guard.speedup import compare, slowdown_under_load
+from dflash_operator.rollout.model.observed import Pod
 from dflash_operator.rollout.model.revision import BaselineAttempt, Revision
-from dflash_operator.rollout.model.world import Pod, World
+from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy import baselines
 
 

@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 from dflash_operator.api import reasons
 from dflash_operator.api.values import parse_duration
 from dflash_operator.guard.engine_log import telling_lines
+from dflash_operator.rollout.model.observed import Pod
 from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import Revision
-from dflash_operator.rollout.model.world import Pod, World
+from dflash_operator.rollout.model.world import World
 
 # A crash after this long a run is the first of a new series.
 _STEADY_AFTER = timedelta(minutes=30)

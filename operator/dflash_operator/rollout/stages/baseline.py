@@ -3,9 +3,10 @@
 from dflash_operator.api.status import Phase
 from dflash_operator.rollout.model.actions import CreateRevision, DeleteRevision, UpdateRevision
 from dflash_operator.rollout.model.jobs import job_name
+from dflash_operator.rollout.model.observed import Pod
 from dflash_operator.rollout.model.revision import Baseline, Revision, State
 from dflash_operator.rollout.model.step import Progress, Step, do, message_of, run_job, waiting
-from dflash_operator.rollout.model.world import Pod, World
+from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy import baselines
 from dflash_operator.rollout.policy.crashes import failure_of, is_overdue
 from dflash_operator.rollout.policy.placement import Place

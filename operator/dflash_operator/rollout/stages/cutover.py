@@ -10,10 +10,11 @@ from dflash_operator.api.values import parse_duration
 from dflash_operator.rollout.model import actions
 from dflash_operator.rollout.model.actions import ScaleReplicaSet
 from dflash_operator.rollout.model.capacity import Node
+from dflash_operator.rollout.model.observed import Pod, ReplicaSet
 from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import Checkpoint, Revision
 from dflash_operator.rollout.model.step import Progress, Step, do, waiting
-from dflash_operator.rollout.model.world import Pod, ReplicaSet, World
+from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.placement import Place, is_stored
 from dflash_operator.rollout.stages.fetch import fetch_to_node, prune_host_paths
 from dflash_operator.rollout.stages.following.room import hold_when_overdue

@@ -7,9 +7,10 @@ a cordon that comes in between. A pod's priority is fixed, so a pending pod that
 from collections.abc import Collection
 
 from dflash_operator.rollout.model.actions import DeletePod, SetTakeover
+from dflash_operator.rollout.model.observed import Pod, ReplicaSet, Takeover
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.step import Step, do
-from dflash_operator.rollout.model.world import Pod, ReplicaSet, Takeover, World
+from dflash_operator.rollout.model.world import World
 
 
 def hand_over(world: World, leaving: Pod, revision: Revision, stop: Step, *, checked: bool = False) -> Step:

@@ -8,9 +8,10 @@ from dflash_operator.api.reports import TrialReport
 from dflash_operator.api.status import Phase
 from dflash_operator.rollout.model.actions import UpdateRevision
 from dflash_operator.rollout.model.jobs import TrialJob, job_name
+from dflash_operator.rollout.model.observed import Pod
 from dflash_operator.rollout.model.revision import Revision, Stage, State
 from dflash_operator.rollout.model.step import Progress, Step, do, message_of, run_job
-from dflash_operator.rollout.model.world import Pod, World
+from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy import baselines
 from dflash_operator.rollout.policy.comparison import with_trial
 from dflash_operator.rollout.policy.fallbacks import Targets

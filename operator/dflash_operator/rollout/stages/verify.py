@@ -9,9 +9,10 @@ from dflash_operator.api import reasons
 from dflash_operator.api.status import Phase
 from dflash_operator.rollout.model.actions import CreateJob, DeletePod, UpdateRevision
 from dflash_operator.rollout.model.jobs import VerifyJob, job_name
+from dflash_operator.rollout.model.observed import Pod
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.step import Progress, Step, do, message_of, run_job
-from dflash_operator.rollout.model.world import Pod, World
+from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.crashes import crashed_before_repair
 from dflash_operator.rollout.stages.takeover import hand_over, was_checked
 

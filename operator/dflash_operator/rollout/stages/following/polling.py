@@ -7,9 +7,10 @@ from dflash_operator.api.reports import LookReport
 from dflash_operator.api.spec import Drafter
 from dflash_operator.rollout.model.actions import CreateJob
 from dflash_operator.rollout.model.jobs import PollJob, job_name
+from dflash_operator.rollout.model.observed import Job
 from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.step import Step
-from dflash_operator.rollout.model.world import Job, World
+from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.stages.preflight import node_with_the_sources
 
 _LONGEST_SETTLE = timedelta(minutes=1)

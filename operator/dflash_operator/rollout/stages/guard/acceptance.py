@@ -13,10 +13,11 @@ from dflash_operator.guard.evidence import Breach
 from dflash_operator.guard.watch import Reading
 from dflash_operator.rollout.model.actions import DeletePod, UpdateRevision
 from dflash_operator.rollout.model.jobs import TrialJob, job_name
+from dflash_operator.rollout.model.observed import Pod
 from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import ChainStart, Concern, Revision, Stage
 from dflash_operator.rollout.model.step import Progress, Step, do, message_of, run_job
-from dflash_operator.rollout.model.world import Pod, World
+from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.thresholds import have_changed, thresholds_at
 from dflash_operator.rollout.policy.verdicts import rejected
 from dflash_operator.rollout.stages.guard.decision import (

@@ -7,10 +7,11 @@ from functools import cached_property
 from dflash_operator.api import reasons
 from dflash_operator.guard.watch import Reading
 from dflash_operator.rollout.model.actions import DeletePod, UpdateRevision
+from dflash_operator.rollout.model.observed import Pod
 from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import ChainStart, Restart, Revision, Stage
 from dflash_operator.rollout.model.step import Step, do
-from dflash_operator.rollout.model.world import Pod, World
+from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy import crashes
 from dflash_operator.rollout.policy.placement import ready_place
 from dflash_operator.rollout.policy.verdicts import rejected
