@@ -26,7 +26,7 @@ DIST = Path(os.environ.get("DIST") or ROOT / "dist")
 CHART, SBOM, CHECKSUMS = DIST / f"{NAME}-{VERSION}.tgz", DIST / "sbom.spdx.json", DIST / "checksums.txt"
 
 
-def check():
+def check() -> None:
     """Fail before anything is pushed if the versions disagree."""
     chart = yaml.safe_load((ROOT / "charts" / NAME / "Chart.yaml").read_text())
     versions = {"Chart.yaml's version": chart["version"], "Chart.yaml's appVersion": chart["appVersion"]}
@@ -39,11 +39,11 @@ def check():
         sys.exit(f"error: {DIST} holds the files of an earlier release: remove it")
 
 
-def image():
+def image() -> None:
     _run(ROOT / "images" / "build.sh", "operator", IMAGE=_image(), PUSH="1")
 
 
-def chart():
+def chart() -> None:
     with tempfile.TemporaryDirectory() as folder:
         values = shutil.copytree(ROOT / "charts" / NAME, Path(folder, NAME)) / "values.yaml"
         # Only the repository: a digest in the defaults would silently override a user's image.tag.
@@ -52,23 +52,23 @@ def chart():
     _run(install_helm(4), "push", CHART, f"oci://{_registry()}/charts", *["--plain-http"] * _is_on_loopback())
 
 
-def wheel():
+def wheel() -> None:
     _run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", DIST, ROOT)
 
 
-def manifest():
+def manifest() -> None:
     options = f"--namespace={NAMESPACE}", f"--kube-version={OLDEST_KUBERNETES_VERSION}"
     objects = _output(install_helm(4), "template", NAME, CHART, *options, f"--set=image.digest={_digest(_image())}")
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}
     (DIST / "install.yaml").write_text(f"{yaml.safe_dump(namespace)}{objects}\n")
 
 
-def sbom():
+def sbom() -> None:
     settings = {"SYFT_CHECK_FOR_APP_UPDATE": "false", "SYFT_REGISTRY_INSECURE_USE_HTTP": str(_is_on_loopback()).lower()}
     _run(tool("syft"), "scan", f"registry:{_pinned(_image())}", "--quiet", f"--output=spdx-json={SBOM}", **settings)
 
 
-def sign():
+def sign() -> None:
     """Sign with COSIGN_KEY if it is set. Otherwise cosign uses the workflow's identity, and Sigstore's public log."""
     key = os.environ.get("COSIGN_KEY")
     cosign, options = tool("cosign"), ["--yes", *([f"--key={key}", "--tlog-upload=false"] if key else [])]
@@ -79,38 +79,38 @@ def sign():
     _run(cosign, "sign-blob", *options, f"--bundle={CHECKSUMS}.bundle", CHECKSUMS)
 
 
-def tool(name):
-    return install_from_conda_forge(f"{name}-{TOOLS[name]}", [f"{name}=={TOOLS[name]}"]) / name
+def tool(name: str) -> Path:
+    return Path(install_from_conda_forge(f"{name}-{TOOLS[name]}", [f"{name}=={TOOLS[name]}"]), name)
 
 
-def _registry():
+def _registry() -> str:
     registry = os.environ.get("REGISTRY", "")
     if not re.fullmatch(r"[a-z0-9.-]+(:[0-9]+)?(/[a-z0-9._-]+)*", registry):
         sys.exit("error: give the registry and its path in lower case, as in REGISTRY=registry.example.com/team")
     return registry
 
 
-def _is_on_loopback():
+def _is_on_loopback() -> bool:
     return _registry().startswith(("127.0.0.1:", "localhost:"))
 
 
-def _image():
+def _image() -> str:
     return f"{_registry()}/{NAME}:{VERSION}"
 
 
-def _digest(reference):
+def _digest(reference: str) -> str:
     return _output(tool("crane"), "digest", reference)
 
 
-def _pinned(reference):
+def _pinned(reference: str) -> str:
     return f"{reference.rpartition(':')[0]}@{_digest(reference)}"
 
 
-def _run(*command, **variables):
+def _run(*command: str | Path, **variables: str) -> None:
     subprocess.run(command, env=os.environ | variables, check=True)
 
 
-def _output(*command):
+def _output(*command: str | Path) -> str:
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
 
 
