@@ -8,6 +8,7 @@ STANDIN_FAULT_ALWAYS   1 applies the fault without speculation too
 STANDIN_START_SECONDS  how long loading takes
 STANDIN_STEP_SECONDS   how long one pass of the target takes
 STANDIN_DRAFT_SECONDS  what each drafted token of each request in flight adds to that
+STANDIN_CHANCE         the chance that a sound draft's next token is accepted
 
 While it speculates, these prompts break it until it restarts: "Please crash", "Please hang", "Please stop drafting".
 The prompt "Please be busy" gets a 503.
@@ -77,6 +78,7 @@ def serve(arguments, server_class, api_key):
     model = Model(Path(arguments.model), arguments.speculative_config, arguments.max_model_len)
     model.faults, model.parses_tool_calls = {fault}, bool(arguments.tool_call_parser)
     model.default_temperature = arguments.override_generation_config.get("temperature", model.default_temperature)
+    model.chances["sound"] = float(os.environ.get("STANDIN_CHANCE", model.chances["sound"]))
     time.sleep(float(os.environ.get("STANDIN_START_SECONDS", "0")))
     if fault == "crash-at-start":
         raise ValueError("The engine cannot load this model with these settings")

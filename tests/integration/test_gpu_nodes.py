@@ -1,4 +1,4 @@
-"""Drivers, DRA and the compile cache. No GPU is used: the labels, devices and logs are those of the real parts."""
+"""Drivers, DRA, GPU memory and the compile cache. No GPU is used: labels, devices and logs copy the real ones."""
 
 import contextlib
 
@@ -6,6 +6,8 @@ import pytest
 
 from dflash_operator.api import names
 from testbed.harness.bench import SECOND, engine_env, spec, uids
+from testbed.harness.platform import STAND_IN_ENGINE
+from testbed.local_cluster import Image
 from testbed.local_cluster.polling import eventually
 
 DRA = "/apis/resource.k8s.io/v1"
@@ -68,6 +70,23 @@ def test_the_next_start_finds_the_compile_cache_and_no_job_sees_a_gpu(bench, qwe
     }
     assert "pull-engine" in {each["name"] for each in everything}
     assert with_gpus == {"engine"}
+
+
+def test_from_vllm_0_34_all_memory_counts_and_ngram_is_not_compared_with_earlier_releases(bench, qwen):
+    def try_ngram(version, chance):
+        image = f"mirror/vllm:v{version}"
+        bench.cluster.images[image] = Image({"vllm": STAND_IN_ENGINE}, env={"STANDIN_CHANCE": str(chance)})
+        qwen.apply(spec(drafter=None, speculation={"method": "ngram"}, engine={"image": image}))
+
+    def estimate(status):
+        return next(each["message"] for each in status["findings"] if each["code"] == "MemoryEstimate")
+
+    try_ngram("0.32.0", 0.8)
+    assert " 88.3 GiB " in estimate(qwen.wait_for_outcome("Serving"))
+    try_ngram("0.33.0", 0.5)
+    assert qwen.wait_for_phase("RolledBack")["conditions"]["Ready"]["reason"] == "RelativeDrop"
+    try_ngram("0.34.0", 0.5)
+    assert " 96.0 GiB " in estimate(qwen.wait_for_outcome("Serving"))
 
 
 @pytest.fixture

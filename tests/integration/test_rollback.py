@@ -52,6 +52,8 @@ def test_the_founding_incident(bench, qwen):
     assert status["method"] == "none"
     assert "live requests" in status["conditions"]["Stalled"]["message"]
     assert "--speculative-config" not in str(qwen.engine_pods())
+    # With fewer batched tokens than the revision that it replaces, a fallback might be unable to start.
+    assert f"--max-num-batched-tokens={2048 + 7 * 256}" in qwen.engine_pods()[0]["spec"]["containers"][0]["args"]
     assert qwen.chat("Hello", model="acme/target")["choices"]
 
     assert {revision_of(pod) for pod in bench.pod_history() if is_serving(pod)} == {good, status["servingRevision"]}

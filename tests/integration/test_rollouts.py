@@ -151,7 +151,7 @@ def test_faults_of_the_site_stall_with_their_cause_and_stop_no_pod(bench, qwen):
     bench.create("configmaps", "trial", data={"prompts": "\n"})
     assert "0 prompts" in qwen.wait_for("Stalled", "InvalidTrial")
     qwen.apply(spec(engine={"image": image}))
-    assert image in qwen.wait_for("Stalled", "ImagePullFailed")
+    assert f"{image}: not found" in qwen.wait_for("Stalled", "ImagePullFailed")
 
     assert uids(filter(revision_of, bench.pod_history())) == pods
     assert "Rejected" not in {entry["outcome"] for entry in qwen.status["history"]}
