@@ -10,6 +10,8 @@ spec:
     name: sglang
     image: registry.example.com/sglang:v1.0.1-ddtree
     maxModelLen: 131072
+    reasoningParser: qwen3
+    toolCallParser: qwen3_coder
   speculation:
     # Becomes --speculative-ddtree-budget=32.
     extraOptions: {ddtree_budget: 32}

@@ -14,4 +14,5 @@ metadata: {name: qwen-dra}
 spec:
   target: {uri: hf://Qwen/Qwen3.6-27B}
   drafter: {uri: hf://z-lab/Qwen3.6-27B-DFlash}
+  engine: {reasoningParser: qwen3, toolCallParser: qwen3_coder}
   gpu: {resourceClaimTemplateName: two-gpus, count: 2}

@@ -14,6 +14,8 @@ spec:
   engine:
     # Before 0.26.0, vLLM cannot mix this drafter's sliding and full layers, and preflight refuses it.
     image: vllm/vllm-openai:v0.35.0
+    reasoningParser: qwen3
+    toolCallParser: qwen3_coder
   gpu: {product: NVIDIA-RTX-A6000, count: 2}
   guard: {minAcceptanceLength: 1.5}
   # There are no spare GPUs to wait for, so stop the old engine as soon as the new one is checked and on disk.

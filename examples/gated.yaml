@@ -7,4 +7,5 @@ metadata: {name: qwen-gated}
 spec:
   target: {uri: hf://Qwen/Qwen3.6-27B}
   drafter: {uri: hf://my-org/Qwen3.6-27B-DFlash}
+  engine: {reasoningParser: qwen3, toolCallParser: qwen3_coder}
   hfTokenSecretRef: {name: hugging-face, key: token}

@@ -9,6 +9,8 @@ spec:
   engine:
     maxModelLen: 32768
     maxNumSeqs: 8
+    reasoningParser: qwen3
+    toolCallParser: qwen3_coder
     # People try this when tensor parallel hangs on two A6000s.
     env: [{name: NCCL_P2P_DISABLE, value: "1"}]
   guard: {minAcceptanceLength: 2.5, minAcceptanceRate: 0.1}

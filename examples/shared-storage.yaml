@@ -6,6 +6,7 @@ metadata: {name: qwen-shared}
 spec:
   target: {uri: hf://Qwen/Qwen3.6-27B}
   drafter: {uri: hf://z-lab/Qwen3.6-27B-DFlash}
+  engine: {reasoningParser: qwen3, toolCallParser: qwen3_coder}
   replicas: 3
   # Name one of your classes that offers ReadWriteMany. For a claim that exists, write only claimName.
   storage: {accessMode: ReadWriteMany, storageClassName: shared}

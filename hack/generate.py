@@ -4,9 +4,9 @@ import json
 import re
 from pathlib import Path
 
-from dflash_operator.api.crd import build_crd, render_crd, schema_of
+from dflash_operator.api.crd import build_crd, build_monitor_crd, render_crd, schema_of
 from dflash_operator.api.model import VALIDATIONS
-from dflash_operator.api.names import GROUP, PLURAL
+from dflash_operator.api.names import GROUP, MONITOR_PLURAL, PLURAL
 from dflash_operator.api.site import Site
 from dflash_operator.controller.gauges import GAUGES
 from dflash_operator.controller.metrics import COUNTERS
@@ -32,6 +32,12 @@ has whole manifests. Its name is also its Service's. `kubectl explain dfd.spec` 
 
 {status}
 
+## DFlashMonitor
+
+A `DFlashMonitor` (short name `dfm`) [watches pods](how-to/watch.md) that something else owns. It needs a selector.
+
+{monitor}
+
 ## Site settings
 
 The chart's values under `site`, and the YAML file of `dflashctl operator --settings`. The chart sets `jobImage` from
@@ -42,8 +48,9 @@ its `image`, and `priorityClassName` from its `priorityClass`.
 ## Metrics
 
 The leader serves these at `/metrics` for [monitoring](how-to/monitoring.md), with the labels `namespace` and `name`,
-for as long as the resource exists. A new leader reports the same gauges, except live acceptance, and restarts the
-counters at 0. Every replica also has `dflash_leader` (1 while it reconciles), `dflash_reconcile_duration_seconds` and
+for as long as the resource exists. A monitor's `name` is `dfm/NAME`, its `revision` is a template's hash, and its
+`method` is `unknown`. A new leader reports the same gauges, except live acceptance, and restarts the counters at 0.
+Every replica also has `dflash_leader` (1 while it reconciles), `dflash_reconcile_duration_seconds` and
 the usual `process_*` metrics.
 
 | Metric | More labels | Meaning |
@@ -56,6 +63,8 @@ def files():
     return {
         ROOT / "crds" / f"{PLURAL}.{GROUP}.yaml": render_crd(),
         CHART / "files" / "crd.yaml": render_crd(),
+        ROOT / "crds" / f"{MONITOR_PLURAL}.{GROUP}.yaml": render_crd(build_monitor_crd()),
+        CHART / "files" / "monitor-crd.yaml": render_crd(build_monitor_crd()),
         CHART / "values.schema.json": values_schema(),
         ROOT / "docs" / "reference.md": reference(),
         ROOT / "docs" / "findings.md": manual.page(),
@@ -104,7 +113,10 @@ def plain_schema(node, definitions):
 
 
 def reference():
-    resource = build_crd()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
+    resource, monitor = (
+        crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
+        for crd in (build_crd(), build_monitor_crd())
+    )
     site = schema_of(Site, for_users=False)
     for name, default in Site(jobImage="-").to_json().items():
         if name != "jobImage" and default not in ([], {}):
@@ -114,7 +126,11 @@ def reference():
         for name, (meaning, labels) in (GAUGES | COUNTERS).items()
     )
     return REFERENCE.format(
-        spec=table(resource["spec"]), status=table(resource["status"]), site=table(site), metrics="\n".join(metrics)
+        spec=table(resource["spec"]),
+        status=table(resource["status"]),
+        monitor=table({"properties": {part: monitor[part] for part in ("spec", "status")}}),
+        site=table(site),
+        metrics="\n".join(metrics),
     )
 
 

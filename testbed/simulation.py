@@ -18,10 +18,12 @@ from dflash_operator.api.reports import (
     SpeedLevel,
     TrialReport,
 )
+from dflash_operator.api.requests import SteeringRequest, requests_in
 from dflash_operator.api.site import Site
 from dflash_operator.api.spec import Spec
 from dflash_operator.api.status import Status
 from dflash_operator.controller.observe.nodes import demand_of
+from dflash_operator.guard.canary import CanaryReading, Shortfall, Side
 from dflash_operator.guard.evidence import Breach
 from dflash_operator.guard.hangs import Hang
 from dflash_operator.guard.watch import Reading
@@ -97,6 +99,7 @@ class Simulation:
         self.contents, self.unfinished, self.hub_is_down, self.tried = {}, set(), False, []
         # Pods outlive a record that is deleted.
         self.writes, self.made, self.refused = 0, {}, ()
+        self.annotations, self.products = {}, {}
         self._numbers = itertools.count()
 
     @property
@@ -127,6 +130,27 @@ class Simulation:
             for order in self.watches
             if order.urls.keys() - order.hangs_only
         }
+        return self
+
+    def ask(self, verb, revision=None, to=None):
+        """Make a request as the plugin does, by default about the revision that the status shows."""
+        shown = self.status.candidate_revision if verb in ("promote", "abort") else self.status.serving_revision
+        request = SteeringRequest.about(verb, revision or shown or "0" * 10, str(next(self._numbers)), to)
+        self.annotations[request.annotation] = request.value
+        return self
+
+    def answer(self, verb):
+        return next((each for each in self.status.requests or () if each.request == verb), None)
+
+    def revision_of(self, kind):
+        return next(each.id for each in self.made.values() if kind_of(each.record) == kind)
+
+    def compare(self, length=4.0, stable_length=4.0, **reading):
+        """Give the canary enough traffic for a verdict. It is worse if its length is the lower."""
+        ours, theirs = (Side(50, Acceptance(rate=(n - 1) / 7, length=n), 20 * n) for n in (length, stable_length))
+        shortfall = Shortfall("CanaryDraftsWorse", f"its length is {length}") if length < stable_length else None
+        compared = Reading(has_baseline=True, canary=CanaryReading(ours, theirs, shortfall, True), **reading)
+        self.readings |= {order.key: compared for order in self.watches if order.canary}
         return self
 
     def hang(self, *pods, engine=None):
@@ -224,9 +248,8 @@ class Simulation:
             self.budget,
             self.readings,
         )
-        return World(
-            Resource("ns", "qwen", "uid", 1, self.spec, self.status, self.retry), observed, self.site, self.now
-        )
+        resource = Resource("ns", "qwen", "uid", 1, self.spec, self.status, self.retry, requests_in(self.annotations))
+        return World(resource, observed, self.site, self.now)
 
     def _place(self, job):
         if job.is_placeholder and job.node is None:
@@ -255,7 +278,7 @@ class Simulation:
         return {
             name: Node(
                 name,
-                {GPU_PRODUCT_LABEL: "NVIDIA-RTX-A6000"},
+                {GPU_PRODUCT_LABEL: self.products.get(name, "NVIDIA-RTX-A6000")},
                 {GPU_RESOURCE: count, "cpu": 32, "memory": 2**38},
                 open=name not in self.cordoned | self.unwell,
                 cordoned=name in self.cordoned,
@@ -436,7 +459,8 @@ class Simulation:
                 self.revisions[record.id] = Revision(record.id, record, state, template, demand, number, self.now)
                 self.made[record.id] = self.revisions[record.id]
             case actions.UpdateRevision(revision, state, number):
-                if state.rejection and not any(p.serving for p in self.pods.values() if p.revision == revision.id):
+                has_failed = state.rejection and not state.rejection.stage.is_requested
+                if has_failed and not any(p.serving for p in self.pods.values() if p.revision == revision.id):
                     self.passed.discard(revision.id)
                 self.revisions[revision.id] = replace(revision, state=state, number=number or revision.number)
             case actions.DeleteRevision(revision):

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.fleet [--sizes 10 100 1000]` prints the figures, and exits 1 if a goal is missed."""
+"""`python -m benchmarks.fleet [--sizes 10 100 1000] [--monitors 0.5]` prints figures, and exits 1 on a missed goal."""
 
 import argparse
 import sys
@@ -27,17 +27,20 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[10, 100, 1000])
     parser.add_argument("--seconds", type=float, default=120, help="of rest and of traffic; a quarter for small fleets")
+    parser.add_argument("--monitors", type=float, default=0.5, help="the share of DFlashMonitors; 0 for none")
     options = parser.parse_args()
+    if not 0 <= options.monitors <= 1:
+        parser.error("--monitors is a share from 0 to 1, such as 0.5")
     print_machine()
     original, figures = roll_one_out(), {}
     for size in sorted(options.sizes):
         print(f"Measuring {size} resources", file=sys.stderr)
-        with fleet_of(original, size) as fleet:
+        with fleet_of(original, size, options.monitors) as fleet:
             figures[size] = measure(fleet, options.seconds / (1 if size == max(options.sizes) else 4))
     print(f"\n| Resources | {' | '.join(f'{size:,}' for size in figures)} |\n|---|{'---|' * len(figures)}")
     for title, show in _ROWS.items():
         print(f"| {title} | {' | '.join(map(show, figures.values()))} |")
-    print(f"\nAt {max(figures):,} resources:")
+    print(f"\nAt {max(figures):,} resources, {options.monitors:.0%} of them monitors:")
     return 0 if _meets_goals(figures[min(figures)], figures[max(figures)]) else 1
 
 

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.fleet.baseline` is bare kopf: it watches what the operator watches, and does nothing."""
+"""`python -m benchmarks.fleet.baseline` is bare kopf: it watches what the operator has kopf watch, and no more."""
 
 import asyncio
 import os

@@ -11,6 +11,7 @@ from benchmarks.fleet.population import Fleet
 from benchmarks.fleet.processes import Measured, Operator, start_baseline
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
+from dflash_operator.controller.observe.fields import condition
 from dflash_operator.controller.snapshot import Key
 from dflash_operator.kube import kinds
 from testbed.local_cluster.polling import eventually
@@ -132,24 +133,35 @@ def _writes(fleet: Fleet) -> int:
 
 
 def _collapse_to_verdict(fleet: Fleet) -> float:
-    """Return the median time from a collapse to its stored rejection. Collapses are spread over a scrape interval."""
-    collapsed: dict[Key, float] = {}
-    rejected: dict[Key, float] = {}
+    """Return the median time from a collapse to its stored rejection, or to a monitor's Degraded condition.
 
-    def note(record: Json, _gone: bool) -> None:
+    Collapses are spread over a scrape interval.
+    """
+    collapsed: dict[Key, float] = {}
+    judged: dict[Key, float] = {}
+
+    def note_rejection(record: Json, _gone: bool) -> None:
         metadata = record["metadata"]
         if "rejection" in json.loads(metadata["annotations"][names.STATE_ANNOTATION]):
             key = Key(metadata["namespace"], metadata["labels"][names.DEPLOYMENT_LABEL])
-            rejected.setdefault(key, time.monotonic())
+            judged.setdefault(key, time.monotonic())
 
-    watcher = Watcher(fleet.control_plane.api, kinds.REVISION.path(), note)
+    def note_breach(monitor: Json, _gone: bool) -> None:
+        if condition(monitor, "Degraded"):
+            judged.setdefault(Key(monitor["metadata"]["namespace"], monitor["metadata"]["name"]), time.monotonic())
+
+    api = fleet.control_plane.api
+    watchers = Watcher(api, kinds.REVISION.path(), note_rejection), Watcher(api, kinds.MONITOR.path(), note_breach)
     time.sleep(_SCRAPE_SECONDS)
-    for key in list(fleet.addresses)[:: max(1, len(fleet.addresses) // _COLLAPSES)]:
+    # In order of kind, so that each has its share of the collapses.
+    keys = sorted(fleet.addresses, key=fleet.monitors.__contains__)
+    for key in keys[:: max(1, len(keys) // _COLLAPSES)]:
         fleet.ask_engines("collapse", key)
         collapsed[key] = time.monotonic()
         time.sleep(_SCRAPE_SECONDS / _COLLAPSES)
-    eventually(lambda: rejected.keys() >= collapsed.keys(), _PATIENCE_SECONDS)
-    watcher.close()
-    if innocent := rejected.keys() - collapsed.keys():
-        raise SystemExit(f"Sound resources were rolled back: {sorted(innocent)}")
-    return statistics.median(rejected[key] - collapsed[key] for key in collapsed)
+    eventually(lambda: judged.keys() >= collapsed.keys(), _PATIENCE_SECONDS)
+    for watcher in watchers:
+        watcher.close()
+    if innocent := judged.keys() - collapsed.keys():
+        raise SystemExit(f"Sound resources were judged to be bad: {sorted(innocent)}")
+    return statistics.median(judged[key] - collapsed[key] for key in collapsed)

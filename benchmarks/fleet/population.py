@@ -1,4 +1,7 @@
-"""A fleet: copies of one resource that the operator really rolled out, each with a node and an engine of its own."""
+"""A fleet: copies of one resource that the operator really rolled out, each with a node and an engine of its own.
+
+Some are monitors instead. Each of those gets a copy of the same pod, as if a Deployment had made it.
+"""
 
 import contextlib
 import sys
@@ -13,6 +16,7 @@ import yaml
 
 from dflash_operator.api.model import Json
 from dflash_operator.controller.snapshot import Key
+from dflash_operator.kube import kinds
 from testbed.harness.bench import spec, stand_in_platform
 from testbed.harness.copies import objects_of, put_copy
 from testbed.harness.platform import ROOT
@@ -25,7 +29,7 @@ from testbed.local_cluster.workspace import Workspace
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 _IN_A_NAMESPACE = 50
-_NAME, _NODE = "the-original", "the-originals-node"
+_NAME, _NODE, _HASH = "the-original", "the-originals-node", "5d8f7b6c49"
 _PRIORITY_CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
 
 
@@ -37,6 +41,23 @@ class Original:
     namespace: str
     address: str
 
+    def as_monitored(self) -> list[Json]:
+        """Return the node, the engine's pod with none of our labels, and a monitor with the same threshold."""
+        node, resource = self.objects[:2]
+        pod = next(each for each in self.objects if each.get("status", {}).get("phase") == "Running")
+        owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": f"{_NAME}-{_HASH}", "uid": _HASH}
+        theirs = {
+            "labels": {"app": _NAME, "pod-template-hash": _HASH},
+            "ownerReferences": [owner | {"controller": True}],
+        }
+        monitor = {
+            "apiVersion": kinds.MONITOR.api_version,
+            "kind": kinds.MONITOR.name,
+            "metadata": {"namespace": self.namespace, "name": _NAME, "uid": "the-monitors-uid"},
+            "spec": {"selector": {"matchLabels": {"app": _NAME}}, "port": "http", "guard": resource["spec"]["guard"]},
+        }
+        return [node, pod | {"metadata": pod["metadata"] | theirs}, monitor]
+
 
 @dataclass(frozen=True)
 class Fleet:
@@ -44,6 +65,8 @@ class Fleet:
     control_plane: ControlPlane
     settings: Json
     addresses: dict[Key, str]
+    monitors: set[Key]
+    """Those of the keys that are monitors."""
 
     def ask_engines(self, order: str, key: Key | None = None) -> int:
         address = self.addresses[key or next(iter(self.addresses))]
@@ -66,7 +89,7 @@ def roll_one_out() -> Original:
 
 
 @contextlib.contextmanager
-def fleet_of(original: Original, size: int) -> Iterator[Fleet]:
+def fleet_of(original: Original, size: int, share_of_monitors: float = 0) -> Iterator[Fleet]:
     """Yield a fleet on etcd and an API server with no controllers, so that only the operator writes."""
     with contextlib.ExitStack() as cleanup:
         workspace, (port, reservation) = Workspace(), reserve_port()
@@ -79,11 +102,16 @@ def fleet_of(original: Original, size: int) -> Iterator[Fleet]:
             address, reservation = reserve_address()
             cleanup.enter_context(reservation)
             addresses[Key(f"team-{number // _IN_A_NAMESPACE}", f"model-{number:04}")] = address
+        # Spread evenly, so that each namespace has both kinds.
+        monitors = {
+            key for n, key in enumerate(addresses) if int((n + 1) * share_of_monitors) > int(n * share_of_monitors)
+        }
         _prepare(control_plane, original.priority_classes, {key.namespace for key in addresses} | {"others"})
 
         def copy(key: Key) -> None:
             names = {_NAME: key.name, _NODE: f"node-of-{key.name}", original.namespace: key.namespace}
-            put_copy(control_plane.api, original.objects, names | {original.address: addresses[key]})
+            objects = original.as_monitored() if key in monitors else original.objects
+            put_copy(control_plane.api, objects, names | {original.address: addresses[key]})
 
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(copy, addresses))
@@ -91,13 +119,14 @@ def fleet_of(original: Original, size: int) -> Iterator[Fleet]:
         command = [sys.executable, "-m", "benchmarks.fleet.engines", str(port), *addresses.values()]
         workspace.spawn(command, log=log, env={}, cwd=ROOT)
         eventually(lambda: "listening" in log.read_text())
-        yield Fleet(workspace, control_plane, original.settings, addresses)
+        yield Fleet(workspace, control_plane, original.settings, addresses, monitors)
 
 
 def _prepare(control_plane: ControlPlane, priority_classes: list[Json], namespaces: set[str]) -> None:
-    api, crd = control_plane.api, yaml.safe_load(next((ROOT / "crds").iterdir()).read_text())
-    api.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd)
-    control_plane.wait_for("/apis/{group}/{versions[0][name]}/{names[plural]}".format_map(crd["spec"]))
+    api = control_plane.api
+    for crd in (yaml.safe_load(path.read_text()) for path in (ROOT / "crds").iterdir()):
+        api.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd)
+        control_plane.wait_for("/apis/{group}/{versions[0][name]}/{names[plural]}".format_map(crd["spec"]))
     for each in priority_classes:
         api.post(_PRIORITY_CLASSES, each | {"metadata": {"name": each["metadata"]["name"]}})
     for namespace in namespaces:

@@ -16,8 +16,8 @@ _REPLY_SIGMA = 1.0
 _ACCEPTANCE_SIGMA = 0.45
 _ODD_SHARE = 0.02
 _ODD_ACCEPTED = (0.0, 0.1)
-_MISSED_SHARE = 0.02
-_RESTART_SECONDS = 120
+MISSED_SHARE = 0.02
+RESTART_SECONDS = 120
 _BATCH_SECONDS = 20
 _STREAMS_BEGIN_WITHIN_SECONDS = 300
 
@@ -81,7 +81,7 @@ class Trace:
 def simulate(traffic: Traffic, random: np.random.Generator) -> Trace:
     scrapes = int(traffic.seconds / SCRAPE_SECONDS)
     times = np.arange(1.0, scrapes + 1) * SCRAPE_SECONDS
-    arrivals, accepted_a_draft, tokens = _requests(traffic, random)
+    arrivals, accepted_a_draft, tokens = draw_requests(traffic, random)
     steps, most_steps = np.ceil(tokens / (1 + accepted_a_draft)), np.ceil(traffic.aborted_after / STEP_SECONDS)
     finishes, steps = (steps <= most_steps).astype(np.float64), np.minimum(steps, most_steps)
     starts = arrivals + traffic.prefill_seconds
@@ -95,7 +95,7 @@ def simulate(traffic: Traffic, random: np.random.Generator) -> Trace:
 
     ones = np.ones(len(arrivals))
     drafts = np.round(spread(ones))
-    accepted = _draw_accepted(drafts, spread(accepted_a_draft), random)
+    accepted = draw_accepted(drafts, spread(accepted_a_draft), random)
     checks = random.poisson(traffic.health_checks * SCRAPE_SECONDS / 60, scrapes)
     started = _by_scrape(starts, ones, scrapes) + checks
     prompt_work = np.round(_flow(arrivals, ones, scrapes) - _flow(starts, ones, scrapes))
@@ -108,18 +108,18 @@ def simulate(traffic: Traffic, random: np.random.Generator) -> Trace:
         is_hung := (times > traffic.hangs_at) & (np.maximum.accumulate(running * (times > traffic.hangs_at)) > 0)
     ).any():
         gains[is_hung], running[is_hung] = 0, running[is_hung][0]
-    totals, answered = gains.cumsum(axis=0), random.random(scrapes) >= _MISSED_SHARE
+    totals, answered = gains.cumsum(axis=0), random.random(scrapes) >= MISSED_SHARE
     for restart in np.sort(
         random.integers(scrapes, size=random.poisson(traffic.restarts_a_day * traffic.seconds / DAY))
     ):
-        back = min(restart + _RESTART_SECONDS // SCRAPE_SECONDS, scrapes - 1)
+        back = min(restart + RESTART_SECONDS // SCRAPE_SECONDS, scrapes - 1)
         answered[restart:back] = False
         gains[restart : back + 1] = 0
         totals[back:] -= totals[back].copy()
     return Trace(times, gains[:, :3], totals[:, :3], answered, arrivals, np.column_stack([running, totals[:, 3:]]))
 
 
-def _requests(traffic: Traffic, random: np.random.Generator) -> Column:
+def draw_requests(traffic: Traffic, random: np.random.Generator) -> Column:
     """Return three rows: each request's arrival, accepted tokens a draft, and tokens."""
     if traffic.streams:
         return np.concatenate([_one_stream(traffic, random) for _ in range(traffic.streams)], axis=1)
@@ -159,7 +159,7 @@ def _accepted_a_draft(traffic: Traffic, arrivals: Column, random: np.random.Gene
     return accepted
 
 
-def _draw_accepted(drafts: Column, expected: Column, random: np.random.Generator) -> Column:
+def draw_accepted(drafts: Column, expected: Column, random: np.random.Generator) -> Column:
     """Draw counts of accepted tokens. A draft is accepted up to its first miss, so a sum is negative binomial."""
     some = np.maximum(drafts, 1)
     return np.minimum(random.negative_binomial(some, some / (some + expected)), drafts * SPECULATIVE_TOKENS)

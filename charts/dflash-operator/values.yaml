@@ -41,11 +41,11 @@ priorityClass:
   value: 1000
 
 crds:
-  # False if something else applies crds/. `helm uninstall` leaves the CRD either way.
+  # False if something else applies crds/. `helm uninstall` leaves the CRDs either way.
   install: true
 
 rbac:
-  # Let the built-in view role read DFlashDeployments, and edit and admin write them.
+  # Let the built-in view role read DFlashDeployments and DFlashMonitors, and edit and admin write them.
   aggregate: true
 
 serviceAccount:
@@ -59,6 +59,9 @@ networkPolicy:
   # The API server's addresses behind the kubernetes Service, as CIDRs. Empty: any address, on the ports below.
   apiServerCidrs: []
   apiServerPorts: [443, 6443]
+  # The ports that DFlashMonitors read, such as [8000].
+  # The operator may then reach any pod of its namespaces on them.
+  monitoredPorts: []
 
 # docs/how-to/monitoring.md explains these. `auto` means: if the cluster has the Prometheus operator's CRD.
 monitoring:

@@ -1,7 +1,7 @@
-# Teaches Argo CD a DFlashDeployment's health. Merge it into the ConfigMap, since applying it would drop other keys:
+# Teaches Argo CD the health of both kinds. Merge it into the ConfigMap, since applying it would drop other keys:
 #   kubectl patch -n argocd configmap argocd-cm --type merge --patch-file examples/gitops/argocd-cm.yaml
 data:
-  resource.customizations.health.serving.dflash.dev_DFlashDeployment: |
+  resource.customizations.health.serving.dflash.dev_DFlashDeployment: &check |
     local status = obj.status or {}
     if (status.observedGeneration or -1) < obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for the operator to see this spec."}
@@ -24,9 +24,12 @@ data:
 
     if holds.Stalled then
       return {status = "Degraded", message = says.Stalled}
-    elseif not holds.Ready then
+    elseif not holds.Ready and status.phase ~= "AwaitingApproval" then
       return {status = "Progressing", message = says.Ready}
     elseif holds.Degraded then
       return {status = "Degraded", message = says.Degraded}
+    elseif not holds.Ready then
+      return {status = "Suspended", message = says.Ready}
     end
     return {status = "Healthy", message = says.Ready}
+  resource.customizations.health.serving.dflash.dev_DFlashMonitor: *check

@@ -29,7 +29,9 @@ _REVISION = "{{revision}} ({{method}})"
 
 
 def build() -> dashboard.Dashboard:
-    board = frame(DEPLOYMENT_UID, "DFlash / Deployment", "One DFlashDeployment, by revision.", many=False)
+    board = frame(
+        DEPLOYMENT_UID, "DFlash / Deployment", "One DFlashDeployment or DFlashMonitor, by revision.", many=False
+    )
     _add_marks(board)
     _add_speedup(board)
     _add_summary(board)
@@ -67,8 +69,8 @@ def _add_summary(board: dashboard.Dashboard) -> None:
     problems += f' or on () label_replace(0 * {_WHOLE.gauge("dflash_phase")}, "problem", "None", "", "")'
     plain, alarming = {0: "text"}, {0: "green", 1: "orange"}
     advice = "`kubectl dflash status` has the evidence and the next step."
-    board.with_panel(words("Phase", "As in `kubectl get dfd`.", phase, "{{phase}}", plain, span=5))
-    board.with_panel(words("Serving", "The revision that gets traffic.", serving, _REVISION, plain, span=7))
+    board.with_panel(words("Phase", "As in `kubectl get dfd` or `dfm`.", phase, "{{phase}}", plain, span=5))
+    board.with_panel(words("Serving", "The revision or template that gets traffic.", serving, _REVISION, plain, span=7))
     board.with_panel(words("Problems", advice, problems, "{{problem}} {{reason}}", alarming, span=12))
     board.with_panel(_revisions())
 
@@ -106,7 +108,7 @@ def _add_acceptance(board: dashboard.Dashboard) -> None:
         Line(_WHOLE.gauge("dflash_break_even_length"), "break-even", dashed=True),
     )
     rate = Line(_EACH.rate(), _REVISION), Line(_WHOLE.gauge("dflash_rate_floor"), "minimum", dashed=True)
-    by_pod = Line(_EACH.per("pod").length(), "{{pod}}")
+    by_pod = Line(_EACH.per("pod").scraped_length(), "{{pod}}")
     wasted = Line(_EACH.wasted_tokens(), _REVISION)
     board.with_row(dashboard.Row("Acceptance"))
     board.with_panel(graph("Acceptance length", "1 + accepted tokens per draft. A gap: no drafts.", "none", *length))

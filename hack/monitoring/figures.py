@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
+from dflash_operator.api.names import MONITOR_PREFIX
 from dflash_operator.engines.queries import Queries, Series
 from dflash_operator.engines.registry import QUERIES
 
 RESOURCE = ("namespace", "name")
 REVISION = (*RESOURCE, "revision", "method")
+
+_IS_A_MONITOR = f'name=~"{MONITOR_PREFIX}.+"'
 
 
 def _list(items: Iterable[str]) -> str:
@@ -39,10 +42,14 @@ class Figures:
     # A ratio is of summed counters, and has no value while its denominator stands still.
 
     def length(self) -> str:
+        return self._or_monitored(self.scraped_length(), "dflash_acceptance_length")
+
+    def scraped_length(self) -> str:
         return f"1 + {self._total(self._accepted)} / {self._total(self._drafts)}"
 
     def rate(self) -> str:
-        return f"{self._total(self._accepted)} / {self._total(self._drafted)}"
+        scraped = f"{self._total(self._accepted)} / {self._total(self._drafted)}"
+        return self._or_monitored(scraped, "dflash_acceptance_rate")
 
     def by_position(self) -> str:
         def accepted(engine: Queries) -> str | None:
@@ -63,6 +70,10 @@ class Figures:
     def level(self, aggregation: str, gauge: Callable[[Queries], Series]) -> str:
         engines = (f"{aggregation} by ({self._parts()}) ({self._series(gauge(each))})" for each in QUERIES.values())
         return f"{aggregation} by ({_list(self.by)}) ({' or '.join(engines)})"
+
+    def _or_monitored(self, query: str, gauge: str) -> str:
+        """Fall back on the operator's own figure for a monitor, whose pods Prometheus may not know by our labels."""
+        return f"({query}) or min by ({_list(self.by)}) ({self.select(gauge, _IS_A_MONITOR)})"
 
     def _drafts(self, engine: Queries) -> str:
         return f"({self._rate(engine.drafts)} > 0)"

@@ -29,7 +29,9 @@ _SECOND_ROW = (Problem.LOW_ACCEPTANCE, Problem.LOW_SPEEDUP, Problem.GUARD_BLIND,
 
 
 def build() -> dashboard.Dashboard:
-    board = frame("dflash-fleet", "DFlash / Fleet", "What needs attention, across all DFlashDeployments.", many=True)
+    board = frame(
+        "dflash-fleet", "DFlash / Fleet", "What needs attention, across all deployments and monitors.", many=True
+    )
     board.with_panel(_speedups()).with_panel(_operator_state())
     for problem in Problem:
         board.with_panel(_count_of(problem))

@@ -58,7 +58,8 @@ class _State:
         self.objects[change.plural][_uid(change.body)] = change.body
         if change.plural == "controllerrevisions":
             verdicts = _verdicts(change.body)
-            self.passed |= {_revision(change.body)} if verdicts.get("good") else set()
+            has_passed = verdicts.get("good") or verdicts.get("candidacy", {}).get("hasPassed")
+            self.passed |= {_revision(change.body)} if has_passed else set()
             self.rejected |= {_revision(change.body)} if verdicts.get("rejection") else set()
 
     @property

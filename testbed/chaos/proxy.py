@@ -35,6 +35,9 @@ class Faults:
         return {field.name for field in fields(self) if getattr(self, field.name)}
 
 
+ALL_AT_ONCE = Faults(0.05, 0.15, 0.05, 0.15, 0.02, 0.05, 0.15)
+
+
 @dataclass(frozen=True)
 class Write:
     at: float

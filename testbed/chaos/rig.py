@@ -11,8 +11,8 @@ SEED = int(os.environ.get("DFLASH_SEED", "0"))
 
 
 class Rig:
-    def __init__(self, bench, cleanup):
-        self.bench, self.cluster, self.story = bench, bench.cluster, Story(bench)
+    def __init__(self, bench, cleanup, story):
+        self.bench, self.cluster, self.story = bench, bench.cluster, story(bench)
         self.resource = self.story.resource
         self.recorder = cleanup.enter_context(contextlib.closing(Recorder(bench.cluster, bench.namespace)))
         self.pods_are_lost = self.store_is_lost = False  # For a test that takes them away itself.
@@ -37,10 +37,10 @@ class Rig:
 
 
 @contextlib.contextmanager
-def rigged(benches):
+def rigged(benches, story=Story):
     """Yield a Rig, and check the invariants when the block ends."""
     with benches() as bench, contextlib.ExitStack() as cleanup:
-        rig = Rig(bench, cleanup)
+        rig = Rig(bench, cleanup, story)
         try:
             yield rig
         finally:

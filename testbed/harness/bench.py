@@ -3,9 +3,11 @@
 import contextlib
 import functools
 import itertools
+import json
 
 from dflash_operator.api import names
 from testbed.harness.deployment import Deployment
+from testbed.harness.monitor import RESTRICTED_CONTAINER, RESTRICTED_POD, Monitor, Workload
 from testbed.harness.platform import DEFAULT_ENGINE_IMAGE, SGLANG_IMAGE, STAND_IN_ENGINE, STAND_IN_SGLANG, platform
 from testbed.local_cluster import Image
 from testbed.local_cluster.polling import eventually
@@ -36,6 +38,17 @@ def spec(**changes):
 
 def engine_env(**variables):
     return {"env": [{"name": name, "value": str(value)} for name, value in variables.items()]}
+
+
+def stand_in_server(folder, engine="vllm", *, speculating=True):
+    """Return the image and the command of a stand-in engine as a user would start it, with models in `folder`."""
+    target, drafter = write_target(folder / "target"), write_drafter(folder / "drafter")
+    if engine == "sglang":
+        options = ["algorithm=DFLASH", f"draft-model-path={drafter}", "num-draft-tokens=8"] * speculating
+        command = ["sglang", "serve", f"--model-path={target}", "--enable-metrics"]
+        return SGLANG_IMAGE, [*command, *(f"--speculative-{each}" for each in options)]
+    config = json.dumps({"method": "dflash", "model": str(drafter), "num_speculative_tokens": 7})
+    return DEFAULT_ENGINE_IMAGE, ["vllm", "serve", target, *[f"--speculative-config={config}"] * speculating]
 
 
 def publish_models(hub, folder):
@@ -84,6 +97,12 @@ class Bench:
     def deployment(self, name):
         return Deployment(self.cluster, self.namespace, name)
 
+    def monitor(self, name):
+        return Monitor(self.cluster, self.namespace, name)
+
+    def workload(self, name, kind="Deployment"):
+        return Workload(self.cluster, self.namespace, name, kind)
+
     def add_node(self, name, **shape):
         self._nodes.add(name)
         self.cluster.add_node(name, **shape)
@@ -114,12 +133,12 @@ class Bench:
             "image": DEFAULT_ENGINE_IMAGE,
             "command": ["sleep", "600"],
             "resources": {"limits": {names.GPU_RESOURCE: gpus}},
-            "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+            "securityContext": RESTRICTED_CONTAINER,
         }
         pod = {
             "containers": [container],
             "tolerations": [{"operator": "Exists"}],
-            "securityContext": {"runAsNonRoot": True, "runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}},
+            "securityContext": RESTRICTED_POD,
         }
         self.create("pods", name, spec=pod)
         eventually(lambda: self.pod(name)["status"]["conditions"])

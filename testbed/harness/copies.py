@@ -8,7 +8,7 @@ from dflash_operator.kube import kinds
 
 # An owner, or a claim whose UID a record holds, comes before what refers to it.
 _IN_ORDER = (kinds.RESOURCE, kinds.CLAIM, kinds.SERVICE, kinds.REVISION, kinds.REPLICA_SET, kinds.JOB, kinds.POD)
-_BY_NAME = {kind.name: kind for kind in (kinds.NODE, *_IN_ORDER)}
+_BY_NAME = {kind.name: kind for kind in (kinds.NODE, kinds.MONITOR, *_IN_ORDER)}
 _GIVEN_BY_THE_SERVER = ("uid", "resourceVersion", "creationTimestamp", "generation", "managedFields")
 
 

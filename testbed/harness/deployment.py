@@ -11,13 +11,15 @@ from testbed.local_cluster.polling import eventually
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-class Deployment:
+class Resource:
+    """What both of our kinds have. A subclass sets `kind` and `plural`."""
+
     def __init__(self, cluster, namespace, name, timeout=60):
         self.cluster, self.namespace, self.name, self.timeout = cluster, namespace, name, timeout
-        self.path = f"/apis/{names.API_VERSION}/namespaces/{namespace}/{names.PLURAL}/{name}"
+        self.path = f"/apis/{names.API_VERSION}/namespaces/{namespace}/{self.plural}/{name}"
 
     def manifest(self, spec):
-        document = {"apiVersion": names.API_VERSION, "kind": names.KIND, "metadata": {"name": self.name}, "spec": spec}
+        document = {"apiVersion": names.API_VERSION, "kind": self.kind, "metadata": {"name": self.name}, "spec": spec}
         return yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=110)
 
     def kubectl(self, *arguments, **options):
@@ -25,10 +27,6 @@ class Deployment:
 
     def apply(self, spec):
         return self.kubectl("apply", "-f", "-", input=self.manifest(spec))
-
-    def retry(self, token):
-        self.kubectl("annotate", "--overwrite", "dfd", self.name, f"{names.RETRY_ANNOTATION}={token}")
-        self.wait(lambda status: status["lastHandledRetry"] == token)
 
     @property
     def status(self):
@@ -70,6 +68,19 @@ class Deployment:
 
         return self.wait(holds)["conditions"][condition]["message"]
 
+    def events(self):
+        selector = f"involvedObject.kind={self.kind},involvedObject.name={self.name}"
+        events = self.cluster.api.get(f"/api/v1/namespaces/{self.namespace}/events", fieldSelector=selector)["items"]
+        return sorted(events, key=lambda event: event["metadata"]["name"])
+
+
+class Deployment(Resource):
+    kind, plural = names.KIND, names.PLURAL
+
+    def retry(self, token):
+        self.kubectl("annotate", "--overwrite", "dfd", self.name, f"{names.RETRY_ANNOTATION}={token}")
+        self.wait(lambda status: status["lastHandledRetry"] == token)
+
     def children(self, plural, group="", component=None):
         root = f"/apis/{group}" if group else "/api/v1"
         selector = f"{names.DEPLOYMENT_LABEL}={self.name}" + (f",{names.COMPONENT_LABEL}={component}" * bool(component))
@@ -77,11 +88,6 @@ class Deployment:
 
     def engine_pods(self):
         return self.children("pods", component="engine")
-
-    def events(self):
-        selector = f"involvedObject.kind={names.KIND},involvedObject.name={self.name}"
-        events = self.cluster.api.get(f"/api/v1/namespaces/{self.namespace}/events", fieldSelector=selector)["items"]
-        return sorted(events, key=lambda event: event["metadata"]["name"])
 
     def endpoints(self):
         return self.cluster.endpoints(self.namespace, self.name)

@@ -17,8 +17,8 @@ from testbed.standins.repos import changed
 DRAFTER_REPO = "demo/SmolLM2-135M-DFlash"
 BARE_REPO = "demo/SmolLM2-135M-DFlash-weights"
 NODE = "a6000-pair"
+VLLM_IMAGE = "vllm-cpu:v0.32.0"
 
-_IMAGE = "vllm-cpu:v0.32.0"
 # A first rollout starts and tries up to three engines in turn, and each takes 6 minutes on a busy machine.
 _LONGEST_WAIT_SECONDS = 1500
 
@@ -61,13 +61,13 @@ class RealPlatform:
 @contextlib.contextmanager
 def real_platform(say=lambda message: None, gpus=2, **settings):
     vllm, models = ensure_vllm(say), ensure_models(say)
-    images = {_IMAGE: Image({"vllm": [str(vllm.executable)]}, vllm.environment)}
+    images = {VLLM_IMAGE: Image({"vllm": [str(vllm.executable)]}, vllm.environment)}
     with tempfile.TemporaryDirectory() as bare, Hub() as hub:
         # A link, which leaves nothing large behind if we are killed.
         Path(bare, "model.safetensors").symlink_to(models.drafter / "model.safetensors")
         for repo, folder in ((TARGET_REPO, models.target), (DRAFTER_REPO, models.drafter), (BARE_REPO, bare)):
             hub.publish(repo, folder)
-        with platform(hub, images, say, engineImages={"vllm": _IMAGE}, **settings) as (cluster, operator):
+        with platform(hub, images, say, engineImages={"vllm": VLLM_IMAGE}, **settings) as (cluster, operator):
             cluster.add_node(NODE, gpus=gpus)
             prompts = {"metadata": {"name": "trial"}, "data": {"prompts": "\n".join(models.prompts)}}
             cluster.api.post("/api/v1/namespaces/default/configmaps", prompts)

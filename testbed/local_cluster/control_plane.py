@@ -23,6 +23,7 @@ CONTROLLERS = [
     "resourceclaim-controller",
     "resourcequota-controller",
     "serviceaccount-controller",
+    "statefulset-controller",
     "ttl-after-finished-controller",
 ]
 

@@ -14,12 +14,15 @@ from typing import get_args
 
 from vllm.config.speculative import SpeculativeConfig, SpeculativeMethod
 from vllm.entrypoints.cli.serve import make_arg_parser, validate_parsed_serve_args
+from vllm.reasoning import ReasoningParserManager
+from vllm.tool_parsers import ToolParserManager
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 from vllm.v1.spec_decode.dynamic.utils import build_dynamic_sd_schedule_lookup
 
 # The parser takes any JSON as --speculative-config. These are what the engine later holds it to.
 OPTIONS = [field.name for field in dataclasses.fields(SpeculativeConfig)]
 METHODS = get_args(SpeculativeMethod)
+PARSERS = {"reasoning": ReasoningParserManager.list_registered(), "tool_call": ToolParserManager.list_registered()}
 
 
 def parse(arguments):
@@ -30,7 +33,8 @@ def parse(arguments):
         except SystemExit:
             return {"error": complaint.getvalue().splitlines()[-1]}
     validate_parsed_serve_args(parsed)
-    return {"values": vars(parsed), "options": OPTIONS, "methods": METHODS, "tokens_by_batch_size": schedule_of(parsed)}
+    known = {"options": OPTIONS, "methods": METHODS, "parsers": PARSERS}
+    return {"values": vars(parsed), "tokens_by_batch_size": schedule_of(parsed), **known}
 
 
 def schedule_of(parsed):

@@ -78,6 +78,8 @@ def metrics_pages(passes, pass_size):
                 scheduler.increment_realtime_spec_verify_calls(1)
             scheduler.log_stats(module.SchedulerStats(spec_num_draft_tokens=pass_size, spec_accept_length=99))
         server.observe_time_to_first_token(labels, 0.1, stream=True)
+        for tokens in passes:
+            server.observe_inter_token_latency(labels, 0.5, tokens)
         server.observe_one_finished_request(labels, 1500, 1 + sum(passes), 0, 1, False, time_per_output_token=0.01)
         return {"idle": idle, "used": page()}
 

@@ -4,12 +4,11 @@ import random
 
 import pytest
 
-from testbed.chaos.proxy import Faults
+from testbed.chaos.proxy import ALL_AT_ONCE, Faults
 from testbed.chaos.rig import SEED
 from testbed.chaos.story import ACTS
 from testbed.local_cluster.polling import eventually
 
-ALL_AT_ONCE = Faults(0.05, 0.15, 0.05, 0.15, 0.02, 0.05, 0.15)
 ONE_BY_ONE = {
     "late_events": 0.3,
     "dropped_events": 0.7,

@@ -23,6 +23,7 @@ from dflash_operator.probe.replies.plausibility import ALTERNATIVES, Sampler, co
 from dflash_operator.probe.replies.rescoring import read_positions
 from dflash_operator.probe.replies.structure import TOOL_REQUEST
 from dflash_operator.recover.replies import ChatTokenizer
+from testbed.harness.examples import routed_paths
 from testbed.harness.platform import DFLASHCTL
 from testbed.real_engine.acceptance import counted_acceptance
 from testbed.real_engine.install import CPU_ARGUMENTS, MAX_MODEL_LEN, MAX_NUM_SEQS, ensure_vllm
@@ -142,6 +143,13 @@ def test_the_api_needs_the_key(engine, key):
     assert engine.call(CHAT, chat(), key=key) == (401, {"error": "Unauthorized"})
 
 
+def test_vllm_generates_with_no_key_on_a_path_that_the_example_routes_leave_out(real_engine):
+    status, reply = real_engine.call("/invocations", chat(), key="")
+    assert (status, reply["usage"]["completion_tokens"]) == (200, 8)
+    assert real_engine.call("/tokenize", {"prompt": "Hello"}, key="")[0] == 200
+    assert {real_engine.call(path, chat(), key="")[0] for path in routed_paths()} == {401}
+
+
 def test_it_reports_its_version(engine):
     assert re.match(r"\d+\.\d+\.\d+", engine.call("/version")[1]["version"])
 
@@ -244,6 +252,7 @@ def test_a_reply_of_one_token_drafts_nothing_and_is_counted_apart(engine):
     assert (growth[COUNTERS.requests], growth[COUNTERS.drafts]) == (1, 0)
     assert gain.pop("work") > 0
     assert gain.pop("steps") >= 3
+    assert gain.pop("decode_seconds") > 0
     assert gain == {"started": 2, "generated": 5, "one_token_replies": 1, "few_token_replies": 2}
     assert {selector.name for selector in COUNTERS.activity} <= {sample.name for sample in engine.samples()}
 
@@ -351,6 +360,7 @@ TWO_A6000S = Launch(
     shutdown_seconds=120,
 )
 WITH_DFLASH = dataclasses.replace(TWO_A6000S, method="dflash", drafter_path="/models/draft", num_speculative_tokens=15)
+PARSERS = {"reasoning_parser": "qwen3", "tool_call_parser": "qwen3_coder"}
 SCHEDULE = (ScheduleEntry(upTo=4, tokens=15), ScheduleEntry(upTo=16, tokens=3), ScheduleEntry(tokens=0))
 
 
@@ -364,6 +374,7 @@ def parsed(tmp_path_factory):
         "mtp": Vllm().arguments(dataclasses.replace(TWO_A6000S, method="mtp", num_speculative_tokens=3)),
         "ngram": Vllm().arguments(dataclasses.replace(TWO_A6000S, method="ngram", num_speculative_tokens=4)),
         "scheduled": Vllm().arguments(dataclasses.replace(WITH_DFLASH, schedule=SCHEDULE)),
+        "parsers": Vllm().arguments(dataclasses.replace(WITH_DFLASH, **PARSERS, extra_args=("--tool_call_parser=hf",))),
         "foreign": Vllm().arguments(dataclasses.replace(TWO_A6000S, extra_args=tuple(PROFILE.foreign_flags))),
         "made up": Vllm().arguments(dataclasses.replace(WITH_DFLASH, extra_args=("--made-up-flag=1",))),
     }
@@ -413,6 +424,15 @@ def test_vllm_reads_the_schedule_as_it_is_meant(parsed):
     """It cannot be served here, because a schedule crashes vLLM on the CPU."""
     assert set(parsed["scheduled"]["values"]["speculative_config"]) <= set(parsed["scheduled"]["options"])
     assert parsed["scheduled"]["tokens_by_batch_size"][1:] == [15] * 4 + [3] * 12 + [0] * 112
+
+
+def test_vllm_takes_the_parsers_and_has_those_that_preflight_knows(parsed):
+    values, known = parsed["parsers"]["values"], parsed["parsers"]["parsers"]
+    assert {key: values[key] for key in PARSERS} == PARSERS
+    assert (values["enable_auto_tool_choice"], parsed["none"]["values"]["enable_auto_tool_choice"]) == (True, False)
+    for kind, catalog in {"reasoning": PROFILE.reasoning_parsers, "tool_call": PROFILE.tool_call_parsers}.items():
+        assert sorted(catalog.names) == sorted(known[kind])
+        assert catalog.plugin_flag[2:].replace("-", "_") in values
 
 
 def test_vllm_refuses_the_flags_that_preflight_calls_foreign_and_has_those_that_it_advises(parsed):

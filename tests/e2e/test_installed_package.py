@@ -58,6 +58,10 @@ def test_no_pytorch_comes_with_it(scripts, tmp_path):
     assert not packages.keys() & {"torch", "transformers", "vllm"}
 
 
+def test_kubectl_finds_its_completer(scripts, tmp_path):
+    assert run(scripts / "kubectl_complete-dflash", "pro", cwd=tmp_path).startswith("promote\t")
+
+
 def test_check_and_fetch_run(scripts, tmp_path):
     write_target(tmp_path / "models" / "target")
     drafter = write_drafter(tmp_path / "models" / "drafter")

@@ -54,6 +54,9 @@ def real(tmp_path_factory):
     commands["key"] = command(PLAIN, with_api_key=True)
     commands["options"] = command(replace(LAUNCHES["ngram"], extra_options=OPTIONS))
     commands["ddtree"] = command(replace(LAUNCHES["dflash"], extra_options={"ddtree_budget": 32}))
+    commands["parsers"] = command(replace(PLAIN, reasoning_parser="qwen3", tool_call_parser="qwen3_coder"))
+    commands["reasoning_parser"] = command(replace(PLAIN, reasoning_parser="unknown"))
+    commands["tool_call_parser"] = command(replace(PLAIN, tool_call_parser="unknown"))
     commands["foreign"] = command(replace(PLAIN, extra_args=tuple(PROFILE.foreign_flags)))
     home = tmp_path_factory.mktemp("home")
     questions = {"commands": commands, "paths": [*OPEN_PATHS, "/v1/models"], "passes": PASSES, "pass_size": 4}
@@ -92,6 +95,14 @@ def test_it_takes_the_arguments_for_two_a6000s(real, method):
         "api_key": None,
     }
     assert values_of(real, method, *expected) == tuple(expected.values())
+
+
+def test_it_takes_the_parsers_and_has_those_that_preflight_knows(real):
+    catalogs = {"reasoning_parser": PROFILE.reasoning_parsers, "tool_call_parser": PROFILE.tool_call_parsers}
+    assert values_of(real, "parsers", *catalogs) == ("qwen3", "qwen3_coder")
+    for kind, catalog in catalogs.items():
+        choices = real["commands"][kind]["error"].partition("choose from ")[2]
+        assert sorted(re.findall(r"[\w-]+", choices)) == sorted(catalog.names)
 
 
 @pytest.mark.parametrize(
@@ -150,6 +161,11 @@ def test_acceptance_is_read_from_its_counters_however_many_ranks_count(real):
     assert gained.rate == pytest.approx(1 / 3)
 
 
+def test_it_times_each_pass_once_and_counts_its_tokens(real):
+    activity = parse_metrics(real["pages"]["used"].encode(), Sglang.counters).activity
+    assert (activity.decode_seconds, activity.timed_tokens) == (0.5 * len(PASSES), sum(PASSES))
+
+
 def test_it_has_every_series_that_the_dashboards_read(real):
     assert {series.name for series in QUERIES.series} <= {name for name, _ in series_on(real["pages"]["used"])}
 
@@ -188,7 +204,7 @@ def test_the_stand_in_has_its_series_and_chunks(real, tmp_path):
 
     assert list(map(kind_of, (first, second, last))) == list(map(kind_of, real["chunks"]))
     assert series_on(used) <= series_on(real["pages"]["used"])
-    needed = {*Sglang.counters.all, *(series.name for series in QUERIES.series)}
+    needed = {*Sglang.counters.all, *(series.name for series in (*QUERIES.series, *Sglang.counters.activity))}
     assert needed <= {name for name, _ in series_on(used)}
     for page in (idle, real["pages"]["idle"]):
         assert not {Sglang.counters.requests, Sglang.counters.drafts} & {name for name, _ in series_on(page)}

@@ -1,4 +1,4 @@
-"""With spare GPUs, real vLLM drops no request in a rollout, nor in one that is rejected."""
+"""With spare GPUs, real vLLM drops no request in a rollout, a canary or a restart, nor in one that is rejected."""
 
 import json
 import subprocess
@@ -7,6 +7,7 @@ import pytest
 
 from testbed.harness.platform import DFLASHCTL
 from testbed.harness.real_platform import real_platform
+from testbed.harness.steering import ask, wait_for_restart
 from testbed.harness.traffic import steady_load
 from testbed.local_cluster.polling import eventually
 
@@ -54,3 +55,23 @@ def test_a_trial_under_traffic_reads_its_own_acceptance(platform, tmp_path):
     alone = length()
     with steady_load(smol, platform.models.unfamiliar_prompts[0], max_tokens=24):
         assert length("--under-traffic") == pytest.approx(alone, rel=0.2)
+
+
+def test_no_request_fails_in_a_canary_a_rejected_one_or_a_restart(platform):
+    smol, prompts = platform.deployment, platform.models.prompts
+    smol.apply(platform.spec(rollout={"strategy": "Surge"}, guard={"mode": "Observe"}))
+    first = smol.wait_for_outcome("Serving")["servingRevision"]
+    common = {"rollout": {"strategy": "Surge", "canary": {"duration": "30s"}}, "guard": {"mode": "Observe"}}
+
+    # Each prompt goes to both pods in turn.
+    with steady_load(smol, lambda turn: prompts[turn // 2 % len(prompts)], clients=1, max_tokens=48) as tally:
+        smol.apply(platform.spec(**common, engine={"env": [{"name": "UNUSED", "value": "1"}]}))
+        second = smol.wait_for_outcome("Serving")["servingRevision"]
+        smol.apply(platform.spec(**common, speculation={"method": "none"}))
+        rejected = smol.wait_for_outcome("RolledBack")["history"][0]
+        eventually(lambda: len(smol.engine_pods()) == 1, smol.timeout)
+        ask(smol, "restart")
+        assert wait_for_restart(smol)["servingRevision"] == second != first
+        eventually(lambda: len(set(tally.answered)) == 4, smol.timeout)
+    print(f"{len(tally.answered)} streams were answered whole. {rejected['message']}")
+    assert (tally.failures, rejected["reason"]) == ([], "CanarySlower")

@@ -91,6 +91,8 @@ def test_this_operator_takes_over_and_rolls_back_to_a_revision_that_the_old_one_
 
     upgrade(bench)
     assert has_crd_of(bench.cluster, ROOT / "crds")
+    bench.monitor("qwen").apply({"selector": {"matchLabels": {"app": "none"}}})
+    bench.monitor("qwen").wait_for("Reconciling", "NoPodsMatch")
     assert [pod["spec"]["containers"][0]["image"] for pod in bench.operator.pods()] == [JOB_IMAGE]
     assert [subcommand for subcommand, _ in old.runs()].count("operator") == 1
 

@@ -59,6 +59,7 @@ class TestWhatIsReleased:
             cluster.add_node("node", gpus=0)
             cluster.kubectl("apply", "-f", release.dist / "install.yaml")
             cluster.kubectl("rollout", "status", "-n", "dflash-system", "deployment/dflash-operator", "--timeout=90s")
+            assert cluster.kubectl("get", "dfd,dfm", check=False).returncode == 0
 
     def test_the_chart_comes_from_the_registry_and_names_the_image(self, release):
         chart = f"oci://{release.registry}/charts/dflash-operator"

@@ -56,7 +56,7 @@ def test_no_field_that_affects_the_engine_gets_a_default(bench):
 
 def test_the_examples_are_accepted(bench):
     result = bench.deployment("any").kubectl("apply", "--dry-run=server", "-f", ROOT / "examples")
-    assert result.stdout.count("dflashdeployment") == len(list((ROOT / "examples").glob("*.yaml"))) > 0
+    assert result.stdout.count(".serving.dflash.dev/") == len(list((ROOT / "examples").glob("*.yaml"))) > 0
 
 
 def test_kubectl_explains_a_field(bench):

@@ -7,6 +7,7 @@ from testbed.harness import chart
 from testbed.harness.bench import GUESSED, spec, stand_in_platform
 from testbed.local_cluster import ApiError
 from testbed.local_cluster.binaries import OLDEST_KUBERNETES_VERSION
+from tests import invalid_monitors
 from tests.invalid_specs import INVALID, VALID, with_target
 
 
@@ -42,6 +43,12 @@ def test_a_model_is_served_and_a_bad_drafter_is_rolled_back(qwen):
 def test_the_same_specs_are_accepted_and_refused(qwen):
     assert not [found for each in VALID if (found := refusal(qwen, each))]
     assert not [case for case, (each, advice) in INVALID.items() if advice not in refusal(qwen, each)]
+
+
+def test_the_same_monitors_are_accepted_and_refused(bench):
+    monitor, invalid = bench.monitor("qwen"), invalid_monitors.INVALID
+    assert not [found for each in invalid_monitors.VALID if (found := refusal(monitor, each))]
+    assert not [case for case, (each, advice) in invalid.items() if advice not in refusal(monitor, each)]
 
 
 @pytest.mark.parametrize("quantity", [-1, "-1", "1e3", "1Ei"])

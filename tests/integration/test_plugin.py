@@ -12,7 +12,8 @@ import pytest
 from dflash_operator.api import names
 from dflash_operator.cli.main import main
 from dflash_operator.cli.plugin import cluster
-from testbed.harness.bench import GUESSED, spec
+from testbed.harness.bench import GUESSED, spec, stand_in_server
+from testbed.harness.traffic import steady_load
 
 
 @pytest.fixture
@@ -49,6 +50,20 @@ def test_a_pipeline_learns_of_a_rollback_and_of_a_retry_that_fails_again(bench, 
 
     assert good["drafterCommit"][:10] in dflash("history qwen").stdout
     assert dflash("status").stdout.splitlines()[1].split()[:2] == ["qwen", "RolledBack"]
+
+
+def test_a_monitor_is_shown_and_listed_but_not_steered(bench, dflash, tmp_path):
+    bench.add_node("gpu-1")
+    workload, monitor = bench.workload("theirs"), bench.monitor("theirs")
+    workload.apply(*stand_in_server(tmp_path))
+    monitor.apply({"selector": workload.selector, "port": workload.port})
+    assert dflash("status dfm/theirs --watch --timeout 1m").returncode == 0
+    with steady_load(workload, "Something unfamiliar"):
+        monitor.wait_for("Degraded", "LowAcceptanceLength")
+    shown = dflash("status theirs").stdout
+    assert all(part in shown for part in ("Deployment/theirs", "Accepted by position", "A monitor only reports"))
+    assert dflash("status").stdout.split()[-1] == "LowAcceptanceLength"
+    assert "steers nothing" in dflash("restart theirs").stderr
 
 
 def test_a_missing_resource_permission_and_crd_are_told_apart(bench, dflash, monkeypatch, capsys):

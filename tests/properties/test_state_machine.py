@@ -1,14 +1,14 @@
-"""Random edits, verdicts, crashes and restarts never break the planner's promises. DFLASH_SEEDS runs more."""
+"""Random edits, requests, verdicts, crashes and restarts never break the planner's promises. DFLASH_SEEDS runs more."""
 
 import os
 import random
 from dataclasses import replace
 from datetime import timedelta
-from itertools import product
 
 import pytest
 
 from dflash_operator.api.status import ConditionType, Status
+from dflash_operator.rollout.policy.fallbacks import choose_targets
 from dflash_operator.rollout.stages import cleanup
 from testbed.simulation import LENGTHS, Simulation, followed, spec
 
@@ -20,6 +20,8 @@ CHECKPOINTS = [
 ]
 CLUSTERS = ({"a": 2}, {"a": 4}, {"a": 2, "b": 2}, {"a": 2, "b": 2, "c": 2}, {"a": 8})
 IMAGES = (None, "vllm/vllm-openai:v0.36.0")
+_CANARY = {"canary": {"replicas": 2, "duration": "30s"}}
+GATES = ({"approval": "Manual"}, _CANARY, {"approval": "Manual"} | _CANARY)
 
 
 def client_facing(setup):
@@ -117,7 +119,9 @@ class Run:
         assert not any(pod.serving and sim.made[pod.revision].record.baseline_of for pod in sim.pods.values())
 
         for revision in sim.revisions.values():
-            if revision.state.rejection:
+            if revision.state.rejection and revision.state.rejection.stage.is_requested:
+                self.rejected.pop(revision.id, None)  # It returns if it is needed to fall back to.
+            elif revision.state.rejection:
                 self.rejected.setdefault(revision.id, self.asked - sim.world().retry_is_pending)
             elif revision.id in self.rejected:
                 assert self.asked > self.rejected.pop(revision.id), "a rejection was lifted unasked"
@@ -141,12 +145,15 @@ class Run:
             assert settings in self.settings_asked_for, "an automatic action changed a client-facing setting"
             del self.settings_asked_for[: self.settings_asked_for.index(settings)]
 
+    def settle(self):
+        return self.sim.settle(self.check)
+
     def check_settled(self):
         for struck in (*self.sim.faults.values(), self.sim.cordoned, self.sim.crashes_in_service):
             struck.clear()
         self.fields.pop("suspend", None)
         self.apply()
-        sim = self.sim.settle(self.check)
+        sim = self.settle()
         status, replicas = sim.status, sim.spec.replicas
         assert status.holds(ConditionType.READY) != status.holds(ConditionType.STALLED), sim.message
         assert not self.rejected.keys() & {pod.revision for pod in sim.pods.values()}, "a rejected revision runs"
@@ -156,7 +163,67 @@ class Run:
             if sim.claims and sim.claims["qwen-models"].shared
             else max(sim.gpus.values()) // 2
         )
-        assert len(sim.serving) == min(replicas, room), sim.message
+        was_aborted = status.phase == "Failed" and sim.condition(ConditionType.STALLED) == "Aborted"
+        assert len(sim.serving) == (0 if was_aborted and not sim.world().promoted else min(replicas, room)), sim.message
+
+
+class SteeredRun(Run):
+    """Rollouts have gates, and people send requests, some of them late or about the wrong revision."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.sim.gpus = dict(self.random.choice([*CLUSTERS, {"a": 4}, {"a": 6}, {"a": 8}]))
+        self.gates = self.random.choice(GATES)
+        self.approved, self.with_traffic, self.answers = set(), set(), {}
+        self.apply()
+
+    def disturb(self):
+        choose, sim = self.random.choice, self.sim
+        match choose(["usual"] * 3 + ["roll out"] * 3 + ["request"] * 5 + ["compare"] * 2):
+            case "usual":
+                super().disturb()
+            case "roll out":
+                self.fields["drafter"] = choose(["good", "better", "weaker"])
+                self.fields["speculation"] = {"extraOptions": {"variant": choose("abc")}}
+                self.apply()
+            case "compare":
+                sim.compare(choose([3, 4, 4]))
+            case "request":
+                revision, to = (choose([None, None, choose([None, *sim.revisions])]) for _ in range(2))
+                self.ask(choose(["promote", "promote", "abort", "rollback", "restart"]), revision, to)
+        self.in_service.clear()
+
+    def ask(self, verb, revision=None, to=None):
+        self.sim.ask(verb, revision, to)
+        self.approved |= {each.revision for each in self.sim.world().resource.requests if each.verb == "promote"}
+
+    def apply(self):
+        self.fields["rollout"] = self.fields.get("rollout", {}) | self.gates
+        super().apply()
+
+    def check(self):
+        super().check()
+        world = self.sim.world()
+        for revision in world.revisions:
+            for answer in revision.state.requests:
+                assert self.answers.setdefault((answer.request, answer.value), answer) == answer, "answered twice"
+            if (rejection := revision.state.rejection) and rejection.reason in ("Aborted", "RollbackRequested"):
+                assert any(value.startswith(revision.id) for _, value in self.answers), "a request hit another revision"
+        candidate, stable = (targets := choose_targets(world)).candidate, targets.stable
+        with_traffic = {pod.revision for pod in world.pods if pod.serving}
+        if "approval" in self.gates and candidate and stable and world.promoted:
+            assert candidate.id not in with_traffic - self.with_traffic - self.approved, "it got traffic unapproved"
+        self.with_traffic = with_traffic
+
+    def settle(self):
+        """Let the candidate through each gate that it comes to."""
+        for _ in range(10):
+            if super().settle().status.phase not in ("AwaitingApproval", "Canary"):
+                break
+            self.ask("promote")
+        assert len(self.sim.status.requests or ()) == len(self.sim.annotations), "a request has no answer"
+        assert not self.sim.world().gated
+        return self.sim
 
 
 class FollowingRun(Run):
@@ -178,6 +245,13 @@ class FollowingRun(Run):
         self.sim.hub_is_down = False
         self.sim.run_for(self.check, minutes=1)
         super().check_settled()
+
+
+class SteeredFollowingRun(SteeredRun, FollowingRun):
+    pass
+
+
+RUNS = {Run: SEEDS, SteeredRun: SEEDS[::2], FollowingRun: SEEDS[: len(SEEDS) // 5], SteeredFollowingRun: SEEDS[::5]}
 
 
 @pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 8])
@@ -210,7 +284,7 @@ def test_left_to_itself_following_costs_no_pod_and_no_quality(seed, monkeypatch)
             verdicts |= {content: state.rejection} if state.rejection else {}
 
 
-@pytest.mark.parametrize(("kind", "seed"), [*product([Run], SEEDS), *product([FollowingRun], SEEDS[: len(SEEDS) // 5])])
+@pytest.mark.parametrize(("kind", "seed"), [(kind, seed) for kind, seeds in RUNS.items() for seed in seeds])
 def test_the_planner_keeps_its_promises(kind, seed):
     run = kind(seed)
     for _ in range(5):

@@ -441,6 +441,22 @@ spec:
                     - message: write 1 or more, or leave the field out
                       rule: self >= 1
                     description: The number of GPUs that the model is split over; gpu.count by default.
+                  reasoningParser:
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write the parser's name alone, such as qwen3
+                      rule: self.matches(r'^([A-Za-z0-9][-A-Za-z0-9_.]*)$')
+                    description: The engine's name for the parser that moves a model's thinking out of the reply's content,
+                      such as qwen3. Unset by default.
+                  toolCallParser:
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write the parser's name alone, such as qwen3
+                      rule: self.matches(r'^([A-Za-z0-9][-A-Za-z0-9_.]*)$')
+                    description: The engine's name for the parser that reads a model's tool calls, such as qwen3_coder. On
+                      vLLM it also turns on automatic tool choice. Unset by default.
                   extraArgs:
                     items:
                       maxLength: 4096
@@ -599,6 +615,20 @@ spec:
                     - message: write the node's nvidia.com/gpu.product label, such as NVIDIA-RTX-A6000
                       rule: self.matches(r'^(([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?)$')
                     description: The node's nvidia.com/gpu.product label; empty for any GPU. By default site.gpuProduct (NVIDIA-RTX-A6000).
+                  products:
+                    items:
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write the node's nvidia.com/gpu.product label, such as NVIDIA-RTX-A6000
+                        rule: self.matches(r'^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)$')
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-validations:
+                    - message: 'write at least one product; for any GPU, write product: '''''
+                      rule: self.size() > 0
+                    description: 'Several such labels, for a mixed pool: a pod may run on any of them. Preflight checks the
+                      smallest.'
                   count:
                     type: integer
                     x-kubernetes-validations:
@@ -615,6 +645,8 @@ spec:
                       It must ask for gpu.count GPUs. site.gpuProduct then does not apply.
                 type: object
                 x-kubernetes-validations:
+                - message: write either product or products
+                  rule: '!(has(self.product) && has(self.products))'
                 - message: write the number of GPUs that the ResourceClaimTemplate asks for in count, or remove the template
                   rule: '!has(self.resourceClaimTemplateName) || !has(self.count) || self.count > 0'
                 description: The GPUs of each engine pod.
@@ -862,8 +894,76 @@ spec:
                     x-kubernetes-validations:
                     - message: write 0 or more
                       rule: self >= 0
+                  approval:
+                    default: Automatic
+                    description: 'Manual makes a candidate wait for kubectl dflash promote: after its trial, or with no spare
+                      GPUs, before an old pod is stopped. A first deployment and a rollback never wait.'
+                    enum:
+                    - Automatic
+                    - Manual
+                    type: string
+                  canary:
+                    properties:
+                      replicas:
+                        default: 1
+                        description: The candidate's pods, beside those of the stable revision. spec.replicas caps them.
+                        type: integer
+                        x-kubernetes-validations:
+                        - message: write 1 or more, or remove canary
+                          rule: self >= 1
+                      duration:
+                        default: 15m
+                        description: How long the two are compared. With too little traffic to tell them apart, it takes longer.
+                        maxLength: 64
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: write a duration with its unit, such as 90s, 30m or 1h30m
+                          rule: string(self).matches(r'^(([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+)$')
+                    type: object
+                    description: After its trial and approval, a candidate shares the Service with the stable revision, and
+                      is rejected if it does worse on the same traffic. It is skipped where both cannot run at once. Unset
+                      by default.
                 type: object
                 description: How one revision takes over from another.
+              service:
+                properties:
+                  type:
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
+                    type: string
+                    description: ClusterIP by default. While it is unset, a type that you give the Service by hand stays.
+                  labels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'write keys such as team or example.com/team: up to 63 letters, digits, ''-'', ''_'' and ''.'',
+                        after an optional domain'
+                      rule: self.all(key, key.matches(r'^(([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$'))
+                    - message: 'remove app.kubernetes.io/managed-by, app.kubernetes.io/component and serving.dflash.dev/*:
+                        the operator sets these labels'
+                      rule: self.all(key, !key.startsWith('serving.dflash.dev/') && !(key in ['app.kubernetes.io/managed-by',
+                        'app.kubernetes.io/component']))
+                    description: More labels, over those of the resource.
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'write keys such as team or example.com/team: up to 63 letters, digits, ''-'', ''_'' and ''.'',
+                        after an optional domain'
+                      rule: self.all(key, key.matches(r'^(([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)$'))
+                    - message: 'remove serving.dflash.dev/*: the operator sets these annotations'
+                      rule: self.all(key, !key.startsWith('serving.dflash.dev/'))
+                    description: Annotations, such as those that configure a cloud's load balancer.
+                type: object
+                description: Settings of the Service that clients call. They make no new revision.
               suspend:
                 default: false
                 description: Stop the operator from changing anything, once it has replaced a pod that it stopped. Serving
@@ -1128,8 +1228,8 @@ spec:
                 type: integer
               phase:
                 type: string
-                description: Checking, Fetching, Starting, Trying, Promoting, Serving or ScaledToZero on the way up; Refused,
-                  RollingBack, RolledBack or Failed after a rejection; or Suspended.
+                description: Checking, Fetching, Starting, Trying, AwaitingApproval, Canary, Promoting, Serving or ScaledToZero
+                  on the way up; Refused, RollingBack, RolledBack or Failed after a rejection; or Suspended.
               conditions:
                 description: 'Ready: what the spec asks for is serving and has passed. Available: something answers requests.
                   Validated: preflight passed. Guarded: scrapes succeed. Degraded: an engine in service drafts badly, crashes
@@ -1465,6 +1565,39 @@ spec:
                       type: string
                       description: The last lines of its engine's log, if that crashed before it got traffic. Credentials
                         are masked.
+                    requests:
+                      items:
+                        properties:
+                          request:
+                            description: promote, abort, rollback or restart.
+                            enum:
+                            - abort
+                            - rollback
+                            - promote
+                            - restart
+                            type: string
+                          value:
+                            description: The value of the request's annotation.
+                            type: string
+                          accepted:
+                            description: False if it was refused, or was undone because nothing else could serve.
+                            type: boolean
+                          message:
+                            description: What was done, or why not.
+                            type: string
+                          at:
+                            description: When it was answered.
+                            format: date-time
+                            type: string
+                        required:
+                        - request
+                        - value
+                        - accepted
+                        - message
+                        - at
+                        type: object
+                      type: array
+                      description: The last requests that people made about it, oldest first.
                   required:
                   - revision
                   - outcome
@@ -1476,6 +1609,100 @@ spec:
               lastHandledRetry:
                 type: string
                 description: The value of the serving.dflash.dev/retry annotation, once it has been acted on.
+              requests:
+                items:
+                  properties:
+                    request:
+                      description: promote, abort, rollback or restart.
+                      enum:
+                      - abort
+                      - rollback
+                      - promote
+                      - restart
+                      type: string
+                    value:
+                      description: The value of the request's annotation.
+                      type: string
+                    accepted:
+                      description: False if it was refused, or was undone because nothing else could serve.
+                      type: boolean
+                    message:
+                      description: What was done, or why not.
+                      type: string
+                    at:
+                      description: When it was answered.
+                      format: date-time
+                      type: string
+                  required:
+                  - request
+                  - value
+                  - accepted
+                  - message
+                  - at
+                  type: object
+                type: array
+                description: The answers to the promote, abort, rollback and restart annotations. One that is missing is still
+                  pending.
+              comparison:
+                properties:
+                  source:
+                    description: Trial for each revision's own trial; Traffic for the live requests of a canary.
+                    enum:
+                    - Trial
+                    - Traffic
+                    type: string
+                  candidate:
+                    properties:
+                      revision:
+                        description: The revision's id.
+                        type: string
+                      requests:
+                        type: integer
+                        description: The requests that were measured.
+                      length:
+                        type: number
+                        description: Its acceptance length.
+                      rate:
+                        type: number
+                        description: Its acceptance rate.
+                      tokensPerSecond:
+                        type: number
+                        description: The speed of one stream.
+                    required:
+                    - revision
+                    type: object
+                    description: The revision that waits for approval, or the canary.
+                  stable:
+                    properties:
+                      revision:
+                        description: The revision's id.
+                        type: string
+                      requests:
+                        type: integer
+                        description: The requests that were measured.
+                      length:
+                        type: number
+                        description: Its acceptance length.
+                      rate:
+                        type: number
+                        description: Its acceptance rate.
+                      tokensPerSecond:
+                        type: number
+                        description: The speed of one stream.
+                    required:
+                    - revision
+                    type: object
+                    description: The revision in service.
+                required:
+                - source
+                - candidate
+                - stable
+                type: object
+                description: During an approval or a canary, the candidate's figures beside the stable revision's. Refreshed
+                  at most once a minute.
+              podsToRestart:
+                type: integer
+                description: During a restart, the old pods that are left.
             type: object
             description: What is serving, and why.
             default:

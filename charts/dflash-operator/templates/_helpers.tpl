@@ -69,3 +69,8 @@ subjects:
     name: {{ include "dflash-operator.fullname" $root }}
     namespace: {{ $root.Release.Namespace | quote }}
 {{- end }}
+
+{{/* A NetworkPolicy peer's namespaceSelector for the namespaces that the operator serves, on one line. */}}
+{{- define "dflash-operator.servedNamespaces" -}}
+namespaceSelector: {{ with .Values.namespaces }}{matchExpressions: [{key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}]}{{ else }}{}{{ end }}
+{{- end }}

@@ -1,14 +1,17 @@
 {{- /* A template, since Helm never upgrades what lies in a chart's crds/. */}}
 {{- if .Values.crds.install }}
-{{- $crd := .Files.Get "files/crd.yaml" | fromYaml }}
+{{- range list "files/crd.yaml" "files/monitor-crd.yaml" }}
+{{- $crd := $.Files.Get . | fromYaml }}
+---
 apiVersion: {{ $crd.apiVersion }}
 kind: {{ $crd.kind }}
 metadata:
   name: {{ $crd.metadata.name }}
-  labels: {{- include "dflash-operator.labels" . | nindent 4 }}
+  labels: {{- include "dflash-operator.labels" $ | nindent 4 }}
   annotations:
-    # Deleting the CRD would delete every DFlashDeployment, and with them the serving pods.
+    # Deleting a CRD deletes its resources, and with a DFlashDeployment go the serving pods.
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
 spec: {{- toYaml $crd.spec | nindent 2 }}
+{{- end }}
 {{- end }}

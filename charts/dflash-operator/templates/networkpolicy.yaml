@@ -28,11 +28,14 @@ spec:
     - to:
         - podSelector:
             matchLabels: {app.kubernetes.io/managed-by: dflash-operator}
-          {{- with .Values.namespaces }}
-          namespaceSelector:
-            matchExpressions:
-              - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
-          {{- else }}
-          namespaceSelector: {}
-          {{- end }}
+          {{ include "dflash-operator.servedNamespaces" . }}
+    {{- with .Values.networkPolicy.monitoredPorts }}
+    # The pods of DFlashMonitors, which have none of our labels.
+    - ports:
+        {{- range . }}
+        - port: {{ int . }}
+        {{- end }}
+      to:
+        - {{ include "dflash-operator.servedNamespaces" $ }}
+    {{- end }}
 {{- end }}

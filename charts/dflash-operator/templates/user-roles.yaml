@@ -9,7 +9,7 @@ metadata:
     {{- end }}
 rules:
   - apiGroups: [serving.dflash.dev]
-    resources: [dflashdeployments, dflashdeployments/status, dflashdeployments/scale]
+    resources: [dflashdeployments, dflashdeployments/status, dflashdeployments/scale, dflashmonitors, dflashmonitors/status]
     verbs: [get, list, watch]
 ---
 # Whoever holds this can run any pod in the namespace, as with the right to create a Deployment.
@@ -23,5 +23,5 @@ metadata:
     {{- end }}
 rules:
   - apiGroups: [serving.dflash.dev]
-    resources: [dflashdeployments, dflashdeployments/scale]
+    resources: [dflashdeployments, dflashdeployments/scale, dflashmonitors]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]

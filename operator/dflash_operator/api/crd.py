@@ -1,11 +1,16 @@
-"""Builds the CustomResourceDefinition from the models. `make generate` writes it to crds/."""
+"""Builds the CustomResourceDefinitions from the models. `make generate` writes them to crds/."""
+
+from collections.abc import Sequence
 
 import yaml
 
 from dflash_operator.api import names
 from dflash_operator.api.model import VALIDATIONS, Json, Model
+from dflash_operator.api.monitor import MonitorSpec, MonitorStatus
 from dflash_operator.api.spec import Spec
 from dflash_operator.api.status import Status
+
+_Columns = Sequence[tuple[str, str, str]]
 
 _COLUMNS = (
     ("Phase", "string", ".status.phase"),
@@ -29,59 +34,95 @@ _ROOT_RULES = [
         " with a letter",
     },
 ]
+_MONITOR_COLUMNS = (
+    ("Phase", "string", ".status.phase"),
+    ("Ready", "integer", ".status.readyReplicas"),
+    ("Engine", "string", ".status.engine"),
+    ("Rate", "number", ".status.acceptance.rate"),
+    ("Length", "number", ".status.acceptance.length"),
+    ("Template", "string", ".status.template"),
+    ("Degraded", "string", '.status.conditions[?(@.type=="Degraded")].status'),
+    ("Age", "date", ".metadata.creationTimestamp"),
+)
+_WIDE_MONITOR_COLUMNS = (("Selector", "string", ".status.selector"), _WIDE_COLUMNS[-1])
+_MONITOR_ROOT_RULES = [
+    {"rule": "has(self.spec)", "message": "spec is missing: write spec: {selector: {matchLabels: {app: my-vllm}}}"},
+    # A longer name would crowd out the part of an Event's name that makes it unique.
+    {"rule": "size(self.metadata.name) <= 63", "message": "write a name of at most 63 characters"},
+]
 
 
-def render_crd() -> str:
+def render_crd(crd: Json | None = None) -> str:
     header = "# Generated from operator/dflash_operator/api by `make generate`.\n"
-    return header + yaml.dump(build_crd(), Dumper=_PlainDumper, sort_keys=False, width=120)
+    return header + yaml.dump(crd or build_crd(), Dumper=_PlainDumper, sort_keys=False, width=120)
 
 
 def build_crd() -> Json:
-    status: Json = schema_of(Status, for_users=False) | {"description": "What is serving, and why."}
+    schema = _root(
+        "A model served with speculative decoding: checked, tried, guarded and rolled back by itself.",
+        schema_of(Spec) | {"description": "What to serve. The operator never writes it."},
+        schema_of(Status, for_users=False) | {"description": "What is serving, and why."},
+        _ROOT_RULES,
+    )
+    scale = {
+        "specReplicasPath": ".spec.replicas",
+        "statusReplicasPath": ".status.replicas",
+        "labelSelectorPath": ".status.selector",
+    }
+    version = _version(schema, _COLUMNS, _WIDE_COLUMNS, scale=scale)
+    return _definition(names.KIND, names.PLURAL, names.SHORT_NAME, version)
+
+
+def build_monitor_crd() -> Json:
+    schema = _root(
+        "Reports the acceptance of engines that something else owns. It only reads their /metrics.",
+        schema_of(MonitorSpec) | {"description": "What to watch. The operator never writes it."},
+        schema_of(MonitorStatus, for_users=False) | {"description": "How well the pods draft."},
+        _MONITOR_ROOT_RULES,
+    )
+    version = _version(schema, _MONITOR_COLUMNS, _WIDE_MONITOR_COLUMNS)
+    return _definition(names.MONITOR_KIND, names.MONITOR_PLURAL, names.MONITOR_SHORT_NAME, version)
+
+
+def _root(description: str, spec: Json, status: Json, rules: Sequence[Json]) -> Json:
     # kstatus takes a resource with no status for ready; this makes it wait for the operator.
     status["default"] = {"observedGeneration": -1}
     status["properties"]["conditions"] |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
-    schema: Json = {
+    return {
         "type": "object",
-        "description": "A model served with speculative decoding: checked, tried, guarded and rolled back by itself.",
+        "description": description,
         "properties": {
             "apiVersion": {"type": "string"},
             "kind": {"type": "string"},
             "metadata": {"type": "object"},
-            "spec": schema_of(Spec) | {"description": "What to serve. The operator never writes it."},
+            "spec": spec,
             "status": status,
         },
-        VALIDATIONS: _ROOT_RULES,
+        VALIDATIONS: rules,
     }
-    version = {
+
+
+def _version(schema: Json, columns: _Columns, wide_columns: _Columns, **subresources: Json) -> Json:
+    return {
         "name": names.VERSION,
         "served": True,
         "storage": True,
-        "additionalPrinterColumns": [_column(*column, priority=0) for column in _COLUMNS]
-        + [_column(*column, priority=1) for column in _WIDE_COLUMNS],
-        "subresources": {
-            "status": {},
-            "scale": {
-                "specReplicasPath": ".spec.replicas",
-                "statusReplicasPath": ".status.replicas",
-                "labelSelectorPath": ".status.selector",
-            },
-        },
+        "additionalPrinterColumns": [_column(*column, priority=0) for column in columns]
+        + [_column(*column, priority=1) for column in wide_columns],
+        "subresources": {"status": {}, **subresources},
         "schema": {"openAPIV3Schema": schema},
     }
+
+
+def _definition(kind: str, plural: str, short_name: str, version: Json) -> Json:
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{names.PLURAL}.{names.GROUP}"},
+        "metadata": {"name": f"{plural}.{names.GROUP}"},
         "spec": {
             "group": names.GROUP,
             "scope": "Namespaced",
-            "names": {
-                "kind": names.KIND,
-                "plural": names.PLURAL,
-                "singular": names.KIND.lower(),
-                "shortNames": [names.SHORT_NAME],
-            },
+            "names": {"kind": kind, "plural": plural, "singular": kind.lower(), "shortNames": [short_name]},
             "versions": [version],
         },
     }

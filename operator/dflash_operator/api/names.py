@@ -6,6 +6,10 @@ API_VERSION = f"{GROUP}/{VERSION}"
 KIND = "DFlashDeployment"
 PLURAL = "dflashdeployments"
 SHORT_NAME = "dfd"
+MONITOR_KIND = "DFlashMonitor"
+MONITOR_PLURAL = "dflashmonitors"
+MONITOR_SHORT_NAME = "dfm"
+MONITOR_PREFIX = f"{MONITOR_SHORT_NAME}/"  # before a monitor's name in metrics and logs
 OPERATOR = "dflash-operator"
 
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"

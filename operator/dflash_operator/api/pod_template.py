@@ -20,15 +20,12 @@ _Name = Annotated[
         lambda name: not name.startswith(names.OWN_VOLUME_PREFIX),
     ),
 ]
-Labels = Annotated[
-    dict[str, Annotated[str, Field(max_length=63)]],
-    Field(max_length=64),
-    Rule(
-        f"remove {', '.join(_OWN_LABELS)} and {_OWN_PREFIX}*: the operator sets these labels",
-        f"self.all(key, !key.startsWith('{_OWN_PREFIX}') && !(key in {list(_OWN_LABELS)}))",
-        lambda labels: not any(key.startswith(_OWN_PREFIX) or key in _OWN_LABELS for key in labels),
-    ),
-]
+NO_OWN_LABELS = Rule(
+    f"remove {', '.join(_OWN_LABELS)} and {_OWN_PREFIX}*: the operator sets these labels",
+    f"self.all(key, !key.startsWith('{_OWN_PREFIX}') && !(key in {list(_OWN_LABELS)}))",
+    lambda labels: not any(key.startswith(_OWN_PREFIX) or key in _OWN_LABELS for key in labels),
+)
+Labels = Annotated[dict[str, Annotated[str, Field(max_length=63)]], Field(max_length=64), NO_OWN_LABELS]
 _MountPath = Annotated[
     str,
     Field(max_length=512),

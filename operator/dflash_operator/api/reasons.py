@@ -1,5 +1,9 @@
 """The reasons that one part of the operator gives and another acts on. Scripts match them, so they never change."""
 
+ABORTED = "Aborted"
+CANARY_DRAFTS_WORSE = "CanaryDraftsWorse"
+CANARY_SKIPPED = "CanarySkipped"
+CANARY_SLOWER = "CanarySlower"
 CHECKPOINT_REJECTED = "CheckpointRejected"
 CLAIM_UNCHANGED = "ClaimUnchanged"
 CORRUPT_REPLIES = "CorruptReplies"
@@ -19,6 +23,8 @@ QUOTA_EXCEEDED = "QuotaExceeded"
 REFERENCE_MISSING = "CreateContainerConfigError"  # the kubelet's word for a missing Secret or ConfigMap
 REMAKING = "Remaking"
 REPLACING = "Replacing"
+ROLLBACK_REQUESTED = "RollbackRequested"
+SCRAPE_FAILED = "ScrapeFailed"
 SLOWER_THAN_BASELINE = "SlowerThanBaseline"
 SLOWER_UNDER_LOAD = "SlowerUnderLoad"
 SOURCE_CHANGED = "SourceChanged"

@@ -5,20 +5,26 @@ appear on stored objects and restart their engines.
 """
 
 import re
-from enum import Enum
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 
 from pydantic import Field, WithJsonSchema
 
+from dflash_operator.api.engine import Ability as Ability
+from dflash_operator.api.engine import AbilityName as AbilityName
+from dflash_operator.api.engine import Engine as Engine
+from dflash_operator.api.engine import EngineName as EngineName
+from dflash_operator.api.engine import EnvSource as EnvSource
+from dflash_operator.api.engine import EnvVar as EnvVar
+from dflash_operator.api.gpu import Gpu as Gpu
 from dflash_operator.api.jobs import JobSettings
 from dflash_operator.api.model import Json, Rule, UserModel
-from dflash_operator.api.owned_arguments import EXTRA_OPTIONS_SCHEMA, OWNED_ARGUMENT_RULES, OWNED_OPTION_RULES
+from dflash_operator.api.owned_arguments import EXTRA_OPTIONS_SCHEMA, OWNED_OPTION_RULES
 from dflash_operator.api.pod_template import PodTemplate
-from dflash_operator.api.resources import Resources
+from dflash_operator.api.resources import Resources as Resources
+from dflash_operator.api.service import ServiceSettings
 from dflash_operator.api.uri import REVISION, URI, URI_HELP, URI_THAT_TAKES_A_REVISION, Location, parse_uri
 from dflash_operator.api.values import (
     NO_PARENT_FOLDER,
-    DataKey,
     Duration,
     ObjectName,
     StorageSize,
@@ -26,11 +32,11 @@ from dflash_operator.api.values import (
     matching,
     parse_duration,
 )
+from dflash_operator.api.values import KeyRef as KeyRef
 
 Method = Literal["dflash", "eagle3", "mtp", "ngram", "none"]
 FallbackMethod = Literal["eagle3", "mtp", "ngram", "none"]
 METHODS_WITH_A_DRAFTER = ("dflash", "eagle3")
-EngineName = Literal["vllm", "sglang"]
 Strategy = Literal["Auto", "Surge", "Replace"]
 
 MOST_LEVELS = 6
@@ -38,29 +44,6 @@ MOST_LEVELS = 6
 MOST_STREAMS = 512
 MOST_REPLY_TOKENS = 16384
 
-
-class Ability(Enum):
-    """A feature that only some engine versions have. The values are what `engine.abilities` takes."""
-
-    DFLASH = "DFlash"
-    DFLASH2 = "DFlash2"
-    SPECULATORS_DFLASH = "SpeculatorsDFlash"
-    SPECULATORS_DFLASH2 = "SpeculatorsDFlash2"
-    SPECULATORS_EAGLE3 = "SpeculatorsEagle3"
-    PREFIXED_TENSORS = "PrefixedTensors"
-    SLIDING_LAYERS = "SlidingLayers"
-    MIXED_LAYERS = "MixedLayers"
-    EXACT_LAYER_IDS = "ExactLayerIds"
-    LAST_LAYER_OF_QWEN3_5 = "LastLayerOfQwen35"
-    REQUESTS_PAST_THE_DRAFTER = "RequestsPastTheDrafter"
-    QUANTIZED_DRAFTERS = "QuantizedDrafters"
-    DFLASH2_IN_FLOAT16 = "DFlash2InFloat16"
-    DRAFTS_OUTSIDE_THE_BATCH = "DraftsOutsideTheBatch"
-    DRAFT_COUNTERS = "DraftCounters"
-    TOKENS_BY_CONCURRENCY = "TokensByConcurrency"
-
-
-AbilityName: TypeAlias = Literal[*(each.value for each in Ability)]  # type: ignore[valid-type]
 
 _Uri = Annotated[str, Field(max_length=1024), NO_PARENT_FOLDER, matching(URI, URI_HELP)]
 _Revision = Annotated[
@@ -71,15 +54,8 @@ _ExtraOptions = Annotated[Json, WithJsonSchema(EXTRA_OPTIONS_SCHEMA), *OWNED_OPT
 _ModelName = Annotated[
     str, Field(max_length=255), matching(r"[^-\s][^\n]*", "write a name that does not start with '-' or a space")
 ]
-_VERSION = matching(r"v?[0-9]+([.][0-9]+)+\S*", 'write a version such as "0.35.0"')
-_Version = Annotated[str, Field(max_length=64), _VERSION]
-_LABEL_VALUE = r"([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?"
-_PRODUCT = matching(_LABEL_VALUE, "write the node's nvidia.com/gpu.product label, such as NVIDIA-RTX-A6000")
-_GpuProduct = Annotated[str, Field(max_length=63), _PRODUCT]
 _ABSOLUTE = matching(r"/+[^/].*", "write a folder's absolute path, such as /var/lib/models")
 _HostPath = Annotated[str, Field(max_length=1024), NO_PARENT_FOLDER, _ABSOLUTE]
-_Argument = Annotated[str, Field(max_length=4096), *OWNED_ARGUMENT_RULES]
-_Positive = Annotated[int, at_least(1, "write 1 or more, or leave the field out")]
 _TokenCount = Annotated[int, at_least(1, "write 1 or more; to turn speculation off, write method: none")]
 _AboveZero = Annotated[float, Rule("write a number above 0, or leave the field out", "self > 0.0", lambda n: n > 0)]
 _Interval = Annotated[
@@ -93,13 +69,6 @@ _Interval = Annotated[
 _Fraction = Annotated[
     float, Rule("write a fraction from 0 to 1: 10 % is 0.1", "self >= 0.0 && self <= 1.0", lambda n: 0 <= n <= 1)
 ]
-
-
-class KeyRef(UserModel):
-    name: ObjectName = Field(examples=["my-object"])
-    """Name of the object, in the resource's namespace."""
-    key: DataKey = Field(examples=["my-key"])
-    """The key in its data."""
 
 
 class ModelSource(UserModel):
@@ -221,91 +190,6 @@ class Speculation(UserModel):
         return next((each.drafter for each in self.fallbacks or () if each.drafter), None)
 
 
-class EnvSource(UserModel):
-    secret_key_ref: KeyRef | None = None
-    """A key of a Secret."""
-    config_map_key_ref: KeyRef | None = None
-    """A key of a ConfigMap."""
-
-    rules = (
-        Rule(
-            "write either secretKeyRef or configMapKeyRef",
-            "has(self.secretKeyRef) != has(self.configMapKeyRef)",
-            lambda source: (source.secret_key_ref is None) != (source.config_map_key_ref is None),
-        ),
-    )
-
-
-class EnvVar(UserModel):
-    name: Annotated[
-        str, Field(max_length=255), matching(r"[-._a-zA-Z][-._a-zA-Z0-9]*", "write a name such as NCCL_P2P_DISABLE")
-    ] = Field(examples=["NCCL_P2P_DISABLE"])
-    """The variable's name."""
-    value: str | None = None
-    """Its value, taken literally: $(NAME) is not expanded."""
-    value_from: EnvSource | None = None
-    """Where to read its value."""
-
-    rules = (
-        Rule(
-            "write either value or valueFrom",
-            "!(has(self.value) && has(self.valueFrom))",
-            lambda variable: variable.value is None or variable.value_from is None,
-        ),
-    )
-
-
-class Engine(UserModel):
-    name: EngineName | None = None
-    """vllm or sglang; vllm by default."""
-    image: Annotated[str, Field(max_length=512), matching(r"\S+", "write an image such as repo/name:tag")] | None = None
-    """The engine's image. By default the one in the operator's engineImages setting."""
-    version: _Version | None = None
-    """The engine's version, if the image's tag does not give it."""
-    abilities: Annotated[list[AbilityName], Field(max_length=32)] | None = None
-    """Features that a patched image adds to its engine version, such as MixedLayers. Preflight skips these checks. The
-    trial and the guard still apply."""
-    api_key_secret_ref: KeyRef | None = None
-    """The Secret with the key that clients must send."""
-    max_model_len: _Positive | None = None
-    """The longest request, prompt and reply together, in tokens. By default the target's own limit."""
-    max_num_seqs: _Positive | None = None
-    """The most requests in one batch. By default as many as fit in the engine's token budget."""
-    tensor_parallel_size: _Positive | None = None
-    """The number of GPUs that the model is split over; gpu.count by default."""
-    extra_args: Annotated[list[_Argument], Field(max_length=64)] | None = None
-    """More arguments for the engine, taken literally. Those that the operator owns are refused."""
-    env: Annotated[list[EnvVar], Field(max_length=128)] | None = None
-    """More environment variables for the engine."""
-    resources: Resources | None = None
-    """CPU and memory of the engine's container. For one that is not set, it requests site.engineRequestsPerGpu. GPUs
-    are set under gpu."""
-
-
-class Gpu(UserModel):
-    product: _GpuProduct | None = None
-    """The node's nvidia.com/gpu.product label; empty for any GPU. By default site.gpuProduct (NVIDIA-RTX-A6000)."""
-    count: Annotated[int, at_least(0, "write the GPUs for each pod, or 0 for the CPU")] | None = None
-    """GPUs for each pod; 0 runs on the CPU. By default site.gpuCount (2)."""
-    resource_claim_template_name: ObjectName | None = None
-    """A ResourceClaimTemplate that gives each pod its GPUs through DRA, in place of nvidia.com/gpu. It must ask for
-    gpu.count GPUs. site.gpuProduct then does not apply."""
-
-    rules = (
-        Rule(
-            "write the number of GPUs that the ResourceClaimTemplate asks for in count, or remove the template",
-            "!has(self.resourceClaimTemplateName) || !has(self.count) || self.count > 0",
-            lambda gpu: not (gpu.resource_claim_template_name and gpu.count == 0),
-        ),
-    )
-
-    def product_or(self, default: str) -> str:
-        """Return the product label to require; empty for any. With DRA, the claim chooses the product."""
-        if self.product is not None:
-            return self.product
-        return "" if self.resource_claim_template_name else default
-
-
 class Storage(UserModel):
     size: StorageSize | None = None
     """Size of the claim that the operator makes. By default it has room for two versions of the models."""
@@ -400,6 +284,13 @@ class Trial(UserModel):
         return tuple(sorted({min(level, max_num_seqs or level) for level in self.concurrency}))
 
 
+class Canary(UserModel):
+    replicas: Annotated[int, at_least(1, "write 1 or more, or remove canary")] = 1
+    """The candidate's pods, beside those of the stable revision. spec.replicas caps them."""
+    duration: Duration = "15m"
+    """How long the two are compared. With too little traffic to tell them apart, it takes longer."""
+
+
 class Rollout(UserModel):
     strategy: Strategy = "Auto"
     """What to do when no GPUs are spare. Replace stops an old pod at once, Auto does so after surgeTimeout, and Surge
@@ -410,6 +301,12 @@ class Rollout(UserModel):
     """How long Auto waits for spare GPUs, such as those of a node that is being added."""
     revision_history_limit: Annotated[int, at_least(0, "write 0 or more")] = 5
     """How many old revisions to keep, with their models, besides those in use and the one to roll back to."""
+    approval: Literal["Automatic", "Manual"] = "Automatic"
+    """Manual makes a candidate wait for kubectl dflash promote: after its trial, or with no spare GPUs, before an old
+    pod is stopped. A first deployment and a rollback never wait."""
+    canary: Canary | None = None
+    """After its trial and approval, a candidate shares the Service with the stable revision, and is rejected if it does
+    worse on the same traffic. It is skipped where both cannot run at once. Unset by default."""
 
 
 class Spec(UserModel):
@@ -437,6 +334,8 @@ class Spec(UserModel):
     """How a new revision is tried before it gets traffic."""
     rollout: Rollout = Rollout()
     """How one revision takes over from another."""
+    service: ServiceSettings | None = None
+    """Settings of the Service that clients call. They make no new revision."""
     suspend: bool = False
     """Stop the operator from changing anything, once it has replaced a pod that it stopped. Serving and metrics
     continue."""

@@ -6,6 +6,7 @@ from typing import Literal
 
 from dflash_operator.api.model import Model
 from dflash_operator.api.reports import Acceptance, FetchProgress, Finding, SpeedComparison
+from dflash_operator.api.requests import RequestAnswer
 from dflash_operator.api.text import Text
 
 
@@ -14,6 +15,8 @@ class Phase(StrEnum):
     FETCHING = "Fetching"
     STARTING = "Starting"
     TRYING = "Trying"
+    AWAITING_APPROVAL = "AwaitingApproval"
+    CANARY = "Canary"
     PROMOTING = "Promoting"
     SERVING = "Serving"
     SCALED_TO_ZERO = "ScaledToZero"
@@ -74,6 +77,28 @@ class Speed(Model):
     """The trial beside the baseline, at each level of trial.concurrency."""
 
 
+class RevisionFigures(Model):
+    revision: str
+    """The revision's id."""
+    requests: int | None = None
+    """The requests that were measured."""
+    length: float | None = None
+    """Its acceptance length."""
+    rate: float | None = None
+    """Its acceptance rate."""
+    tokens_per_second: float | None = None
+    """The speed of one stream."""
+
+
+class Comparison(Model):
+    source: Literal["Trial", "Traffic"]
+    """Trial for each revision's own trial; Traffic for the live requests of a canary."""
+    candidate: RevisionFigures
+    """The revision that waits for approval, or the canary."""
+    stable: RevisionFigures
+    """The revision in service."""
+
+
 class HistoryEntry(Model):
     revision: str
     """The revision's id."""
@@ -105,6 +130,8 @@ class HistoryEntry(Model):
     """Why it was rejected, with the evidence."""
     log: Text | None = None
     """The last lines of its engine's log, if that crashed before it got traffic. Credentials are masked."""
+    requests: list[RequestAnswer] | None = None
+    """The last requests that people made about it, oldest first."""
 
 
 class LastLook(Model):
@@ -140,8 +167,8 @@ class Status(Model):
     observed_generation: int = -1
     """The generation of the spec that this status describes."""
     phase: str | None = None
-    """Checking, Fetching, Starting, Trying, Promoting, Serving or ScaledToZero on the way up; Refused, RollingBack,
-    RolledBack or Failed after a rejection; or Suspended."""
+    """Checking, Fetching, Starting, Trying, AwaitingApproval, Canary, Promoting, Serving or ScaledToZero on the way up;
+    Refused, RollingBack, RolledBack or Failed after a rejection; or Suspended."""
     conditions: list[Condition] = []
     """Ready: what the spec asks for is serving and has passed. Available: something answers requests. Validated:
     preflight passed. Guarded: scrapes succeed. Degraded: an engine in service drafts badly, crashes or hangs.
@@ -194,6 +221,13 @@ class Status(Model):
     """The retained revisions, newest first."""
     last_handled_retry: str | None = None
     """The value of the serving.dflash.dev/retry annotation, once it has been acted on."""
+    requests: list[RequestAnswer] | None = None
+    """The answers to the promote, abort, rollback and restart annotations. One that is missing is still pending."""
+    comparison: Comparison | None = None
+    """During an approval or a canary, the candidate's figures beside the stable revision's. Refreshed at most once a
+    minute."""
+    pods_to_restart: int | None = None
+    """During a restart, the old pods that are left."""
 
     def condition(self, kind: ConditionType, status: str | None = None) -> Condition | None:
         """Return the condition of this type. With `status`, return it only if it has that status."""
@@ -215,5 +249,6 @@ class Status(Model):
             speedup=None,
             speed=self.speed and (self.speed.source, self.speed.is_too_slow),
             fetch=self.fetch is not None,
+            comparison=self.comparison and self.comparison.source,
             last_look=self.last_look and self.last_look.commit,
         )

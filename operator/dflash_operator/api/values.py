@@ -6,11 +6,13 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
-from dflash_operator.api.model import Rule
+from dflash_operator.api.model import Rule, UserModel
 
 _INT_OR_STRING = {"x-kubernetes-int-or-string": True, "maxLength": 64}
 INT_OR_STRING = WithJsonSchema(_INT_OR_STRING)
 DNS_SUBDOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
+LABEL_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?"
+LABEL_KEY = f"({DNS_SUBDOMAIN}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{{0,61}}[A-Za-z0-9])?"
 
 _DURATION = r"([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+"
 _UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
@@ -68,6 +70,13 @@ NO_PARENT_FOLDER = Rule(
     "!self.matches(r'(^|/)[.][.](/|$)')",
     lambda path: ".." not in path.split("/"),
 )
+
+
+class KeyRef(UserModel):
+    name: ObjectName = Field(examples=["my-object"])
+    """Name of the object, in the resource's namespace."""
+    key: DataKey = Field(examples=["my-key"])
+    """The key in its data."""
 
 
 def parse_size(size: str) -> int:

@@ -12,4 +12,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from dflash_operator.cli.plugin import commands
 
-    return commands.run_on_cluster(options, commands.status)
+    return commands.run_on_cluster(options, commands.status, takes_monitors=True)

@@ -6,11 +6,12 @@ from typing import assert_never
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
 from dflash_operator.controller.census import take_census
+from dflash_operator.controller.labels import update_labels, update_replica_set_labels
 from dflash_operator.controller.snapshot import DISPOSABLE, Snapshot, is_owned
 from dflash_operator.controller.templates import restore_template
 from dflash_operator.kube import kinds
 from dflash_operator.kube.client import ALREADY_EXISTS, ApiError, Client
-from dflash_operator.manifests import engine, jobs, objects
+from dflash_operator.manifests import engine, jobs, objects, service
 from dflash_operator.manifests.metadata import DELETION_COST, owned_by, present, revision_name, write_marker
 from dflash_operator.rollout.model import actions
 from dflash_operator.rollout.model.observed import ObjectRef, ReplicaSet
@@ -79,6 +80,11 @@ async def apply(client: Client, world: World, snapshot: Snapshot, action: action
         case actions.RestoreTemplate(revision):
             replica_set = snapshot.children[kinds.REPLICA_SET][revision_name(resource, revision.id)]
             await restore_template(world, replica_set, revision, client)
+        case actions.InheritLabels(child):
+            await update_labels(client, world, *_find(snapshot, child), world.revision(child.revision or ""))
+        case actions.InheritLabelsInReplicaSet(_, revision):
+            replica_set = snapshot.children[kinds.REPLICA_SET][revision_name(resource, revision.id)]
+            await update_replica_set_labels(client, world, replica_set, revision)
         case _:
             assert_never(action)
 
@@ -122,14 +128,12 @@ def _find(snapshot: Snapshot, ref: ObjectRef) -> tuple[kinds.Kind, Json]:
 
 
 async def _apply_service(client: Client, world: World, snapshot: Snapshot) -> None:
-    """Create the Service, or restore its selector and port. Other settings, such as its type, stay."""
     resource = world.resource
     if not (owned := snapshot.owned(kinds.SERVICE)):
-        await _create(client, kinds.SERVICE, objects.service(resource))
+        await _create(client, kinds.SERVICE, service.service(resource))
         return
-    spec = objects.service_spec(resource)
-    spec["selector"] = dict.fromkeys(owned[0]["spec"].get("selector", ())) | spec["selector"]
-    changes = {"metadata": {"resourceVersion": owned[0]["metadata"]["resourceVersion"]}, "spec": spec}
+    changes = service.service_patch(resource, owned[0])
+    changes["metadata"] = changes.get("metadata", {}) | {"resourceVersion": owned[0]["metadata"]["resourceVersion"]}
     await client.patch(kinds.SERVICE, resource.namespace, resource.name, changes)
 
 

@@ -38,7 +38,7 @@ GAUGES = {
     "dflash_revision_trial_tokens_per_second": ("Its speed in its last trial.", ("revision",)),
     "dflash_last_promotion_timestamp_seconds": ("When a revision last passed its trial.", _REVISION),
     "dflash_last_rollback_timestamp_seconds": (
-        "When a revision was last rejected at the stage Start, Trial or Guard.",
+        "When a revision was last stopped at the stage Start, Trial, Canary, Guard, Abort or Rollback.",
         ("revision", "stage", "reason"),
     ),
 }

@@ -18,7 +18,10 @@ from dflash_operator.rollout.model.world import World
 COUNTERS = {
     "dflash_promotions_total": ("Revisions that passed their trial.", ()),
     "dflash_refusals_total": ("Revisions that preflight refused.", ()),
-    "dflash_rollbacks_total": ("Revisions rejected at the stage Start, Trial or Guard.", ("stage",)),
+    "dflash_rollbacks_total": (
+        "Revisions stopped at the stage Start, Trial, Canary, Guard, Abort or Rollback.",
+        ("stage",),
+    ),
     "dflash_scrape_failures_total": ("Scrapes of engine pods that failed.", ()),
     "dflash_reconcile_errors_total": ("Reconciliations that ended in an error.", ()),
 }
@@ -36,13 +39,17 @@ class _Facts:
     """One resource's metric values, computed once a reconciliation and not on each scrape."""
 
     gauges: dict[Series, float] = field(default_factory=dict)
-    serving: tuple[str, str] = ("", "")
+    methods: dict[str, str] = field(default_factory=dict)
+    """The revisions whose live acceptance is shown, each with its method."""
     live: dict[str, Acceptance | None] = field(default_factory=dict)
     counts: Counter[Series] = field(default_factory=_zeroes)
 
     def series(self) -> dict[Series, float]:
-        live = self.live.get(self.serving[0])
-        return {**self.gauges, **(live_gauges(self.serving, live) if live else {}), **self.counts}
+        series = {**self.gauges, **self.counts}
+        for revision, method in self.methods.items():
+            if live := self.live.get(revision):
+                series |= live_gauges((revision, method), live)
+        return series
 
 
 class Metrics:
@@ -57,9 +64,12 @@ class Metrics:
         )
 
     def reconciled(self, key: Key, status: Status, world: World | None) -> None:
+        self.report(key, gauges_of(status, world), dict([serving_labels(status)]))
+
+    def report(self, key: Key, gauges: dict[Series, float], methods: dict[str, str]) -> None:
         facts = self._resources[key]
-        facts.gauges, facts.serving = gauges_of(status, world), serving_labels(status)
-        facts.live = {revision: live for revision, live in facts.live.items() if revision == status.serving_revision}
+        facts.gauges, facts.methods = gauges, methods
+        facts.live = {revision: live for revision, live in facts.live.items() if revision in methods}
 
     def applied(self, key: Key, action: Action) -> None:
         if not isinstance(action, HistoryWrite):

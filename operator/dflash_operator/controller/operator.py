@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Coroutine
 from dataclasses import dataclass
 
 import aiohttp
@@ -16,9 +15,11 @@ from dflash_operator.controller.endpoints import serving
 from dflash_operator.controller.leadership import leader_election
 from dflash_operator.controller.lease import Timing
 from dflash_operator.controller.metrics import Metrics
+from dflash_operator.controller.monitors.running import run_monitors
 from dflash_operator.controller.reconciler import Reconciler
 from dflash_operator.controller.scrapers import Scrapers
 from dflash_operator.controller.snapshot import Key
+from dflash_operator.controller.tasks import first_of
 from dflash_operator.controller.watching import set_on_signals, watch
 from dflash_operator.controller.work_queue import WorkQueue
 from dflash_operator.kube import kinds
@@ -63,14 +64,14 @@ async def run_operator(client: Client, site: Site, metrics: Metrics, options: Op
             ready.set()
             # A standby watches too, so that it can act as soon as it leads.
             in_sync = resync.keep_in_sync(client, cache, options.resync_seconds)
-            await _first_of(watch(client, cache, stopping), in_sync, lead())
+            await first_of(watch(client, cache, stopping), in_sync, lead())
 
         async def lead() -> None:
             if leadership:
                 await leadership.acquire()
-            await _first_of(_reconcile(client, cache, queue, site, metrics), *[leadership.keep()] if leadership else [])
+            await first_of(_reconcile(client, cache, queue, site, metrics), *[leadership.keep()] if leadership else [])
 
-        await _first_of(run(), stopping.wait())
+        await first_of(run(), stopping.wait())
 
 
 async def _check_access(client: Client) -> None:
@@ -92,24 +93,13 @@ async def _reconcile(client: Client, cache: Cache, queue: WorkQueue, site: Site,
     # A pod that hangs must not hold a connection that another one waits for.
     connector = aiohttp.TCPConnector(limit=0, happy_eyeballs_delay=None)
     async with aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar()) as session:
-        scrapers = Scrapers(session, parse_duration(site.scrape_interval).total_seconds(), queue, metrics)
+        interval = parse_duration(site.scrape_interval).total_seconds()
+        scrapers = Scrapers(session, interval, queue, metrics)
         reconciler = Reconciler(client, session, cache, scrapers, metrics, site)
         metrics.leader.set(1)
         log.info("Watching DFlashDeployments at %s", client.host)
         try:
-            await _first_of(*(queue.work(reconciler.reconcile) for _ in range(_WORKERS)))
+            workers = (queue.work(reconciler.reconcile) for _ in range(_WORKERS))
+            await first_of(*workers, run_monitors(client, session, metrics, interval))
         finally:
             scrapers.stop()
-
-
-async def _first_of(*coroutines: Coroutine[object, object, object]) -> None:
-    """Wait until the first task ends, and cancel the others."""
-    tasks = [asyncio.create_task(each) for each in coroutines]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
-    for task in done:
-        task.result()

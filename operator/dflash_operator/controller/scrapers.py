@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import random
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -10,9 +9,11 @@ from dataclasses import dataclass, field, replace
 import aiohttp
 
 from dflash_operator.controller.metrics import Metrics
+from dflash_operator.controller.rounds import SCRAPE_TIMEOUT_SECONDS, Rounds
 from dflash_operator.controller.snapshot import Key
 from dflash_operator.controller.work_queue import WorkQueue
 from dflash_operator.engines.registry import ENGINES
+from dflash_operator.guard.canary import CanaryWatch, Scrapes
 from dflash_operator.guard.counters import FailedScrape
 from dflash_operator.guard.live_speed import SpeedWatch
 from dflash_operator.guard.watch import Reading, Watch
@@ -20,10 +21,6 @@ from dflash_operator.probe.scrape import scrape
 from dflash_operator.rollout.model.plan import WatchOrder
 
 FIGURES_SECONDS = 60
-
-_TIMEOUT_SECONDS = 4.0
-# Batches in each interval. One batch would take much memory, and one for each pod costs twice the CPU.
-_BATCHES = 10
 
 log = logging.getLogger(__name__)
 
@@ -34,13 +31,16 @@ class _Scraper:
     watch: Watch
     reading: Reading = field(default_factory=Reading)
     speed_watch: SpeedWatch = field(default_factory=SpeedWatch)
+    live: Scrapes = field(default_factory=dict)
+    """The last scrape of each pod that has only live traffic."""
+    canary_watch: CanaryWatch | None = None
 
 
 class Scrapers:
     def __init__(self, session: aiohttp.ClientSession, interval: float, queue: WorkQueue, metrics: Metrics) -> None:
-        self._session, self._interval, self._queue, self._metrics = session, interval, queue, metrics
+        self._session, self._queue, self._metrics = session, queue, metrics
         self._scrapers: dict[Key, dict[str, _Scraper]] = {}
-        self._tasks: dict[Key, asyncio.Task[None]] = {}
+        self._rounds = Rounds(interval, self._take_rounds)
 
     def readings(self, key: Key) -> dict[str, Reading]:
         return {name: scraper.reading for name, scraper in self._scrapers.get(key, {}).items()}
@@ -48,8 +48,7 @@ class Scrapers:
     def follow(self, key: Key, orders: Sequence[WatchOrder]) -> None:
         earlier = self._scrapers.pop(key, {})
         if not orders:
-            if task := self._tasks.pop(key, None):
-                task.cancel()
+            self._rounds.stop(key)
             return
         self._scrapers[key] = {
             order.key: earlier.get(order.key) or _Scraper(order, Watch(order.floors, always_drafts=order.always_drafts))
@@ -57,48 +56,52 @@ class Scrapers:
         }
         for order in orders:
             self._scrapers[key][order.key].order = order
-        if key not in self._tasks:
-            self._tasks[key] = asyncio.create_task(self._run(key))
+        self._rounds.start(key)
 
     def stop(self) -> None:
-        for key in list(self._tasks):
+        for key in list(self._scrapers):
             self.follow(key, ())
 
-    async def _run(self, key: Key) -> None:
-        moment = random.randrange(_BATCHES) * self._interval / _BATCHES
-        while True:
-            for scraper in list(self._scrapers[key].values()):
-                try:
-                    await self._take_round(key, scraper)
-                except Exception:
-                    # A guard that has stopped must never look like one that has found nothing.
-                    log.exception("%s: the guard failed", key)
-                    scraper.reading = Reading(blind="any: the guard failed, as the operator's log shows")
-                    self._queue.add(key)
-            await asyncio.sleep((moment - time.monotonic()) % self._interval)
+    async def _take_rounds(self, key: Key) -> None:
+        for scraper in list(self._scrapers[key].values()):
+            try:
+                await self._take_round(key, scraper)
+            except Exception:
+                # A guard that has stopped must never look like one that has found nothing.
+                log.exception("%s: the guard failed", key)
+                scraper.reading = Reading(blind="any: the guard failed, as the operator's log shows")
+                self._queue.add(key)
 
     async def _take_round(self, key: Key, scraper: _Scraper) -> None:
         urls, hangs_only = scraper.order.urls, scraper.order.hangs_only
         counters = ENGINES[scraper.order.engine].counters
-        results = await asyncio.gather(*(scrape(self._session, u, counters, _TIMEOUT_SECONDS) for u in urls.values()))
+        results = await asyncio.gather(
+            *(scrape(self._session, u, counters, SCRAPE_TIMEOUT_SECONDS) for u in urls.values())
+        )
         scrapes, now = dict(zip(urls, results, strict=True)), time.time()
         if breach := scraper.watch.record(scrapes, now, hangs_only=hangs_only):
             log.info("%s: breach by revision %s: %s", key, scraper.order.revision, breach.summary)
         before, scraper.reading = scraper.reading, scraper.watch.reading
+        scraper.live = {name: result for name, result in scrapes.items() if name not in scraper.order.on_trial}
         if order := scraper.order.speed:
-            live = {name: result for name, result in scrapes.items() if name not in hangs_only}
-            scraper.reading = replace(scraper.reading, speed=scraper.speed_watch.record(live, now, order))
+            scraper.reading = replace(scraper.reading, speed=scraper.speed_watch.record(scraper.live, now, order))
+        if canary := scraper.order.canary:
+            scraper.canary_watch = scraper.canary_watch or CanaryWatch()
+            stable = self._scrapers[key].get(canary.stable_key)
+            compared = scraper.canary_watch.record(scraper.live, stable.live if stable else {}, now, canary)
+            scraper.reading = replace(scraper.reading, canary=compared)
         failures = sum(isinstance(result, FailedScrape) for result in results)
         self._metrics.scraped(key, scraper.order.revision, scraper.reading.acceptance, failures)
-        if _without_figures(before) != _without_figures(scraper.reading):
+        if without_figures(before) != without_figures(scraper.reading):
             self._queue.add(key)
         elif before != scraper.reading:
             self._queue.add_after(key, FIGURES_SECONDS)
 
 
-def _without_figures(reading: Reading) -> object:
+def without_figures(reading: Reading) -> object:
     """Return the parts of a reading that call for a pass at once."""
     has_figures = reading.acceptance is not None
     pods = list(reading.bad_pods), list(reading.hung_pods)
     speed = reading.speed and (reading.speed.missed, reading.speed.has_lasted)
-    return reading.breach, reading.recovered, pods, reading.blind, reading.has_baseline, has_figures, speed
+    canary = reading.canary and (reading.canary.shortfall, reading.canary.is_conclusive)
+    return reading.breach, reading.recovered, pods, reading.blind, reading.has_baseline, has_figures, speed, canary

@@ -24,6 +24,12 @@ class Key(NamedTuple):
         return f"{self.namespace}/{self.name}"
 
 
+def key_of(kind: Kind, body: Json) -> Key:
+    """Name a monitor as kubectl does, which keeps its metrics and logs apart from a deployment's of the same name."""
+    prefix = names.MONITOR_PREFIX if kind is kinds.MONITOR else ""
+    return Key(body["metadata"]["namespace"], prefix + body["metadata"]["name"])
+
+
 @dataclass
 class Snapshot:
     resource: Json | None = None

@@ -8,6 +8,7 @@ from dflash_operator.api.model import Json
 from dflash_operator.controller.observe.drift import engine_marks
 from dflash_operator.kube import kinds
 from dflash_operator.kube.client import Client
+from dflash_operator.manifests.inheritance import APPLIED_ANNOTATION
 from dflash_operator.manifests.placement import engine_spec
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.world import World
@@ -23,11 +24,13 @@ async def restore_template(world: World, replica_set: Json, revision: Revision, 
     if names.ADMITTED_ANNOTATION in notes:
         labels.pop(names.SERVING_LABEL, None)
         labels |= {names.SERVING_LABEL: "true"} if notes[names.ADMITTED_ANNOTATION] == "true" else {}
+    # The inherited labels stay, so their note must too.
+    kept = {key: note for key, note in template["metadata"].get("annotations", {}).items() if key == APPLIED_ANNOTATION}
     changes = {
         "/metadata/resourceVersion": metadata["resourceVersion"],
         "/spec/template/metadata/labels": labels,
         # This ends a takeover, whose priority and toleration go with the spec below.
-        "/spec/template/metadata/annotations": recorded["metadata"].get("annotations", {}),
+        "/spec/template/metadata/annotations": recorded["metadata"].get("annotations", {}) | kept,
         "/spec/template/spec": engine_spec(world, revision, notes.get(names.NODE_ANNOTATION)),
     }
 

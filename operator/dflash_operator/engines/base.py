@@ -38,6 +38,8 @@ class Launch:
     schedule: tuple[ScheduleEntry, ...] = ()
     batch_for_tokens: int = 0
     """Size the batch as for this many speculative tokens, if they are more."""
+    reasoning_parser: str | None = None
+    tool_call_parser: str | None = None
 
 
 @dataclass(frozen=True)

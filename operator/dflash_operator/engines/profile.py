@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from dflash_operator.api.spec import Ability as Ability
 from dflash_operator.engines.base import Launch
+from dflash_operator.engines.parsers import ParserCatalog
 
 Release = tuple[int, int, int]
 
@@ -30,6 +31,7 @@ class EngineSettings:
     changes_target_config: bool = False
     data_parallel_size: int = 1
     parses_tool_calls: bool = False
+    parses_reasoning: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,8 @@ class EngineProfile:
     """The variables that move what it compiles, each with a folder's name."""
     listens_on_both_families: bool = False
     """Whether it takes IPv4 connections too when it listens on ::."""
+    reasoning_parsers: ParserCatalog = field(default_factory=ParserCatalog)
+    tool_call_parsers: ParserCatalog = field(default_factory=ParserCatalog)
 
     def memory_share(self, release: Release | None) -> float:
         return 1.0 if self._has_reached(self.uses_all_memory_since, release) else self.usual_memory_share

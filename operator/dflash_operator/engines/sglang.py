@@ -5,6 +5,7 @@ import re
 
 from dflash_operator.engines.activity import Selector
 from dflash_operator.engines.base import CounterNames, Launch, around
+from dflash_operator.engines.parsers import REASONING_FLAG, TOOL_CALL_FLAG, ModelFamily, ParserCatalog
 from dflash_operator.engines.profile import Ability, EngineProfile, EngineSettings, Flags
 from dflash_operator.engines.queries import Queries, Series
 
@@ -41,6 +42,9 @@ class Sglang:
             Selector("generated", "sglang:realtime_tokens_total", "mode", ("decode",)),
             Selector("started", "sglang:time_to_first_token_seconds_count"),
             Selector("work", "sglang:realtime_tokens_total", "mode", ("prefill_compute", "prefill_cache")),
+            Selector("decode_seconds", "sglang:inter_token_latency_seconds_sum"),
+            # A reply that is not streamed is timed only from its first flush, which is after 50 tokens or more.
+            Selector("timed_tokens", "sglang:inter_token_latency_seconds_count"),
         ),
     )
 
@@ -54,6 +58,8 @@ class Sglang:
             "--tp-size": launch.tensor_parallel_size,
             "--context-length": launch.max_model_len,
             "--max-running-requests": launch.max_num_seqs,
+            REASONING_FLAG: launch.reasoning_parser,
+            TOOL_CALL_FLAG: launch.tool_call_parser,
             # It lists one name, and answers to any.
             "--served-model-name": next(iter(launch.served_model_names), None),
         }
@@ -102,9 +108,56 @@ def _settings(launch: Launch) -> EngineSettings:
         brings_tokenizer=flags.has("--tokenizer-path", "--skip-tokenizer-init"),
         brings_chat_template=flags.has("--chat-template"),
         changes_target_config=flags.has("--json-model-override-args"),
-        parses_tool_calls=flags.has("--tool-call-parser"),
+        parses_tool_calls=flags.has(TOOL_CALL_FLAG),
+        parses_reasoning=flags.has(REASONING_FLAG),
     )
 
+
+# As in 1.0.1. With auto, it picks one from the chat template.
+_REASONING_PARSER_NAMES = """
+    apertus2509 auto beam cohere_command4 deepseek-r1 deepseek-v3 deepseek-v4 deepseek-v41 dots ergo ernie55 flint
+    gemma4 gigachat35 gigachat4 glm45 gpt-oss granite_thinking_parser hunyuan inkling interns1 iquest_q1 k2_horizon kimi
+    kimi_k2 kimi_k3 ling3 mimo minimax minimax-append-think minimax-m3 mistral muse nanbeige nemotron_3 poolside_v1
+    qwen3 qwen3-thinking qwen4 response_template step3 step3p5 step5 xing4_0
+"""
+_TOOL_CALL_PARSER_NAMES = """
+    apertus2509 auto beam cohere_command4 deepseekv3 deepseekv31 deepseekv32 deepseekv4 deepseekv41 dots ergo ernie55
+    flint gemma4 gigachat3 gigachat35 gigachat4 glm glm47 gpt-oss granite_toolcall_parser hermes hunyuan inkling
+    inkling2 interns1 iquest_q1 k2_horizon kimi_k2 kimi_k3 lfm2 ling3 llama3 mimo minicpm5 minimax-m2 minimax-m3 mistral
+    muse nanbeige poolside_v1 pythonic qwen qwen3_coder qwen4 response_template spark25 step3 step3p5 step5 trinity
+    xing4_0 zyphra_xml
+"""
+_REASONING_PARSERS = ParserCatalog(
+    names=_REASONING_PARSER_NAMES.split(),
+    needed_by={
+        ModelFamily.QWEN3_5: "qwen3",
+        ModelFamily.QWEN3: "qwen3",
+        ModelFamily.DEEPSEEK_R1: "deepseek-r1",
+        ModelFamily.GEMMA4: "gemma4",
+        ModelFamily.GLM4_5: "glm45",
+        ModelFamily.GLM4_7: "glm45",
+        ModelFamily.GPT_OSS: "gpt-oss",
+        ModelFamily.KIMI_K2_THINKING: "kimi_k2",
+        ModelFamily.MINIMAX_M2: "minimax",
+    },
+)
+_TOOL_CALL_PARSERS = ParserCatalog(
+    names=_TOOL_CALL_PARSER_NAMES.split(),
+    needed_by={
+        ModelFamily.QWEN3_5: "qwen3_coder",
+        ModelFamily.QWEN3_CODER: "qwen3_coder",
+        ModelFamily.QWEN_INSTRUCT: "qwen",
+        ModelFamily.QWEN3: "qwen",
+        ModelFamily.GEMMA4: "gemma4",
+        ModelFamily.GLM4_5: "glm",
+        ModelFamily.GLM4_7: "glm47",
+        ModelFamily.GPT_OSS: "gpt-oss",
+        ModelFamily.KIMI_K2: "kimi_k2",
+        ModelFamily.KIMI_K2_THINKING: "kimi_k2",
+        ModelFamily.LLAMA3: "llama3",
+        ModelFamily.MINIMAX_M2: "minimax-m2",
+    },
+)
 
 PROFILE = EngineProfile(
     title="SGLang",
@@ -135,6 +188,8 @@ PROFILE = EngineProfile(
     free_flags=("--preferred-sampling-params", "--sampling-defaults"),
     official_image="lmsysorg/sglang",
     compile_cache_variables={"SGLANG_CACHE_DIR": "sglang"},
+    reasoning_parsers=_REASONING_PARSERS,
+    tool_call_parsers=_TOOL_CALL_PARSERS,
 )
 
 QUERIES = Queries(

@@ -5,6 +5,7 @@ import re
 
 from dflash_operator.engines.activity import Selector
 from dflash_operator.engines.base import CounterNames, Launch, around, without_flags
+from dflash_operator.engines.parsers import REASONING_FLAG, TOOL_CALL_FLAG, ModelFamily, ParserCatalog
 from dflash_operator.engines.profile import Ability, EngineProfile, EngineSettings, Flags
 from dflash_operator.engines.queries import Queries, Series
 
@@ -13,6 +14,7 @@ _BATCHED_TOKENS = 2048
 _SEQUENCES = 256
 
 _NEEDS_SPECULATION = "--per-request-spec-decode-metrics"
+AUTO_TOOL_CHOICE = "--enable-auto-tool-choice"
 
 
 class Vllm:
@@ -35,6 +37,7 @@ class Vllm:
             Selector("work", "vllm:prompt_tokens_total"),
             Selector("work", "vllm:kv_cache_usage_perc"),
             Selector("steps", "vllm:iteration_tokens_total_count"),
+            Selector("decode_seconds", "vllm:inter_token_latency_seconds_sum"),
         ),
         engine_label="engine",
     )
@@ -56,8 +59,13 @@ class Vllm:
             "--max-model-len": launch.max_model_len,
             "--max-num-seqs": sequences,
             "--speculative-config": _speculative_config(launch),
+            REASONING_FLAG: launch.reasoning_parser,
+            TOOL_CALL_FLAG: launch.tool_call_parser,
         }
         extra = launch.extra_args if launch.method != "none" else without_flags([_NEEDS_SPECULATION], launch.extra_args)
+        if launch.tool_call_parser and not Flags(extra).has(AUTO_TOOL_CHOICE):
+            # Without it, vLLM ignores the parser and refuses requests with tools.
+            extra = [AUTO_TOOL_CHOICE, *extra]
         return [launch.target_path, *around(extra, defaults, owned), "--served-model-name", *launch.served_model_names]
 
     def environment(self) -> dict[str, str]:
@@ -108,9 +116,57 @@ def _settings(launch: Launch) -> EngineSettings:
         brings_chat_template=flags.has("--chat-template"),
         changes_target_config=flags.has("--hf-overrides"),
         data_parallel_size=int(flags.number("--data-parallel-size", "-dp") or 1),
-        parses_tool_calls=flags.has("--tool-call-parser") and flags.has("--enable-auto-tool-choice"),
+        parses_tool_calls=flags.has(TOOL_CALL_FLAG) and flags.has(AUTO_TOOL_CHOICE),
+        parses_reasoning=flags.has(REASONING_FLAG),
     )
 
+
+# As in 0.32.0. It sets the reasoning parser of gpt-oss by itself.
+_REASONING_PARSER_NAMES = """
+    cohere_command3 cohere_command4 deepseek_r1 deepseek_v3 deepseek_v4 deepseek_v41 ernie45 gemma4 glm45 glm47 granite
+    granite_thinking_parser hf holo2 hunyuan_a13b hy_v3 hy_v4 inkling k2_horizon kimi_k2 kimi_k3 ling3 mimo minicpmv
+    minimax_m2 minimax_m2_append_think minimax_m3 mistral muse_glimmer nemotron_v3 olmo3 openai_gptoss plamo3
+    poolside_v1 qwen3 seed_oss step3 step3p5
+"""
+_TOOL_CALL_PARSER_NAMES = """
+    apertus cohere_command3 cohere_command4 deepseek_v3 deepseek_v31 deepseek_v32 deepseek_v4 deepseek_v41 dots ernie45
+    functiongemma gemma4 gigachat3 glm45 glm47 granite granite-20b-fc granite4 hermes hf hunyuan_a13b hy_v3 hy_v4
+    inkling internlm jamba k2_horizon kimi_k2 kimi_k3 lfm2 ling3 llama3_json llama4_json llama4_pythonic longcat mimo
+    minicpm5 minimax_m2 minimax_m3 mistral muse_glimmer olmo3 openai phi4_mini_json plamo3 poolside_v1 pythonic
+    qwen3_coder qwen3_json qwen3_xml seed_oss step3 step3p5 xlam
+"""
+_REASONING_PARSERS = ParserCatalog(
+    names=_REASONING_PARSER_NAMES.split(),
+    needed_by={
+        ModelFamily.QWEN3_5: "qwen3",
+        ModelFamily.QWEN3: "qwen3",
+        ModelFamily.DEEPSEEK_R1: "deepseek_r1",
+        ModelFamily.GEMMA4: "gemma4",
+        ModelFamily.GLM4_5: "glm45",
+        ModelFamily.GLM4_7: "glm45",
+        ModelFamily.KIMI_K2_THINKING: "kimi_k2",
+        ModelFamily.MINIMAX_M2: "minimax_m2",
+    },
+    plugin_flag="--reasoning-parser-plugin",
+)
+_TOOL_CALL_PARSERS = ParserCatalog(
+    names=_TOOL_CALL_PARSER_NAMES.split(),
+    needed_by={
+        ModelFamily.QWEN3_5: "qwen3_coder",
+        ModelFamily.QWEN3_CODER: "qwen3_coder",
+        ModelFamily.QWEN_INSTRUCT: "hermes",
+        ModelFamily.QWEN3: "hermes",
+        ModelFamily.GEMMA4: "gemma4",
+        ModelFamily.GLM4_5: "glm45",
+        ModelFamily.GLM4_7: "glm47",
+        ModelFamily.GPT_OSS: "openai",
+        ModelFamily.KIMI_K2: "kimi_k2",
+        ModelFamily.KIMI_K2_THINKING: "kimi_k2",
+        ModelFamily.LLAMA3: "llama3_json",
+        ModelFamily.MINIMAX_M2: "minimax_m2",
+    },
+    plugin_flag="--tool-parser-plugin",
+)
 
 PROFILE = EngineProfile(
     title="vLLM",
@@ -154,6 +210,8 @@ PROFILE = EngineProfile(
     official_image="vllm/vllm-openai",
     compile_cache_variables={"VLLM_CACHE_ROOT": "vllm", "TRITON_CACHE_DIR": "triton"},
     listens_on_both_families=True,
+    reasoning_parsers=_REASONING_PARSERS,
+    tool_call_parsers=_TOOL_CALL_PARSERS,
 )
 
 QUERIES = Queries(

@@ -82,6 +82,10 @@ class Activity:
     """A figure that changes while the engine reads a prompt."""
     steps: float | None = None
     """Passes of the target over a whole batch, in total."""
+    decode_seconds: float | None = None
+    """The time that requests spent after their first token, in total."""
+    timed_tokens: float | None = None
+    """The tokens that `decode_seconds` covers, for an engine that does not time all of them."""
 
     @property
     def in_flight(self) -> float:
@@ -128,6 +132,12 @@ def gain_of(total: str, sample: Sample, earlier: Sample) -> float | None:
         return None
     now, then = getattr(sample.activity, total), getattr(earlier.activity, total)
     return None if now is None or then is None or now < then else float(now - then)
+
+
+def short_replies(sample: Sample, earlier: Sample) -> float | None:
+    """Count the replies that were too short to say anything about drafting. None if the engine does not tell."""
+    few = gain_of("few_token_replies", sample, earlier)
+    return gain_of("one_token_replies", sample, earlier) if few is None else few
 
 
 def rounded(acceptance: Acceptance) -> Acceptance:

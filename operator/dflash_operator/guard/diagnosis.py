@@ -48,7 +48,12 @@ class Symptoms:
 
     @property
     def too_slow(self) -> bool:
-        return self.reason in (reasons.TOO_SLOW, reasons.NO_SPEEDUP, reasons.SLOWER_THAN_BASELINE)
+        return self.reason in (
+            reasons.TOO_SLOW,
+            reasons.NO_SPEEDUP,
+            reasons.SLOWER_THAN_BASELINE,
+            reasons.CANARY_SLOWER,
+        )
 
     def changed(self, *words: str) -> bool:
         return any(word in change.key for change in (*self.config_changes, *self.spec_changes) for word in words)
@@ -56,6 +61,7 @@ class Symptoms:
 
 _Cause = tuple[Callable[[Symptoms], bool], str]
 
+_WITHOUT_A_THRESHOLD = (reasons.SLOWER_THAN_BASELINE, reasons.CANARY_DRAFTS_WORSE, reasons.CANARY_SLOWER)
 _LONG_PROMPTS = (
     "it fails on long prompts (the drafter's sliding layers or rope_theta are wrong or ignored, or prefix caching"
     " is on for a hybrid target)"
@@ -79,7 +85,7 @@ _CAUSES_ON_TRIAL: tuple[_Cause, ...] = (
         "the new drafter is weaker than the last",
     ),
     (
-        lambda s: not s.collapsed and s.reason != reasons.SLOWER_THAN_BASELINE,
+        lambda s: not s.collapsed and s.reason not in _WITHOUT_A_THRESHOLD,
         "speculation works, and the threshold is too high for these prompts",
     ),
 )

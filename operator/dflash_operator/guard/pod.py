@@ -5,7 +5,7 @@ from dataclasses import replace
 from enum import Enum, auto
 
 from dflash_operator.guard.background import SLICE_SECONDS, Background
-from dflash_operator.guard.counters import Counters, FailedScrape, Sample, gain_of
+from dflash_operator.guard.counters import Counters, FailedScrape, Sample, gain_of, short_replies
 from dflash_operator.guard.evidence import SAG, Batch, Breach, Evidence, Proof
 from dflash_operator.guard.floors import Floor, least_share
 from dflash_operator.guard.health_checks import HealthChecks
@@ -13,7 +13,7 @@ from dflash_operator.guard.progress import RunningRequests
 from dflash_operator.guard.recent import Recent
 from dflash_operator.guard.undrafted import UndraftedTokens
 
-_FAILURES_UNTIL_BLIND = 4
+FAILURES_UNTIL_BLIND = 4
 _REQUESTS_TO_VOUCH = 2
 _MOST_DRAFTS_OF_A_SHORT_REPLY = 4
 _DRAFTS_OF_A_USUAL_REQUEST = 100
@@ -53,7 +53,7 @@ class WatchedPod:
         self.proof = None
         if isinstance(scrape, FailedScrape) or not scrape.speculating:
             self._failures += 1
-            if self._failures >= _FAILURES_UNTIL_BLIND:
+            if self._failures >= FAILURES_UNTIL_BLIND:
                 self.blind = scrape.cause if isinstance(scrape, FailedScrape) else "it has no speculation counters"
             return None
         last, seconds = self._last, max(now - self._last_at, 0)
@@ -94,7 +94,7 @@ class WatchedPod:
 
     def _judge_running(self, scrape: Sample, last: Sample, gain: Counters | None, seconds: float, now: float) -> None:
         started = gain_of("started", scrape, last)
-        self._has_new_requests |= started is None or started > (_short_replies(scrape, last) or 0)
+        self._has_new_requests |= started is None or started > (short_replies(scrape, last) or 0)
         proof = self._undrafted.record(scrape, last, now) if self._always_drafts else None
         if gain and gain.has_drafts:
             proof = self._running.record(gain, seconds, scrape.activity.running if scrape.activity else None, now)
@@ -103,10 +103,10 @@ class WatchedPod:
             self.proof, self._has_new_requests = proof, False
 
     def _collect(self, scrape: Sample, last: Sample, gain: Counters, seconds: float, now: float) -> Batch | None:
-        short_replies = _short_replies(scrape, last)
-        if short_replies:
-            gain = replace(gain, requests=max(0, gain.requests - short_replies))
-        elif short_replies is None and not gain.drafts:
+        short = short_replies(scrape, last)
+        if short:
+            gain = replace(gain, requests=max(0, gain.requests - short))
+        elif short is None and not gain.drafts:
             self._health_checks.record_idle(gain.requests, seconds, now)
         if self._unfinished is _NOTHING and not gain.drafts:
             return None
@@ -119,7 +119,7 @@ class WatchedPod:
         # No counter shows an aborted request, but when drafting stops, at least one has ended.
         has_stopped = self._quiet_seconds >= SLICE_SECONDS and not (scrape.activity and scrape.activity.running)
         batch = self._finish(max(ended, 1), now) if ended >= 1 or has_stopped else None
-        if batch and short_replies is None and not self._health_checks.are_known(now):
+        if batch and short is None and not self._health_checks.are_known(now):
             # Any number of them may be health checks, so go by what they drafted.
             return replace(batch, weight=min(batch.weight, max(1, batch.counters.drafts / _DRAFTS_OF_A_USUAL_REQUEST)))
         return batch
@@ -135,12 +135,6 @@ class WatchedPod:
         batch = Batch.of(finished, least_share(self._floors, finished) * lift, now)
         is_drowned_out = lift == 1 and self._running.one_is_excused(now)
         return replace(batch, weight=0) if is_drowned_out else batch
-
-
-def _short_replies(scrape: Sample, last: Sample) -> float | None:
-    """Count the replies that were too short to say anything about drafting. None if the engine does not tell."""
-    few = gain_of("few_token_replies", scrape, last)
-    return gain_of("one_token_replies", scrape, last) if few is None else few
 
 
 def _drafts_of_short_replies(scrape: Sample, last: Sample) -> float:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from dflash_operator.api.reports import Acceptance
+from dflash_operator.guard.canary import CanaryReading
 from dflash_operator.guard.counters import FailedScrape, Sample
 from dflash_operator.guard.evidence import Batch, Breach, Evidence, Proof
 from dflash_operator.guard.floors import Floor
@@ -35,6 +36,7 @@ class Reading:
     has_baseline: bool = False
     hung_pods: Mapping[str, Hang] = field(default_factory=dict)
     speed: LiveSpeed | None = None
+    canary: CanaryReading | None = None
 
 
 class _Unit(NamedTuple):

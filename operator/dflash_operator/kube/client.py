@@ -7,11 +7,12 @@ operator needs: retries, paging, logging in again, and no writes without the Lea
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
 from typing import Any, Self
 
 import aiohttp
 import yaml
+from aiohttp.http_exceptions import HttpProcessingError
 from kubernetes.aio.client import ApiClient, Configuration
 from pydantic_core import from_json
 
@@ -31,6 +32,7 @@ FORBIDDEN = 403
 
 _PAGE_SIZE = 250
 _TIMEOUT_SECONDS = 30.0
+_WATCH_SECONDS = 300
 _RETRY_PAUSES_SECONDS = (0.1, 0.3, 1.0)
 _MAX_RETRY_AFTER_SECONDS = 10
 _MAX_MESSAGE_CHARACTERS = 600
@@ -151,23 +153,37 @@ class Client(Connection):
         """List objects one page at a time, by default in all watched namespaces."""
         for namespace in namespaces or self.namespaces_of(kind):
             try:
-                async for item in self._pages(kind, namespace, query, metadata_only):
-                    yield item
+                async for page in self.pages(kind, namespace, query, metadata_only=metadata_only):
+                    for item in page["items"] or ():
+                        yield item if metadata_only else {"apiVersion": kind.api_version, "kind": kind.name} | item
             except ApiError as error:
                 # A deleted namespace takes our RoleBinding with it, and must not stop the work in the others.
                 if error.status != FORBIDDEN or namespaces or namespace is None:
                     raise
 
-    async def _pages(self, kind: Kind, namespace: str | None, query: Json, metadata_only: bool) -> AsyncIterator[Json]:
+    async def pages(
+        self, kind: Kind, namespace: str | None, query: Json | None = None, *, metadata_only: bool = False
+    ) -> AsyncGenerator[Json]:
         accept = _METADATA_ONLY if metadata_only else "application/json"
-        position: Json = {"limit": _PAGE_SIZE}
+        query = {"limit": _PAGE_SIZE} | (query or {})
         while True:
-            page = await self._json("GET", kind.path(namespace), query=query | position, accept=accept)
-            for item in page["items"] or ():
-                yield item if metadata_only else {"apiVersion": kind.api_version, "kind": kind.name} | item
+            page = await self._json("GET", kind.path(namespace), query=query, accept=accept)
+            yield page
             if not page["metadata"].get("continue"):
                 return
-            position["continue"] = page["metadata"]["continue"]
+            query["continue"] = page["metadata"]["continue"]
+
+    async def watch(self, kind: Kind, namespace: str | None, version: str) -> AsyncIterator[tuple[Json, bool]]:
+        """Yield each object that changes after this version of the list, and whether it was deleted, for a while."""
+        query = {"watch": "true", "resourceVersion": version, "timeoutSeconds": _WATCH_SECONDS}
+        try:
+            async for line in self.stream(kind.path(namespace), query=query, seconds=_WATCH_SECONDS + _TIMEOUT_SECONDS):
+                event = from_json(line)
+                if event["type"] == "ERROR":
+                    raise ApiError(event["object"].get("code", 0), "WatchFailed", event["object"].get("message", ""))
+                yield event["object"], event["type"] == "DELETED"
+        except (ValueError, HttpProcessingError) as error:
+            raise ApiError(0, "WatchFailed", f"the watch of {kind.plural} was cut in the middle of an event") from error
 
     async def create(self, kind: Kind, body: Json) -> Json:
         # Sent as YAML, so that the server stores its own JSON encoding. It compares a ControllerRevision's data byte

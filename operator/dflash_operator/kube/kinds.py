@@ -18,6 +18,7 @@ class Kind:
 
 
 RESOURCE = Kind(names.KIND, names.API_VERSION, names.PLURAL)
+MONITOR = Kind(names.MONITOR_KIND, names.API_VERSION, names.MONITOR_PLURAL)
 REVISION = Kind("ControllerRevision", "apps/v1", "controllerrevisions")
 REPLICA_SET = Kind("ReplicaSet", "apps/v1", "replicasets")
 JOB = Kind("Job", "batch/v1", "jobs")

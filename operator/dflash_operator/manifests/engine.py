@@ -13,9 +13,10 @@ from dflash_operator.engines.registry import ENGINES, PROFILES
 from dflash_operator.manifests import pods
 from dflash_operator.manifests.engine_resources import GPU_CLAIM, engine_resources, with_resources_for_init_containers
 from dflash_operator.manifests.host_path import with_writable_host_path
+from dflash_operator.manifests.inheritance import Applied, inherited
 from dflash_operator.manifests.merging import merged
 from dflash_operator.manifests.metadata import PORT_NAME, labels, metadata, revision_name, write_marker
-from dflash_operator.manifests.placement import engine_spec, past_cordon
+from dflash_operator.manifests.placement import engine_spec, on_products, past_cordon
 from dflash_operator.models.layout import compile_cache_folder
 from dflash_operator.rollout.model.observed import Takeover
 from dflash_operator.rollout.model.revision import Record, Revision
@@ -53,6 +54,8 @@ def pod_template(resource: Resource, record: Record) -> Json:
     }
     whole: Json = merged(template, record.setup.pod_template.to_json()) if record.setup.pod_template else template
     spec = with_writable_host_path(whole["spec"], record, defaults.job_image)
+    if record.setup.gpu.products and record.gpu_count:
+        spec = on_products(spec, record.setup.gpu.products)
     return whole | {"spec": with_resources_for_init_containers(spec)}
 
 
@@ -69,11 +72,16 @@ def replica_set(world: World, revision: Revision, replicas: int, serving: bool, 
             "replicas": replicas,
             "selector": {"matchLabels": labels(resource, _COMPONENT) | {names.REVISION_LABEL: revision.id}},
             "template": {
-                "metadata": merged(template["metadata"], serving_label),
+                "metadata": inherited_by_pods(resource, revision).added_to(merged(template["metadata"], serving_label)),
                 "spec": engine_spec(world, revision, node),
             },
         },
     }
+
+
+def inherited_by_pods(resource: Resource, revision: Revision) -> Applied:
+    """Return the resource's labels for engine pods. They are not recorded, so a change makes no new revision."""
+    return inherited(resource.labels, overridden=revision.pod_template["metadata"].get("labels", ()))
 
 
 def takeover_changes(revision: Revision, takeover: Takeover | None, site: Site) -> Json:
@@ -96,7 +104,7 @@ def launch_of(record: Record) -> Launch:
     in_place = isinstance(location, ClaimFolder)
     return Launch(
         target_path=f"{names.CLAIMS_MOUNT}/{location.name}" if in_place else _in_store(record.target_folder),
-        served_model_names=tuple(setup.served_model_names or [location.name]),
+        served_model_names=setup.model_names,
         port=record.defaults.engine_port,
         tensor_parallel_size=setup.engine.tensor_parallel_size or max(1, record.gpu_count),
         shutdown_seconds=_seconds(record.defaults.drain_timeout),
@@ -110,6 +118,8 @@ def launch_of(record: Record) -> Launch:
         schedule=tuple(setup.speculation.tokens_by_concurrency or ()),
         host=PROFILES[setup.engine_name].host_for(record.defaults.ip_families),
         batch_for_tokens=record.batch_for_tokens or 0,
+        reasoning_parser=setup.engine.reasoning_parser,
+        tool_call_parser=setup.engine.tool_call_parser,
     )
 
 

@@ -11,8 +11,9 @@ from dflash_operator.manifests import pods
 from dflash_operator.manifests.autoscaling import KEEP_THE_NODE, placeholder_pod, sleeping_pod
 from dflash_operator.manifests.engine import launch_of
 from dflash_operator.manifests.host_path import with_writable_host_path
+from dflash_operator.manifests.inheritance import inherited
 from dflash_operator.manifests.merging import merged
-from dflash_operator.manifests.metadata import PORT_NAME, labels, metadata, present
+from dflash_operator.manifests.metadata import PORT_NAME, labels, own_metadata, present
 from dflash_operator.manifests.placement import on_one_of, pinned_even_if_cordoned
 from dflash_operator.manifests.references import with_references_of
 from dflash_operator.models.census import Census
@@ -49,7 +50,10 @@ def job(world: World, name: str, request: JobRequest, census: Census | None = No
     is_poll = isinstance(request, PollJob)
     # A poll is soon repeated, so it need not keep its node.
     hints = {_DEFAULT_CONTAINER: request.kind} | ({} if is_poll else KEEP_THE_NODE)
-    users = {"labels": settings.labels, "annotations": settings.annotations}
+    users = {
+        "labels": inherited(world.resource.labels).labels | (settings.labels or {}),
+        "annotations": settings.annotations,
+    }
     verdict = {"containerName": request.kind, "operator": "In", "values": [int(ExitStatus.NEGATIVE_VERDICT)]}
     rules = [
         {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
@@ -57,7 +61,7 @@ def job(world: World, name: str, request: JobRequest, census: Census | None = No
     ]
     pod = merged({"labels": labels(world.resource, request.kind), "annotations": hints}, users)
     return {
-        "metadata": merged(users, metadata(world.resource, name, request.kind, annotations=_notes(request))),
+        "metadata": merged(users, own_metadata(world.resource, name, request.kind, annotations=_notes(request))),
         "spec": {
             **(_ONE_POLL if is_poll else {"backoffLimit": _ATTEMPTS - 1}),
             "podFailurePolicy": {"rules": rules},

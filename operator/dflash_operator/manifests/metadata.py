@@ -2,6 +2,7 @@
 
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
+from dflash_operator.manifests.inheritance import inherited
 from dflash_operator.rollout.model.world import Resource
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
@@ -39,6 +40,14 @@ def owned_by(resource: Resource) -> list[Json]:
 
 
 def metadata(
+    resource: Resource, name: str, component: str, *, revision_id: str | None = None, annotations: Json | None = None
+) -> Json:
+    """Build a child's metadata, with the labels that it inherits."""
+    own = own_metadata(resource, name, component, revision_id=revision_id, annotations=annotations)
+    return inherited(resource.labels).added_to(own)
+
+
+def own_metadata(
     resource: Resource, name: str, component: str, *, revision_id: str | None = None, annotations: Json | None = None
 ) -> Json:
     return {

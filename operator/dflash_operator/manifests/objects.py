@@ -1,4 +1,4 @@
-"""The revision record, the claim, the Service, the disruption budget and Events."""
+"""The revision record, the claim, the disruption budget and Events."""
 
 import re
 from datetime import datetime
@@ -6,7 +6,7 @@ from datetime import datetime
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
 from dflash_operator.manifests.engine import pod_template
-from dflash_operator.manifests.metadata import PORT_NAME, metadata, owned_by, present, revision_name, serving_selector
+from dflash_operator.manifests.metadata import metadata, owned_by, present, revision_name, serving_selector
 from dflash_operator.rollout.model.revision import Record, State
 from dflash_operator.rollout.model.world import Resource
 from dflash_operator.rollout.status.events import Event
@@ -46,15 +46,6 @@ def claim_size(size: int) -> Json:
     return {"resources": {"requests": {"storage": f"{size // 2**20}Mi" if size % 2**20 == 0 else str(size)}}}
 
 
-def service(resource: Resource) -> Json:
-    return {"metadata": metadata(resource, resource.name, "engine"), "spec": service_spec(resource)}
-
-
-def service_spec(resource: Resource) -> Json:
-    port = {"name": PORT_NAME, "port": names.SERVICE_PORT, "targetPort": PORT_NAME}
-    return {"selector": serving_selector(resource), "ports": [port]}
-
-
 def disruption_budget(resource: Resource) -> Json:
     return {
         "metadata": metadata(resource, resource.name, "engine"),
@@ -66,7 +57,7 @@ def disruption_budget(resource: Resource) -> Json:
     }
 
 
-def event(resource: Json, number: int, what: Event, now: datetime) -> Json:
+def event(kind: str, resource: Json, number: int, what: Event, now: datetime) -> Json:
     """Name the Event by the resource's version and its number in the transition, so that it cannot be sent twice."""
     subject = {field: resource["metadata"][field] for field in ("namespace", "name", "uid")}
     name = f"{subject['name']}.{resource['metadata']['resourceVersion']:0>12}.{number}.{what.reason.lower()}"
@@ -76,7 +67,7 @@ def event(resource: Json, number: int, what: Event, now: datetime) -> Json:
     return {
         # Timestamps have whole seconds, so the name also keeps the order.
         "metadata": {"name": re.sub("[^a-z0-9.-]", "", name)[:253].rstrip(".-"), "namespace": subject["namespace"]},
-        "involvedObject": {"apiVersion": names.API_VERSION, "kind": names.KIND} | subject,
+        "involvedObject": {"apiVersion": names.API_VERSION, "kind": kind} | subject,
         "type": "Warning" if what.warning else "Normal",
         "reason": what.reason,
         "message": message.decode(errors="ignore"),

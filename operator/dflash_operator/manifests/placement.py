@@ -4,6 +4,7 @@ It uses affinity, not nodeName, so that the scheduler still checks the fit and b
 label, not the node's name, because Karpenter ignores matchFields and would take the pod to be free to move.
 """
 
+import contextlib
 import copy
 from collections.abc import Sequence
 
@@ -45,6 +46,10 @@ def on_one_of(world: World, spec: Json, nodes: Sequence[str]) -> Json:
     return spec
 
 
+def on_products(spec: Json, products: Sequence[str]) -> Json:
+    return _requiring(spec, {"key": names.GPU_PRODUCT_LABEL, "operator": "In", "values": list(products)})
+
+
 def past_cordon(spec: Json) -> Json:
     toleration = {"key": names.CORDON_TAINT, "operator": "Exists", "effect": "NoSchedule"}
     return spec | {"tolerations": [*spec.get("tolerations", ()), toleration]}
@@ -52,9 +57,12 @@ def past_cordon(spec: Json) -> Json:
 
 def _requiring(spec: Json, expression: Json) -> Json:
     spec = copy.deepcopy(spec)
-    required = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {}).setdefault(_REQUIRED, {})
-    for term in required.setdefault("nodeSelectorTerms", [{}]):
-        term.setdefault("matchExpressions", []).append(expression)
+    # A podTemplate's affinity may have any type. The API server then refuses the pod, and says why.
+    with contextlib.suppress(AttributeError, TypeError):
+        required = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {}).setdefault(_REQUIRED, {})
+        # A node has to match only one term, so each gets the expression.
+        for term in required.setdefault("nodeSelectorTerms", [{}]):
+            term.setdefault("matchExpressions", []).append(expression)
     return spec
 
 

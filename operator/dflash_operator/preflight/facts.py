@@ -26,6 +26,7 @@ class PreflightSetup:
     num_speculative_tokens: int | None = None
     config_overrides: Json | None = None
     gpu_product: str | None = None
+    """The one that the models must fit: of a mixed pool, the smallest."""
     gpu_count: int | None = None
     gpu_memory_mib: int | None = None
     tensor_parallel_size: int | None = None
@@ -42,6 +43,10 @@ class PreflightSetup:
     host_access: tuple[str, ...] = ()
     """The fields that reach into the node, on a cluster that forbids that."""
     schedule: tuple[ScheduleEntry, ...] = ()
+    other_gpu_products: tuple[str, ...] = ()
+    """The rest of a mixed pool."""
+    reasoning_parser: str | None = None
+    tool_call_parser: str | None = None
 
     @property
     def uses_drafter(self) -> bool:
@@ -106,6 +111,8 @@ class Facts:
             extra_args=self.setup.extra_args,
             extra_options=self.setup.extra_options,
             schedule=self.schedule,
+            reasoning_parser=self.setup.reasoning_parser,
+            tool_call_parser=self.setup.tool_call_parser,
         )
 
 

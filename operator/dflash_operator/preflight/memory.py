@@ -1,6 +1,8 @@
 """An estimate of what fits on the GPUs. It is computed from sizes, and leaves out activations and CUDA graphs."""
 
+import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dflash_operator.models.body import LINEAR, SLIDING, Body
@@ -31,6 +33,11 @@ def memory_mib(product: str) -> int | None:
     """Return a GPU's memory from its label. Use the last size in it, since a MIG slice names its card first."""
     sizes = re.findall(r"(?<![0-9])([0-9]{1,4})gb", product.lower())
     return int(sizes[-1]) * 1024 if sizes else _MEMORY_MIB.get(product.removesuffix("-SHARED"))
+
+
+def smallest_first(products: Iterable[str]) -> list[str]:
+    """Sort GPUs by their memory. Those whose memory is not known come last."""
+    return sorted(set(products), key=lambda product: (memory_mib(product) or math.inf, product))
 
 
 @dataclass(frozen=True)

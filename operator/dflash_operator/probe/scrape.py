@@ -10,8 +10,10 @@ from typing import NamedTuple
 import aiohttp
 
 from dflash_operator.engines.base import CounterNames
+from dflash_operator.engines.registry import ENGINES
 from dflash_operator.guard.counters import COUNT_LIMIT, Activity, Counters, FailedScrape, Sample
-from dflash_operator.probe.http import Unreadable, get
+from dflash_operator.probe.http import Unreadable, call, get
+from dflash_operator.probe.pages import EnginePage, OtherPage, Page
 
 _PROCESS_STARTED = "process_start_time_seconds"
 _MOST_POSITIONS = 256
@@ -36,6 +38,30 @@ async def scrape(
         return parse_metrics(await get(session, f"{url}/metrics", timeout), names)
     except Unreadable as error:
         return FailedScrape(str(error))
+
+
+async def scrape_any(session: aiohttp.ClientSession, url: str, timeout: float) -> Page:
+    """Scrape a pod whose engine is not known, and which may have none."""
+    try:
+        status, page = await call(session, "GET", f"{url}/metrics", timeout)
+        if status == 404:
+            return OtherPage("it has no /metrics")
+        if status != 200:
+            return FailedScrape(f"it answered HTTP {status}")
+        if engine := engine_of(page):
+            return EnginePage(engine, parse_metrics(page, ENGINES[engine].counters))
+        return OtherPage("its metrics are not an engine's")
+    except Unreadable as error:
+        return FailedScrape(str(error))
+
+
+def engine_of(page: bytes) -> str | None:
+    """Tell the engine by a metric that it always shows. A prefix would not do: routers use their engine's."""
+    for name, engine in ENGINES.items():
+        for metric in filter(None, (engine.counters.requests, engine.counters.shown_from_the_start)):
+            if page.startswith(metric.encode()) or b"\n%s" % metric.encode() in page:
+                return name
+    return None
 
 
 def parse_metrics(page: bytes, names: CounterNames) -> Sample:

@@ -1,8 +1,10 @@
 """The states of a revision, and the one function that derives them. `planner.py` says what happens next in each.
 
-    Checking -> Fetching -> AwaitingBaseline -> Starting -> InTrial -> Serving <-> Suspect
-       |           |                               |           |          |           |
-    Refused      Held                           Rejected    Rejected   Standby     Rejected
+    Checking -> Fetching -> AwaitingBaseline -> Starting -> InTrial -> (gates) -> Serving <-> Suspect
+       |           |                               |           |          |          |           |
+    Refused      Held                           Rejected    Rejected   Rejected   Standby     Rejected
+
+The gates are those that spec.rollout asks for: AwaitingApproval, and then InCanary or Approved.
 
 The state is never stored. Each pass derives it from the revision's record and from what runs in the cluster.
 """
@@ -10,12 +12,14 @@ The state is never stored. Each pass derives it from the revision's record and f
 from dataclasses import dataclass
 
 from dflash_operator.api import reasons
+from dflash_operator.api.spec import Canary
 from dflash_operator.api.status import ConditionType
 from dflash_operator.rollout.model.observed import Pod
 from dflash_operator.rollout.model.revision import Rejection, Revision, RoomHold
 from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.baselines import needs_baseline
 from dflash_operator.rollout.policy.fallbacks import Targets
+from dflash_operator.rollout.policy.gates import awaits_approval
 from dflash_operator.rollout.policy.placement import Place, ready_place
 
 
@@ -33,7 +37,7 @@ class Recorded:
 
 @dataclass(frozen=True)
 class Rejected(Recorded):
-    """It failed to start, failed its trial, or was stopped by the guard."""
+    """It failed to start, failed its trial or its canary, or was stopped by the guard or by a person."""
 
     rejection: Rejection
 
@@ -60,6 +64,28 @@ class WaitingForRoom(Recorded):
 
     place: Place
     hold: RoomHold
+
+
+@dataclass(frozen=True)
+class Gated(Recorded):
+    """Base of the states in which a candidate is held back, while the stable revision keeps all its replicas."""
+
+    place: Place
+
+
+class AwaitingApproval(Gated):
+    """A person has to approve it: after its trial, or with no spare GPUs, before an old pod is stopped."""
+
+
+@dataclass(frozen=True)
+class InCanary(Gated):
+    """It shares the Service with the stable revision, and the two are compared."""
+
+    settings: Canary
+
+
+class Approved(Gated):
+    """It passed its trial, and needs no more approval and no canary."""
 
 
 @dataclass(frozen=True)
@@ -92,13 +118,18 @@ class Serving(Runnable):
     """It passed its trial and is the latest revision to enter service."""
 
 
+class Restarting(Runnable):
+    """It serves, and some of its pods are from before a request to restart them."""
+
+
 class Suspect(Runnable):
     """It serves, but acceptance fell after probation. The guard is finding out if the traffic is the cause."""
 
 
 _Ended = Refused | Rejected | Held
 _WithoutPods = Checking | Outdated | Fetching | WaitingForRoom
-Lifecycle = _WithoutPods | AwaitingBaseline | Starting | InTrial | Standby | Serving | Suspect | _Ended
+_OnItsWay = AwaitingBaseline | Starting | InTrial | AwaitingApproval | InCanary | Approved
+Lifecycle = _WithoutPods | _OnItsWay | Standby | Serving | Restarting | Suspect | _Ended
 
 
 def lifecycle_of(world: World, targets: Targets, revision: Revision | None) -> Lifecycle:
@@ -117,13 +148,33 @@ def lifecycle_of(world: World, targets: Targets, revision: Revision | None) -> L
         return Fetching(revision)
     if not is_stable and revision.room_hold:
         return WaitingForRoom(revision, place, revision.room_hold)
+    return (
+        _trusted(world, revision, place)
+        if targets.is_trusted(revision)
+        else _on_its_way(world, targets, revision, place)
+    )
+
+
+def _on_its_way(world: World, targets: Targets, revision: Revision, place: Place) -> Lifecycle:
+    if awaits_approval(world, targets, revision):
+        return AwaitingApproval(revision, place)
+    if revision.is_gated and revision is targets.candidate:
+        canary = world.spec.rollout.canary
+        return InCanary(revision, place, canary) if canary else Approved(revision, place)
     if needs_baseline(world, targets, revision):
         return AwaitingBaseline(revision, place)
-    if not targets.is_trusted(revision):
-        ready = next((pod for pod in world.pods_of(revision.id) if pod.ready), None)
-        return InTrial(revision, place, ready) if ready else Starting(revision, place)
+    ready = next((pod for pod in world.pods_of(revision.id) if pod.ready), None)
+    return InTrial(revision, place, ready) if ready else Starting(revision, place)
+
+
+def _trusted(world: World, revision: Revision, place: Place) -> Lifecycle:
     if revision is not world.promoted[0]:
         return Standby(revision, place)
+    # A cutover or a canary that is under way ends first.
+    others = [each for each in world.observed.replica_sets.values() if each.replicas and each.revision != revision.id]
+    is_alone = all(each.revision in world.gated and not each.serving for each in others)
+    if world.pods_to_restart(revision) and world.spec.replicas and is_alone:
+        return Restarting(revision, place)
     return Suspect(revision, place) if revision.state.concern else Serving(revision, place)
 
 

@@ -38,6 +38,12 @@ class Metrics:
                 self._series(Gauge, "spec_num_draft_tokens", self._of_scheduler).set(self._speculative_tokens + 1)
                 self._recent.clear()
 
+    def count_output(self, tokens, seconds):
+        """Unlike in vLLM, the latency between tokens is observed once for each token."""
+        with self._lock:
+            for _ in range(tokens):
+                self._series(Histogram, "inter_token_latency_seconds", self._of_server).observe(seconds / tokens)
+
     def count_request(self, tokens, seconds, streaming):
         with self._lock:
             labels = self._of_request(streaming)

@@ -8,6 +8,7 @@ from testbed.standins.fake_vllm import server
 from testbed.standins.fake_vllm.completion import Refusal
 
 OPEN_PATHS = ("/health", "/ready", "/metrics")
+TOKENS_BETWEEN_FLUSHES = 50
 
 
 class Server(server.Server):
@@ -19,6 +20,7 @@ class Server(server.Server):
 
     def generate(self, completion):
         started = time.monotonic()
+        flushed, flushed_at = 0, started
         steps = self.model.steps(completion.prompt)
         while not completion.is_finished:
             time.sleep(self.step_seconds)
@@ -29,6 +31,11 @@ class Server(server.Server):
             else:
                 self.metrics.count_prompt(completion.prompt_tokens, time.monotonic() - started, completion.streams)
             text = completion.extend(accepted + 1)
+            if completion.streams or completion.is_finished or not completion.generated % TOKENS_BETWEEN_FLUSHES:
+                now = time.monotonic()
+                if flushed:
+                    self.metrics.count_output(completion.generated - flushed, now - flushed_at)
+                flushed, flushed_at = completion.generated, now
             if completion.is_finished:
                 self.metrics.count_request(completion.generated, time.monotonic() - started, completion.streams)
             yield text

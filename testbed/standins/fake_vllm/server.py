@@ -31,6 +31,8 @@ class Server(socketserver.ThreadingTCPServer):
         self.step_seconds = step_seconds
         self.dies_on_request = dies_on_request
         self.is_hung = self.has_stopped_drafting = self.reports_drafts = False
+        self.reasoning_key = None
+        """If set, a chat stream has all its text under this key, as when a reply is cut off while it thinks."""
         self.draft_seconds = self.prompt_seconds = 0
         self.requests = collections.deque(maxlen=1000)
         self.metrics = self.metrics_class(names[0], model.speculative_tokens)
@@ -167,7 +169,10 @@ class Handler(BaseHTTPRequestHandler):
         if completion.is_chat:
             self.send_event(json.dumps(completion.opening_chunk()))
         for text in self.server.generate(completion):
-            self.send_event(json.dumps(completion.text_chunk(text)))
+            chunk = completion.text_chunk(text)
+            if self.server.reasoning_key and "content" in (delta := chunk["choices"][0].get("delta", {})):
+                delta[self.server.reasoning_key] = delta.pop("content")
+            self.send_event(json.dumps(chunk))
         if with_usage:
             self.send_event(json.dumps(completion.usage_chunk(with_drafts=self.server.reports_drafts)))
         self.send_event("[DONE]")

@@ -6,7 +6,7 @@ import tomllib
 import pytest
 import yaml
 
-from dflash_operator.api.crd import build_crd
+from dflash_operator.api.crd import build_crd, build_monitor_crd
 from dflash_operator.api.names import GROUP, PLURAL
 from dflash_operator.api.site import Site
 from testbed.harness.chart import CHART, RELEASE, HelmError, helm, render
@@ -76,7 +76,10 @@ def test_it_has_the_packages_version_and_crd(usual):
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     classes = {"priorityClassName": "dflash-engine", "cutoverPriorityClassName": "dflash-engine-cutover"}
     assert settings_of(usual) == {"jobImage": f"dflash-operator:{version}", **classes}
-    assert only(usual, "CustomResourceDefinition")["spec"] == build_crd()["spec"]
+    assert [each["spec"] for each in usual if each["kind"] == "CustomResourceDefinition"] == [
+        build_crd()["spec"],
+        build_monitor_crd()["spec"],
+    ]
 
 
 def test_every_setting_reaches_the_operator_also_when_it_is_empty_or_zero(unusual):
@@ -107,6 +110,22 @@ def test_the_network_policy_lets_it_reach_its_own_pods_in_its_namespaces(usual, 
     (peer,) = pods["to"]
     assert peer["podSelector"] == {"matchLabels": {"app.kubernetes.io/managed-by": "dflash-operator"}}
     assert peer["namespaceSelector"]["matchExpressions"][0]["values"] == ["ml", "2026"]
+
+
+@pytest.mark.parametrize("namespaces", [[], ["ml"]])
+def test_the_network_policy_opens_only_the_monitored_ports_to_other_pods(namespaces):
+    values = {"namespaces": namespaces, "networkPolicy": {"enabled": True, "monitoredPorts": [8000, 8080]}}
+    *_, own, monitored = only(render(values), "NetworkPolicy")["spec"]["egress"]
+    served = own["to"][0]["namespaceSelector"]
+    assert monitored == {"ports": [{"port": 8000}, {"port": 8080}], "to": [{"namespaceSelector": served}]}
+    assert bool(served) == bool(namespaces)
+
+
+def test_users_roles_cover_monitors_but_cannot_write_their_status(usual):
+    view, edit = (grants(usual, f"dflash-operator-{role}") for role in ("view", "edit"))
+    assert {verb for _, kind, verb in view if kind == "dflashmonitors"} == {"get", "list", "watch"}
+    assert (GROUP, "dflashmonitors", "create") in edit
+    assert "dflashmonitors/status" not in {kind for _, kind, _ in edit}
 
 
 def test_the_class_for_a_cutover_is_one_higher_and_evicts_nothing(unusual):

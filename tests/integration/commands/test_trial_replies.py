@@ -37,6 +37,19 @@ def test_a_sound_engine_gets_every_pass_and_passes(start_engine, trial):
     assert max(len(request["prompt"]) for request in rescorings(server)) <= MOST_TOKENS
 
 
+@pytest.mark.parametrize("key", ["reasoning", "reasoning_content"])
+def test_replies_that_are_all_reasoning_are_judged_like_any_other(start_engine, trial, key):
+    server, url = start_engine()
+    server.reasoning_key = key
+    with open_chat(url, "Hello", stream=True) as stream:
+        assert f'"{key}"' in stream.read().decode()
+    status, report = trial(url, *QUICK)
+    assert (status, report["acceptance"]["length"] > 3) == (0, True)
+    server.model.faults = {"loops-on-request"}
+    status, report = trial(url, *QUICK, prompts=[ask(f"loop {number}") for number in range(4)])
+    assert (status, report["reason"]) == (1, "CorruptReplies")
+
+
 def test_a_request_is_sent_greedily_and_then_as_it_is_written(start_engine, trial):
     server, url = start_engine()
     settings = {"temperature": 1.5, "presence_penalty": 1, "max_tokens": 40, "stop": ["END"]}

@@ -239,7 +239,7 @@ BOMB = "".join(f"\n      l{n + 1}: &l{n + 1} [{', '.join([f'*l{n}'] * 9)}]" for 
             MANIFEST + "  engine: {env: [{name: A, valeu: b}]}",
             "env[0].valeu: there is no such field; did you mean value?",
         ),
-        (MANIFEST + "  gpu: {zzz: 1}", "the fields are product, count"),
+        (MANIFEST + "  gpu: {zzz: 1}", "the fields are product, products, count"),
         (MANIFEST.replace("spec:", "specs:"), "did you mean spec?"),
         (MANIFEST.replace("DFlashDeployment", "DFlashDeploymnet"), "kind: write DFlashDeployment"),
         (
@@ -332,3 +332,27 @@ def test_host_access_is_refused_unless_the_site_allows_it(check_file, field, nam
     refused = check_file(f"{MANIFEST}  {field}\n")
     assert (refused.status, "HostPathNotAllowed" in refused.out, named in refused.out) == (1, True, True)
     assert check_file(f"{MANIFEST}  {field}\n", "--allow-host-path").status == 0
+
+
+def test_a_mixed_pool_is_checked_on_its_smallest_gpu(job, check):
+    pool = ["NVIDIA-H200", "NVIDIA-L4", "NVIDIA-A100-SXM4-40GB"]
+    _, message = job(SPEC | {"gpu": {"products": pool}})
+    (estimate,) = (finding.message for finding in message.check.findings if finding.code == "MemoryEstimate")
+    assert "2 x NVIDIA-L4 (the smallest of gpu.products)" in estimate
+    by_flags = check("--target=lab/target", f"--gpu-product={', '.join(pool)}", "-o", "json")
+    assert "1 x NVIDIA-L4 (the smallest" in by_flags.out
+
+
+def test_the_parsers_come_from_a_manifest_or_from_flags(check, check_file):
+    assert "ParserMissing" in check_file(MANIFEST).out
+    assert "Parser" not in check_file(f"{MANIFEST}  engine: {{reasoningParser: qwen3, toolCallParser: hermes}}\n").out
+    assert "Parser" not in check("--target=lab/target", "--reasoning-parser=qwen3", "--tool-call-parser=hermes").out
+    assert "a manifest has a field for it" in check_file(MANIFEST, "--reasoning-parser=qwen3").err
+
+
+def test_a_monitor_in_the_same_file_is_skipped(tmp_path):
+    file = tmp_path / "both.yaml"
+    file.write_text(
+        f"apiVersion: serving.dflash.dev/v1alpha1\nkind: DFlashMonitor\nspec: {{port: 80}}\n---\n{MANIFEST}"
+    )
+    assert [each.name for each in read_manifests(str(file))] == ["tiny"]

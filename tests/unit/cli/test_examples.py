@@ -4,13 +4,21 @@ import json
 from pathlib import Path
 
 import pytest
+import yaml
 
 from benchmarks import founding_pair
+from dflash_operator.api.names import KIND
 from dflash_operator.cli.main import main
 from tests.unit.models.support import hub_in_use
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 GATED = "my-org/Qwen3.6-27B-DFlash"
+
+
+def examples_of(kind):
+    """The names of the examples that hold an object of this kind."""
+    files = sorted(EXAMPLES.glob("*.yaml"))
+    return [file.stem for file in files if any(each["kind"] == kind for each in yaml.safe_load_all(file.read_text()))]
 
 
 @pytest.fixture(scope="module")
@@ -24,13 +32,14 @@ def hub(tmp_path_factory):
         yield hub
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.yaml")))
+@pytest.mark.parametrize("name", examples_of(KIND))
 def test_an_example_passes_without_a_warning(hub, name, monkeypatch, capsys):
     monkeypatch.setenv("HF_TOKEN", "hf_granted")
     site = ("--engine-image=vllm/vllm-openai:v0.35.0", "--gpu-product=NVIDIA-RTX-A6000", "--gpu-count=2")
     status = main(["check", "-f", str(EXAMPLES / f"{name}.yaml"), *site, "-o", "json"])
     report = json.loads(capsys.readouterr().out)
     assert [finding for finding in report["findings"] if finding["severity"] != "info"] == []
+    assert "ParserMissing" not in [finding["code"] for finding in report["findings"]]
     assert (status, report["method"], report["numSpeculativeTokens"]) == (
         (0, "mtp", 3) if "mtp" in name else (0, "dflash", 15)
     )

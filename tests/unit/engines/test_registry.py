@@ -12,7 +12,7 @@ from dflash_operator.engines.registry import ENGINES, PROFILES, QUERIES
 
 PACKAGE = Path(dflash_operator.__file__).parent
 # The layer below the engines lists their names: what a spec may say, and the site's image for each.
-LISTS = {"api/spec.py": ["vllm", "sglang"], "api/site.py": ["vllm", "sglang"]}
+LISTS = {"api/engine.py": ["vllm", "sglang"], "api/site.py": ["vllm", "sglang"]}
 
 
 def mentions(source):

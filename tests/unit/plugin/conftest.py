@@ -14,12 +14,14 @@ class ScriptedApi(ThreadingHTTPServer):
     """Plays the faults that a real API server cannot be asked for. tests/integration/test_plugin.py has the real one.
 
     Each request takes the next reply, and the last is repeated. A reply is an object, (HTTP status, object), a list
-    of objects or (type, object) for a watch, or None to hang up.
+    of objects or (type, object) for a watch, None to hang up, or a function from the request to one of
+    those. A path that contains a key of `routes` takes its replies from there.
     """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url, self.replies, self.requests = f"http://127.0.0.1:{self.server_port}", [], []
+        self.routes = {"/dflashmonitors": [(404, "404 page not found")]}
 
     def kubeconfig(self, name="here", namespace="ns", **user):
         return {
@@ -33,9 +35,11 @@ class ScriptedApi(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.requests.append(SimpleNamespace(path=self.path, headers=self.headers, body=sent))
-        replies = self.server.replies
+        request = SimpleNamespace(method=self.command, path=self.path, headers=self.headers, body=sent)
+        self.server.requests.append(request)
+        replies = next((each for key, each in self.server.routes.items() if key in self.path), self.server.replies)
         reply = replies.pop(0) if len(replies) > 1 else replies[0]
+        reply = reply(request) if callable(reply) else reply
         if reply is None:
             return
         status, content = reply if isinstance(reply, tuple) else (200, reply)
@@ -44,7 +48,8 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(content, list):
             events = (each if isinstance(each, tuple) else ("MODIFIED", each) for each in content)
             content = "".join(json.dumps({"type": kind, "object": body}) + "\n" for kind, body in events)
-        self.wfile.write((content if isinstance(content, str) else json.dumps(content)).encode())
+        content = json.dumps(content) if isinstance(content, dict) else content
+        self.wfile.write(content.encode() if isinstance(content, str) else content)
 
     def do_PATCH(self):
         self.do_GET()

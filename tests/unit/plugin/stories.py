@@ -9,7 +9,7 @@ from testbed.simulation import Simulation, followed, serving, spec
 
 
 def body_of(sim, generation=1):
-    annotations = {names.RETRY_ANNOTATION: sim.retry} if sim.retry else {}
+    annotations = sim.annotations | ({names.RETRY_ANNOTATION: sim.retry} if sim.retry else {})
     return {
         "metadata": {
             "namespace": "ns",
@@ -75,6 +75,21 @@ def _hub_down():
     return _played(sim)
 
 
+def gated(drafter="better", gpus=4, **rollout):
+    """A simulation whose second spec has gone as far as its gates let it."""
+    return serving(spec(rollout=rollout), spec(drafter, rollout=rollout), gpus={"node-1": gpus})
+
+
+def gated_checkpoint(**rollout):
+    sim = serving(followed(rollout=rollout), gpus={"node-1": 4}).push("better 1")
+    sim.now += timedelta(hours=1)
+    return sim.settle()
+
+
+def _asked(sim, verb):
+    return [body_of(sim.ask(verb)), *_played(sim)]
+
+
 _STORIES = {
     "first rollout": lambda: _played(Simulation(spec())),
     "good edit": lambda: _after_an_edit(spec("better")),
@@ -91,6 +106,14 @@ _STORIES = {
     "checkpoint without room": lambda: _pushed("better 1", gpus=2),
     "breached checkpoint": _checkpoint_breached,
     "scaled to zero": lambda: _played(Simulation(spec(replicas=0))),
+    "approval": lambda: _after_an_edit(spec("better", rollout={"approval": "Manual"})),
+    "approval after the trial": lambda: _played(gated(approval="Manual")),
+    "checkpoint at its gate": lambda: _played(gated_checkpoint(approval="Manual")),
+    "worse canary": lambda: [body_of(sim := gated(canary={})), *_played(sim.compare(length=2.5))],
+    "promotion": lambda: _asked(gated(approval="Manual"), "promote"),
+    "abort": lambda: _asked(gated(approval="Manual"), "abort"),
+    "manual rollback": lambda: _asked(gated(), "rollback"),
+    "restart": lambda: _asked(gated(), "restart"),
     "suspended edit": lambda: _after_an_edit(spec("better", suspend=True)),
     "suspended while serving": lambda: _after_an_edit(spec(suspend=True)),
 }
@@ -104,3 +127,15 @@ def story(title):
 
 def end_of(title):
     return story(title)[-1]
+
+
+def monitor(*holding, **status):
+    """A DFlashMonitor of which these conditions are true."""
+    details = {"reason": "Why", "message": "So.", "lastTransitionTime": "2030-01-01T00:00:00Z", "observedGeneration": 1}
+    conditions = [{"type": kind, "status": "True", **details} for kind in holding]
+    return {
+        "kind": names.MONITOR_KIND,
+        "metadata": {"namespace": "ns", "name": "theirs", "uid": "2", "generation": 1},
+        "spec": {"selector": {"matchLabels": {"app": "vllm"}}},
+        "status": {"observedGeneration": 1, "phase": "Watching", "conditions": conditions, **status},
+    }

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from dflash_operator.api import names
-from tests.unit.plugin.stories import TITLES, edited, end_of, story
+from tests.unit.plugin.stories import TITLES, edited, end_of, monitor, story
 
 if sys.version_info >= (3, 15):
     pytest.skip("pyproject.toml leaves out lupa on this Python", allow_module_level=True)
@@ -15,22 +15,23 @@ if sys.version_info >= (3, 15):
 from lupa.lua51 import LuaRuntime
 
 PATCH = Path(__file__).parents[3] / "examples" / "gitops" / "argocd-cm.yaml"
-SCRIPT = yaml.safe_load(PATCH.read_text())["data"][f"resource.customizations.health.{names.GROUP}_{names.KIND}"]
-HEALTHY = ("first rollout", "good edit", "retry that passes", "scaled to zero")
+SCRIPTS = yaml.safe_load(PATCH.read_text())["data"]
+HEALTHY = ("first rollout", "good edit", "retry that passes", "scaled to zero", "promotion", "restart")
 
 
 def health(body):
     lua = LuaRuntime()
     lua.globals().obj = lua.table_from(body, recursive=True)
     lua.execute('getmetatable("").__index = nil; string, math, io, os, debug = nil')
-    return dict(lua.execute(SCRIPT))
+    return dict(lua.execute(SCRIPTS[f"resource.customizations.health.{names.GROUP}_{body.get('kind', names.KIND)}"]))
 
 
 @pytest.mark.parametrize("title", TITLES)
 def test_each_story_ends_with_its_health_and_a_message(title):
     found = health(end_of(title))
     is_healthy = title in HEALTHY or "checkpoint" in title
-    assert found["status"] == ("Healthy" if is_healthy else "Suspended" if "suspended" in title else "Degraded")
+    waits = "suspended" in title or "approval" in title
+    assert found["status"] == ("Healthy" if is_healthy else "Suspended" if waits else "Degraded")
     assert found["message"] in [each["message"] for each in end_of(title)["status"]["conditions"] if each["message"]]
 
 
@@ -40,6 +41,18 @@ def test_it_is_progressing_from_the_edit_or_the_retry_until_the_verdict(title):
     undecided = seen.index(seen[-1])
     assert undecided > 3
     assert set(seen[:undecided]) == {"Progressing"}
+
+
+def test_a_canary_is_progressing():
+    assert health(story("worse canary")[0])["status"] == "Progressing"
+
+
+@pytest.mark.parametrize(
+    ("holding", "expected"),
+    [("Reconciling", "Progressing"), ("Ready", "Healthy"), ("Ready Degraded", "Degraded"), ("Stalled", "Degraded")],
+)
+def test_a_monitor_has_a_health_too(holding, expected):
+    assert health(monitor(*holding.split()))["status"] == expected
 
 
 def test_a_resource_that_no_operator_has_seen_is_progressing():

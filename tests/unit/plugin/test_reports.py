@@ -20,6 +20,11 @@ NEXT_STEP = {
     "rejected checkpoint": "The next checkpoint is tried by itself",
     "checkpoint without room": "Fix what keeps new checkpoints out",
     "scaled to zero": "kubectl scale dfd qwen -n ns --replicas=1",
+    "approval": "an old pod is stopped, and then its trial runs",
+    "approval after the trial": "kubectl dflash promote qwen --revision ",
+    "checkpoint at its gate": "kubectl dflash abort qwen --revision ",
+    "abort": "This was asked for",
+    "manual rollback": "This was asked for",
     "suspended edit": "Resume it",
 }
 
@@ -119,6 +124,27 @@ def test_history_has_the_figures_and_the_story_in_order(dflash):
     assert json.loads(dflash("history qwen -o json", body).out)["history"] == [bad, good]
 
 
+def test_history_tells_a_request_before_what_came_of_it(dflash):
+    told = dflash("history qwen", end_of("abort")).out
+    assert re.search(r"request to abort, which was accepted.\n +Revision \w+ is dropped.\n.* rejected \(Aborted", told)
+
+
+@pytest.mark.parametrize(
+    ("title", "basis", "lengths"),
+    [("approval after the trial", "each in its own trial", ["4.40", "4.00"]), ("worse canary", "live", ["-", "-"])],
+)
+def test_a_candidate_is_shown_beside_the_stable_revision(dflash, title, basis, lengths):
+    status = story(title)[0]["status"]
+    shown = dflash("status qwen", story(title)[0]).out.partition("Side by side")[2].split("\n\n")[0].splitlines()
+    assert basis in shown[0]
+    assert [row.split()[1] for row in shown[2:]] == [status["candidateRevision"], status["servingRevision"]]
+    assert [row.split()[4] for row in shown[2:]] == lengths
+
+
+def test_a_canarys_pod_is_not_told_as_one_of_the_stable_revision(dflash):
+    assert "2 pods ready with the canary's" in dflash("status qwen", story("worse canary")[0]).out
+
+
 def test_each_retry_sets_a_new_value_and_nothing_else(dflash, api):
     reports = [json.loads(dflash("retry qwen -o json", end_of("refusal")).out) for _ in range(2)]
     assert reports[0]["retry"] != reports[1]["retry"]
@@ -137,14 +163,14 @@ def poisoned(value, key=None):
         return {name: poisoned(each, name) for name, each in value.items()}
     if isinstance(value, list):
         return [poisoned(each) for each in value]
-    is_free_text = isinstance(value, str) and key not in ("type", "status", "severity", "source", "outcome")
+    is_free_text = isinstance(value, str) and key not in ("type", "status", "severity", "source", "outcome", "request")
     return f"{value}{CODES}\nforged" if is_free_text and not re.match(r"\d{4}-\d\d-", value) else value
 
 
 @pytest.mark.parametrize(
     "line", ["status qwen", "status qwen -o json", "status qwen -w --timeout 1ms", "history qwen", "status"]
 )
-@pytest.mark.parametrize("title", ["refusal", "breach", "observed breach"])
+@pytest.mark.parametrize("title", ["refusal", "breach", "observed breach", "abort", "worse canary"])
 @pytest.mark.parametrize("is_terminal", [False, True])
 def test_a_status_cannot_send_control_codes_or_forge_a_line(dflash, monkeypatch, line, title, is_terminal):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: is_terminal)
@@ -171,15 +197,15 @@ def test_help_imports_nothing_but_the_standard_library():
 import sys
 before = set(sys.modules)
 from dflash_operator.cli.main import main
-for command in [], ["status"], ["history"], ["retry"]:
+for command in "", "status", "history", "retry", "promote", "abort", "rollback", "restart", "logs":
     try:
-        main([*command, "--help"])
+        main([*command.split(), "--help"])
     except SystemExit:
         pass
 print({name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
 """
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
-    assert printed.count("usage:") == 4
+    assert printed.count("usage:") == 9
     assert printed.splitlines()[-1] == "{'dflash_operator'}"
 
 

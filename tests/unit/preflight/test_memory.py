@@ -25,7 +25,7 @@ def test_about_thirteen_requests_fit(facts):
     assert fit.weights == 55_562_855_904 + 3_460_426_240
     assert (round(fit.free / GIB, 1), fit.kv_a_token / KIB, round(fit.state_a_request / GIB, 1)) == (33.3, 64 + 20, 2.5)
     assert fit.requests(0) == 13
-    assert [finding.code for finding in judge(facts()).findings] == ["MemoryEstimate"]
+    assert [finding.code for finding in judge(facts()).findings] == ["ParserMissing", "MemoryEstimate"]
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_fewer_tokens_take_less_state_and_an_8_bit_cache_half_the_room(facts):
 
 
 def test_one_card_is_too_small(facts):
-    assert [finding.code for finding in judge(facts(gpu_count=1)).findings] == ["WeightsDoNotFit"]
+    assert [finding.code for finding in judge(facts(gpu_count=1)).findings] == ["WeightsDoNotFit", "ParserMissing"]
 
 
 @pytest.mark.parametrize(

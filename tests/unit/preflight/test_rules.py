@@ -57,6 +57,8 @@ SOUND = {
     "EAGLE3 on SGLang": lambda p: p.drafter("eagle3").served(**SGLANG),
     "an exact way of verifying": lambda p: p.served(extra_options={"rejection_sample_method": "block"}),
     "TurboQuant with no speculation": lambda p: p.alone().served(**args("--kv-cache-dtype=turboquant_k8v4")),
+    "a plugin's parser": lambda p: p.served(tool_call_parser="mine", **args("--tool-parser-plugin=/mine.py")),
+    "the same parser twice": lambda p: p.served(reasoning_parser="qwen3", **args("--reasoning-parser=qwen3")),
     "a schedule": lambda p: p.served(schedule=SCHEDULE),
     "an exact threshold on SGLang": lambda p: p.served(extra_options={"accept_threshold_acc": 1.0}, **SGLANG),
     "vLLM's variable on SGLang": lambda p: p.drafter(**MIXED).served(
@@ -304,6 +306,12 @@ CAUGHT = [
     ("MemoryEstimate", "Of 80.0 GiB", lambda p: p.served(gpu_product="NVIDIA-A100-SXM4-80GB")),
     ("MemoryUnchecked", "Novel-GPU", lambda p: p.served(gpu_product="Novel-GPU")),
     ("MemoryUnchecked", "arguments", lambda p: p.tensors("target", add=HUGE).served(**args("--quantization=fp8"))),
+    ("MemoryUnchecked", "memory of Novel-GPU", lambda p: p.served(other_gpu_products=("NVIDIA-H200", "Novel-GPU"))),
+    ("GpusTimeSliced", "gpu.products", lambda p: p.served(other_gpu_products=("NVIDIA-H200-SHARED",), gpu_count=2)),
+    ("ParserMissing", "engine.reasoningParser: qwen3 and engine.toolCallParser: hermes", lambda p: p),
+    ("ParserUnknown", "Write qwen,", lambda p: p.served(tool_call_parser="qwen3_xml", **SGLANG)),
+    ("ParserUnknown", "Write deepseek_r1", lambda p: p.target(model_type="x").served(reasoning_parser="deepseek-r1")),
+    ("ParserSetTwice", "=hf in", lambda p: p.served(reasoning_parser="qwen3", **args("--reasoning_parser", "hf"))),
 ]
 
 RULES = [rule for subject in SUBJECTS for rule in rules_of(subject)]

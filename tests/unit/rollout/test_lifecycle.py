@@ -57,6 +57,12 @@ STORIES = {
     lifecycle.Outdated: with_a_new_site_setting,
     lifecycle.WaitingForRoom: lambda: serving(followed(interval="1m")).push("better 1"),
     lifecycle.Standby: lambda: serving(spec(), spec("better")).breach(),
+    lifecycle.AwaitingApproval: lambda: edited(serving(spec()), spec("better", rollout={"approval": "Manual"})),
+    lifecycle.InCanary: lambda: edited(serving(spec()), spec("better", rollout={"canary": {}})),
+    lifecycle.Approved: lambda: serving(spec(), spec("better", rollout={"approval": "Manual"}), gpus={"a": 4}).ask(
+        "promote"
+    ),
+    lifecycle.Restarting: lambda: serving(spec()).ask("restart"),
     lifecycle.Suspect: lambda: after_probation().breach(),
 }
 
@@ -72,7 +78,7 @@ def test_every_state_is_reached_and_has_a_branch(state):
 
 def test_every_state_in_the_module_is_part_of_the_lifecycle():
     defined = {each for each in vars(lifecycle).values() if getattr(each, "__module__", None) == lifecycle.__name__}
-    bases = {lifecycle.Recorded, lifecycle.Runnable}
+    bases = {lifecycle.Recorded, lifecycle.Gated, lifecycle.Runnable}
     assert {each for each in defined if isinstance(each, type)} - bases == set(get_args(Lifecycle))
 
 

@@ -1,9 +1,10 @@
 """What to do next."""
 
+import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dflash_operator.api import names
+from dflash_operator.api import names, reasons
 from dflash_operator.api.status import ConditionType, Phase
 from dflash_operator.cli.plugin.resource import Outcome, ResourceView
 from dflash_operator.controller.problems import Problem, problems_in_service
@@ -14,24 +15,45 @@ class Advice(NamedTuple):
     command: str | None = None
 
 
+_WAIT = Advice("Wait for the operator. If this lasts, check that it runs and watches this namespace.")
+_DECISIONS = (reasons.ABORTED, reasons.ROLLBACK_REQUESTED)
+
+
 def next_steps(resource: ResourceView, flags: str) -> list[Advice]:
     """Suggest what to do. `flags` make a suggested command reach the same cluster and namespace."""
-    steps = [*_for_the_outcome(resource, flags), *_for_the_conditions(resource, flags)]
-    return steps or [Advice("Nothing needs doing.")]
+    advisers = [_for_a_monitor] if resource.monitor else [_for_the_gates, _for_the_outcome, _for_the_conditions]
+    return [step for advise in advisers for step in advise(resource, flags)] or [Advice("Nothing needs doing.")]
+
+
+def _for_the_gates(resource: ResourceView, flags: str) -> Iterator[Advice]:
+    status = resource.status
+    if status.phase not in (Phase.AWAITING_APPROVAL, Phase.CANARY) or resource.outcome is Outcome.PENDING:
+        return
+    # The revision is named, so that a command that is pasted later cannot hit another.
+    subject = shlex.join([resource.name, "--revision", status.candidate_revision or ""])
+    if status.phase == Phase.CANARY:
+        action = "The canary ends by itself. If you have seen enough, end it early."
+    else:
+        action = "Approve it." if status.comparison else "Approve it: an old pod is stopped, and then its trial runs."
+    yield Advice(action, f"kubectl dflash promote {subject} {flags} --watch")
+    yield Advice("Or drop it, and keep the stable revision.", f"kubectl dflash abort {subject} {flags} --watch")
 
 
 def _for_the_outcome(resource: ResourceView, flags: str) -> Iterator[Advice]:
     subject, ours = f"{resource.name} {flags}", f"{flags} -l {names.DEPLOYMENT_LABEL}={resource.name}"
     follow = Advice("Follow the rollout.", f"kubectl dflash status {subject} --watch")
+    retry = f"kubectl dflash retry {subject} --watch"
     match resource.outcome:
         case Outcome.PENDING if resource.edit_is_pending or resource.status.phase != Phase.CHECKING:
-            yield Advice("Wait for the operator. If this lasts, check that it runs and watches this namespace.")
+            yield _WAIT
             yield follow
         case Outcome.PENDING | Outcome.PROGRESSING:
             yield follow
+        case Outcome.REJECTED if resource.ready and resource.ready.reason in _DECISIONS:
+            yield Advice("This was asked for, and holds if the same spec is applied again. Revert or change the spec.")
+            yield Advice("To roll this spec out after all, try it again.", retry)
         case Outcome.REJECTED:
             yield Advice("Fix the spec and apply it. Applying the same spec again changes nothing.")
-            retry = f"kubectl dflash retry {subject} --watch"
             yield Advice("If the cause was outside the spec and is fixed, try again.", retry)
             yield Advice("The full reports are the logs of the Jobs.", f"kubectl get jobs {ours}")
         case Outcome.STALLED:
@@ -64,3 +86,19 @@ def _for_the_conditions(resource: ResourceView, flags: str) -> Iterator[Advice]:
         yield Advice("The next checkpoint is tried by itself. Compare those so far.", history)
     if resource.outcome is Outcome.READY and any(finding.severity == "warning" for finding in status.findings):
         yield Advice("Review the warnings above.")
+
+
+def _for_a_monitor(resource: ResourceView, flags: str) -> Iterator[Advice]:
+    status, selector = resource.status, resource.monitor and resource.monitor.selector
+    pods = f"kubectl get pods {flags} {shlex.join(['-l', selector])}" if selector else None
+    problems = problems_in_service(status)
+    if resource.outcome is Outcome.PENDING:
+        yield _WAIT
+    elif Problem.ENGINE_FAILING in problems:
+        yield Advice("An engine is failing: see its pod.", pods)
+    elif problems:
+        yield Advice("A monitor only reports. Roll back or fix the workload above, or lower the threshold.", pods)
+    elif status.holds(ConditionType.STALLED) or resource.troubles:
+        yield Advice("Fix the cause above: until then, a collapse goes unseen.", pods)
+    elif not status.ready_replicas:
+        yield Advice("No ready pod matches. If one should, check spec.selector.", pods)

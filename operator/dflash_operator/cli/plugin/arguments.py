@@ -8,13 +8,17 @@ from dflash_operator.cli.argument_types import matching
 
 _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _DURATION = r"([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+|0"
-_KINDS = {
-    f"{kind}{suffix}"
-    for kind in (names.SHORT_NAME, names.KIND.lower(), names.PLURAL)
-    for suffix in ("", f".{names.GROUP}", f".{names.VERSION}.{names.GROUP}")
-}
+_KINDS = (names.SHORT_NAME, names.KIND.lower(), names.PLURAL)
+_MONITOR_KINDS = (names.MONITOR_SHORT_NAME, names.MONITOR_KIND.lower(), names.MONITOR_PLURAL)
 _namespace = matching(f"({_LABEL})?", "is not a namespace: use lower-case letters, digits and '-'")
+# A monitor's name may have dots.
+_name = matching(f"{_LABEL}([.]{_LABEL})*", "is not a resource name: use lower-case letters, digits and '-'")
+_revision = matching("[0-9a-f]{1,10}", "is not a revision: give its id or the start of it, as the history lists it")
 _duration = matching(_DURATION, "is not a duration: write it with its unit, such as 90s, 45m or 1h30m")
+
+
+class MonitorName(str):
+    """The name of a DFlashMonitor. Any other name is a DFlashDeployment's."""
 
 
 def add_resource_arguments(parser: argparse.ArgumentParser, *, without_name: str | None = None) -> None:
@@ -31,9 +35,21 @@ def add_resource_arguments(parser: argparse.ArgumentParser, *, without_name: str
     parser.add_argument("-o", "--output", choices=("text", "json"), default="text", help="how to print the report")
 
 
-def add_watch_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-w", "--watch", action="store_true", help="follow the rollout; exit 1 if it is rejected")
+def add_revision_argument(parser: argparse.ArgumentParser, flag: str, description: str) -> None:
+    parser.add_argument(flag, type=_revision, metavar="REVISION", help=description)
+
+
+def add_watch_arguments(
+    parser: argparse.ArgumentParser, description: str = "follow the rollout; exit 1 if it is rejected", *aliases: str
+) -> None:
+    parser.add_argument(*aliases, "-w", "--watch", dest="watch", action="store_true", help=description)
     parser.add_argument("--timeout", type=_duration, metavar="DURATION", help="stop watching after this, such as 45m")
+
+
+def add_request_arguments(parser: argparse.ArgumentParser, role: str, watching: str) -> None:
+    add_resource_arguments(parser)
+    add_revision_argument(parser, "--revision", f"act only if this revision is {role}; the start of its id will do")
+    add_watch_arguments(parser, watching)
 
 
 def kubectl_flags(options: argparse.Namespace, namespace: str) -> str:
@@ -42,8 +58,17 @@ def kubectl_flags(options: argparse.Namespace, namespace: str) -> str:
     return shlex.join(["-n", namespace, *flags])
 
 
+def names_a_monitor(text: str) -> bool:
+    return _kind_in(text) in _MONITOR_KINDS
+
+
+def _kind_in(text: str) -> str:
+    return text.rpartition("/")[0].lower().removesuffix(f".{names.GROUP}").removesuffix(f".{names.VERSION}")
+
+
 def _resource_name(text: str) -> str:
-    kind, slash, name = text.rpartition("/")
-    if slash and kind.lower() not in _KINDS:
-        raise argparse.ArgumentTypeError(f"write NAME or {names.SHORT_NAME}/NAME, and give a namespace with -n")
-    return matching(_LABEL, "is not a resource name: use lower-case letters, digits and '-'")(name)
+    if "/" in text and _kind_in(text) not in (*_KINDS, *_MONITOR_KINDS):
+        forms = f"NAME or {names.SHORT_NAME}/NAME, or {names.MONITOR_SHORT_NAME}/NAME for a monitor"
+        raise argparse.ArgumentTypeError(f"write {forms}, and give a namespace with -n")
+    name = _name(text.rpartition("/")[2])
+    return MonitorName(name) if names_a_monitor(text) else name

@@ -2,91 +2,110 @@
 
 import argparse
 import asyncio
+import contextlib
 import sys
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
+from functools import partial
 
 from dflash_operator.api import names
-from dflash_operator.api.model import Json
 from dflash_operator.api.reports import ExitStatus
-from dflash_operator.api.values import parse_duration
-from dflash_operator.cli.plugin.advice import next_steps
-from dflash_operator.cli.plugin.arguments import kubectl_flags
-from dflash_operator.cli.plugin.cluster import Cluster
+from dflash_operator.cli.plugin.arguments import MonitorName, kubectl_flags
+from dflash_operator.cli.plugin.cluster import Cluster, Forbidden, NoCrd, NoSuchResource
 from dflash_operator.cli.plugin.history_text import recount
-from dflash_operator.cli.plugin.resource import Outcome, ResourceView
-from dflash_operator.cli.plugin.status_text import describe, overview
-from dflash_operator.cli.plugin.terminal import show, show_json
+from dflash_operator.cli.plugin.monitor_text import monitor_overview
+from dflash_operator.cli.plugin.reports import ENDINGS, as_json, end_with, identity, report, show_progress, timeout_of
+from dflash_operator.cli.plugin.resource import ResourceView
+from dflash_operator.cli.plugin.status_text import overview
+from dflash_operator.cli.plugin.terminal import show, show_json, spaced
 from dflash_operator.cli.plugin.watching import follow
 from dflash_operator.cli.reporting import give_up
 from dflash_operator.kube.client import ApiError
 from dflash_operator.kube.kubeconfig import log_in
 from dflash_operator.models.faults import FaultError, InputError
 
-_ENDINGS = {
-    Outcome.READY: (ExitStatus.FINE, None),
-    Outcome.REJECTED: (ExitStatus.NEGATIVE_VERDICT, "the spec was rejected, and is not in service"),
-    Outcome.STALLED: (ExitStatus.COULD_NOT_FIND_OUT, "the rollout is stalled, and has no verdict yet"),
-    Outcome.SUSPENDED: (ExitStatus.COULD_NOT_FIND_OUT, "the resource is suspended, so the rollout cannot go on"),
-    Outcome.PROGRESSING: (ExitStatus.COULD_NOT_FIND_OUT, "the watch timed out, but the rollout goes on"),
-    Outcome.PENDING: (ExitStatus.COULD_NOT_FIND_OUT, "the watch timed out before the operator answered"),
-}
-
 
 def run_on_cluster(
-    options: argparse.Namespace, command: Callable[[argparse.Namespace, Cluster], Awaitable[int]]
+    options: argparse.Namespace,
+    command: Callable[[argparse.Namespace, Cluster], Awaitable[int]],
+    *,
+    needs_only_patch: bool = False,
+    takes_monitors: bool = False,
 ) -> int:
     async def run(cluster: Cluster) -> int:
         async with cluster:
-            return await command(options, cluster)
+            try:
+                return await command(options, cluster)
+            except NoSuchResource:
+                if not takes_monitors and await cluster.find_monitor(options.name):
+                    raise _steers_nothing(options.name) from None
+                raise
 
     try:
         _refuse_clashing_options(options)
-        return asyncio.run(run(Cluster(log_in(options.kubeconfig, options.context), options.namespace)))
+        if isinstance(options.name, MonitorName) and not takes_monitors:
+            raise _steers_nothing(options.name)
+        login = log_in(options.kubeconfig, options.context)
+        return asyncio.run(run(Cluster(login, options.namespace, may_read_by_patch=needs_only_patch)))
     except FaultError as error:
         return give_up(options, error)
     except ApiError as error:  # the certificates could not be loaded
         return give_up(options, FaultError(error.reason, str(error)))
 
 
+def new_token() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
 async def status(options: argparse.Namespace, cluster: Cluster) -> ExitStatus:
     if options.name is None:
         return await _list(options, cluster)
-    resource = await cluster.get(options.name)
+    try:
+        resource = await cluster.get(options.name)
+    except NoSuchResource:
+        if (monitor := await cluster.find_monitor(options.name)) is None:
+            raise
+        resource = monitor
     if options.watch:
         return await _watch(options, cluster, resource)
-    _report(options, resource, resource.outcome)
+    report(options, resource, resource.outcome)
     return ExitStatus.FINE
 
 
 async def history(options: argparse.Namespace, cluster: Cluster) -> ExitStatus:
     resource = await cluster.get(options.name)
     if options.output == "json":
-        show_json(_identity(resource) | {"history": resource.written_status.get("history", [])})
+        show_json(identity(resource) | {"history": resource.written_status.get("history", [])})
     elif resource.status.history:
         show(recount(resource.status.history))
     else:
-        show([f"{resource.namespace}/{resource.name} has no revision yet: preflight must pass first."], sys.stderr)
+        show([f"{resource.title} has no revision yet: preflight must pass first."], sys.stderr)
     return ExitStatus.FINE
 
 
 async def retry(options: argparse.Namespace, cluster: Cluster) -> ExitStatus:
-    token = datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+    token = new_token()
     resource = await cluster.annotate(options.name, {names.RETRY_ANNOTATION: token})
-    lines = [f"Asked to retry {resource.namespace}/{resource.name}."]
+    lines = [f"Asked to retry {resource.title}."]
     if resource.spec.get("suspend"):
         lines.append("It is suspended, so nothing happens until spec.suspend is false.")
     elif resource.ready and resource.ready.status == "True" and not resource.edit_is_pending:
         lines.append("Its spec is not rejected. Preflight runs again, and rolls out the drafter if that has changed.")
     if options.watch:
-        _show_progress(options, " ".join(lines))
+        show_progress(options, " ".join(lines))
         return await _watch(options, cluster, resource)
     if options.output == "json":
-        show_json(_identity(resource) | {"retry": token})
+        show_json(identity(resource) | {"retry": token})
     else:
         flags = kubectl_flags(options, resource.namespace)
         show([*lines, f"Follow it with: kubectl dflash status {resource.name} {flags} --watch"])
     return ExitStatus.FINE
+
+
+def _steers_nothing(name: str) -> InputError:
+    message = f"{name} is a {names.MONITOR_KIND}, which only watches: it has no revisions or pods, and steers nothing"
+    fix = f"Use the tools of what owns the pods, or see kubectl dflash status {names.MONITOR_SHORT_NAME}/{name}"
+    return InputError("WrongUsage", f"{message}. {fix}")
 
 
 def _refuse_clashing_options(options: argparse.Namespace) -> None:
@@ -100,48 +119,27 @@ def _refuse_clashing_options(options: argparse.Namespace) -> None:
 
 
 async def _list(options: argparse.Namespace, cluster: Cluster) -> ExitStatus:
-    resources = await cluster.list(everywhere=options.all_namespaces)
+    everywhere = options.all_namespaces
+    resources, monitors = await cluster.list(everywhere=everywhere), []
+    # An older chart has no CRD for monitors, and an older role no right to them.
+    with contextlib.suppress(NoCrd, Forbidden):
+        monitors = await cluster.list(everywhere=everywhere, monitors=True)
     if options.output == "json":
-        show_json({"items": [_as_json(options, resource, resource.outcome) for resource in resources]})
-    elif resources:
-        show(overview(resources, with_namespaces=options.all_namespaces))
+        lists = {"items": resources, "monitors": monitors}
+        show_json({key: [as_json(options, each, each.outcome) for each in found] for key, found in lists.items()})
+    elif resources or monitors:
+        tables = [overview(resources, with_namespaces=everywhere)] if resources else []
+        tables += [monitor_overview(monitors, with_namespaces=everywhere)] if monitors else []
+        show(spaced(tables))
     else:
-        where = "any namespace" if options.all_namespaces else f"namespace {cluster.namespace}; -A looks in all"
+        where = "any namespace" if everywhere else f"namespace {cluster.namespace}; -A looks in all"
         show([f"No {names.KIND} in {where}."], sys.stderr)
     return ExitStatus.FINE
 
 
 async def _watch(options: argparse.Namespace, cluster: Cluster, first: ResourceView) -> ExitStatus:
-    seconds = parse_duration(options.timeout or "0").total_seconds()
-    resource, outcome = await follow(cluster, first, seconds, lambda progress: _show_progress(options, progress))
+    resource, outcome = await follow(cluster, first, timeout_of(options), partial(show_progress, options))
     if options.output == "text" and resource is not first:
         show([""])
-    _report(options, resource, outcome)
-    exit_status, complaint = _ENDINGS[outcome]
-    if complaint:
-        show([f"error: {resource.namespace}/{resource.name}: {complaint}"], sys.stderr)
-    return exit_status
-
-
-def _show_progress(options: argparse.Namespace, progress: str) -> None:
-    show([f"{datetime.now(UTC):%H:%M:%S}Z  {progress}"], sys.stderr if options.output == "json" else sys.stdout)
-
-
-def _report(options: argparse.Namespace, resource: ResourceView, outcome: Outcome) -> None:
-    if options.output == "json":
-        show_json(_as_json(options, resource, outcome))
-    else:
-        show(describe(resource, next_steps(resource, kubectl_flags(options, resource.namespace))))
-
-
-def _as_json(options: argparse.Namespace, resource: ResourceView, outcome: Outcome) -> Json:
-    steps = next_steps(resource, kubectl_flags(options, resource.namespace))
-    return _identity(resource) | {
-        "outcome": outcome,
-        "next": [step._asdict() for step in steps],
-        "status": resource.written_status,
-    }
-
-
-def _identity(resource: ResourceView) -> Json:
-    return {"namespace": resource.namespace, "name": resource.name, "generation": resource.generation}
+    report(options, resource, outcome)
+    return end_with(resource, ENDINGS[outcome])

@@ -8,6 +8,8 @@ from dflash_operator.api.status import HistoryEntry
 from dflash_operator.cli.plugin.status_text import acceptance_cells
 from dflash_operator.cli.plugin.terminal import age, figure, moment, paragraph, short, table
 
+ACTIONS = {"promote": "promote", "abort": "abort", "rollback": "roll back", "restart": "restart"}
+
 _COLUMNS = ("REVISION", "OUTCOME", "METHOD", "TARGET", "DRAFTER", "RATE", "LENGTH", "TOKENS/S", "AGE")
 
 
@@ -31,6 +33,10 @@ def _row(entry: HistoryEntry) -> tuple[str, ...]:
 def _events(entry: HistoryEntry, earlier: HistoryEntry | None) -> Iterator[tuple[datetime, str, str]]:
     origin = " from a new checkpoint" if entry.followed else ""
     yield entry.created_at, f"{entry.revision} was made{origin}, with {_news(entry, earlier)}.", ""
+    for answer in entry.requests or ():
+        verdict = "accepted" if answer.accepted else "refused"
+        summary = f"{entry.revision} got a request to {ACTIONS[answer.request]}, which was {verdict}."
+        yield answer.at, summary, answer.message
     if entry.promoted_at:
         speedup = f", at {entry.speedup:.2f} times the speed of no speculation" if entry.speedup else ""
         yield entry.promoted_at, f"{entry.revision} passed its trial and went into service{speedup}.", ""

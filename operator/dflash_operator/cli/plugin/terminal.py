@@ -44,6 +44,11 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in cells]
 
 
+def spaced(sections: Iterable[Sequence[str]]) -> list[str]:
+    """Join the sections that have any lines, with an empty line between them."""
+    return [line for section in sections if section for line in ("", *section)][1:]
+
+
 def figure(value: float | None, form: str) -> str:
     return "-" if value is None else format(value, form)
 

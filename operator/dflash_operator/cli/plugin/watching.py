@@ -15,23 +15,20 @@ from dflash_operator.models.faults import FaultError
 PAUSE_SECONDS = 1.0
 # A watch that a proxy has silently dropped looks like a quiet one, so each watch is kept short.
 _WATCH_SECONDS = 30
-_UNDECIDED = (Outcome.PENDING, Outcome.PROGRESSING)
+UNDECIDED = (Outcome.PENDING, Outcome.PROGRESSING)
 
 
 async def follow(
     cluster: Cluster, first: ResourceView, seconds: float | None, say: Callable[[str], None]
 ) -> tuple[ResourceView, Outcome]:
     """Return the last state seen and its outcome, which is Pending or Progressing after a timeout."""
-    deadline = time.monotonic() + (seconds or math.inf)
     latest, said = first, None
-    async for resource in _states(cluster, first, deadline, say):
-        if resource.uid != first.uid or resource.is_being_deleted:
-            raise _deleted(first)
+    async for resource in states(cluster, first, seconds, say):
         if _is_rolling_back(latest) and resource.generation != latest.generation:
             # The spec was edited during its rollback. The new spec's success must not hide that rejection.
             return latest, Outcome.REJECTED
         latest = resource
-        if (outcome := _outcome(resource, first)) not in _UNDECIDED:
+        if (outcome := _outcome(resource, first)) not in UNDECIDED:
             return resource, outcome
         if (news := progress_of(resource)) != said:
             say(said := news)
@@ -54,6 +51,16 @@ def _is_rolling_back(resource: ResourceView) -> bool:
     """Whether the spec's own revision is being rolled back. A followed checkpoint that fails does not count."""
     is_checkpoint = resource.rejected is not None and resource.rejected.followed
     return resource.outcome is Outcome.PROGRESSING and resource.status.phase == Phase.ROLLING_BACK and not is_checkpoint
+
+
+async def states(
+    cluster: Cluster, first: ResourceView, seconds: float | None, say: Callable[[str], None]
+) -> AsyncIterator[ResourceView]:
+    """Yield `first` and each later state, until time is up. It is a fault if the resource is deleted."""
+    async for resource in _states(cluster, first, time.monotonic() + (seconds or math.inf), say):
+        if resource.uid != first.uid or resource.is_being_deleted:
+            raise _deleted(first)
+        yield resource
 
 
 async def _states(
@@ -79,4 +86,4 @@ async def _states(
 
 
 def _deleted(resource: ResourceView) -> FaultError:
-    return FaultError("Deleted", f"{resource.namespace}/{resource.name} was deleted before its rollout ended")
+    return FaultError("Deleted", f"{resource.title} was deleted before its rollout ended")

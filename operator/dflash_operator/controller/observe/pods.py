@@ -26,10 +26,13 @@ def last_exit(status: Json) -> Json | None:
 
 
 def url_of(pod: Json) -> str | None:
-    address = pod.get("status", {}).get("podIP")
     own = (names.ENGINE_CONTAINER, FetchJob.kind)
     ports = (port for each in pod["spec"]["containers"] if each["name"] in own for port in each.get("ports", ()))
-    number = next((port["containerPort"] for port in ports if port.get("name") == PORT_NAME), None)
+    return url_at(pod, next((port["containerPort"] for port in ports if port.get("name") == PORT_NAME), None))
+
+
+def url_at(pod: Json, number: int | None) -> str | None:
+    address = pod.get("status", {}).get("podIP")
     if not (address and number):
         return None
     return f"http://[{address}]:{number}" if ":" in address else f"http://{address}:{number}"

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Mapping
 from datetime import datetime
+from typing import TypeVar
 from urllib.parse import unquote
 
 from pydantic import ValidationError
 
 from dflash_operator.api import names, reasons
-from dflash_operator.api.model import Json
+from dflash_operator.api.model import Json, UserModel
+from dflash_operator.api.requests import requests_in
 from dflash_operator.api.site import Site
 from dflash_operator.api.spec import Spec
 from dflash_operator.api.status import ConditionType, Status
@@ -23,6 +25,7 @@ from dflash_operator.controller.observe.fields import (
     warning_about,
 )
 from dflash_operator.controller.observe.jobs import job_of
+from dflash_operator.controller.observe.labels import with_outdated_labels
 from dflash_operator.controller.observe.nodes import demand_of
 from dflash_operator.controller.observe.obstacles import repeated_eviction
 from dflash_operator.controller.observe.pods import has_ended
@@ -31,7 +34,7 @@ from dflash_operator.controller.snapshot import Details, Snapshot, is_owned
 from dflash_operator.guard.watch import Reading
 from dflash_operator.kube import kinds
 from dflash_operator.manifests.metadata import revision_id_of
-from dflash_operator.manifests.objects import service_spec
+from dflash_operator.manifests.service import service_patch
 from dflash_operator.models.faults import FaultError
 from dflash_operator.models.source import COMMIT
 from dflash_operator.rollout.model.capacity import Node
@@ -42,6 +45,8 @@ from dflash_operator.rollout.model.revision import FORMAT_VERSION, Record, Revis
 from dflash_operator.rollout.model.world import Resource, World
 
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
+
+_Spec = TypeVar("_Spec", bound=UserModel)
 
 
 class UnreadableObject(FaultError):
@@ -61,11 +66,13 @@ def world_of(
     pods = [(pod, each) for each in sets for pod in snapshot.owned(kinds.POD, by=each) if _counts(pod)]
     replica_sets = [_replica_set(each, snapshot.owned(kinds.POD, by=each), now) for each in sets]
     jobs = [job_of(job, snapshot.owned(kinds.POD, by=job), details, now) for job in snapshot.owned(kinds.JOB)]
-    claims = snapshot.user_claims | {n: c for n, c in snapshot.children[kinds.CLAIM].items() if _may_use(c, body)}
+    own_claims = {name: claim for name, claim in snapshot.children[kinds.CLAIM].items() if _may_use(claim, body)}
+    claims = snapshot.user_claims | own_claims
+    revisions = [revision_of(each) for each in snapshot.owned(kinds.REVISION)]
     stalled = resource.status.condition(ConditionType.STALLED, "True")
     stalled_by = stalled.reason if stalled else None
     observed = Observed(
-        revisions=[revision_of(each) for each in snapshot.owned(kinds.REVISION)],
+        revisions=revisions,
         replica_sets={each.revision: each for each in replica_sets},
         pods=[
             engine_pod(pod, details, has_edited_template=drift.has_edited_template(pod, by), stalled_by=stalled_by)
@@ -74,22 +81,26 @@ def world_of(
         jobs={job.name: job for job in jobs},
         claims={name: _claim(claim, body, details) for name, claim in claims.items()},
         nodes=nodes,
-        service_is_current=any(_is_current(service, resource) for service in snapshot.owned(kinds.SERVICE)),
+        service_is_current=any(not service_patch(resource, service) for service in snapshot.owned(kinds.SERVICE)),
         has_disruption_budget=bool(snapshot.owned(kinds.BUDGET)),
         readings=readings,
         orphans=drift.orphans(snapshot),
         mislabelled=drift.mislabelled(snapshot),
+        outdated_labels=with_outdated_labels(resource, snapshot, revisions, own_claims),
     )
     return World(resource, observed, site, now)
 
 
-def resource_of(body: Json) -> Resource:
-    metadata = body["metadata"]
+def spec_of(body: Json, model: type[_Spec]) -> _Spec:
     try:
-        spec = Spec.model_validate(body.get("spec"))
+        return model.model_validate(body.get("spec"))
     except ValidationError as error:
         problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
         raise UnreadableObject("InvalidSpec", f"The spec is not valid: {problems}.") from error
+
+
+def resource_of(body: Json) -> Resource:
+    metadata, spec = body["metadata"], spec_of(body, Spec)
     return Resource(
         namespace=metadata["namespace"],
         name=metadata["name"],
@@ -98,6 +109,8 @@ def resource_of(body: Json) -> Resource:
         spec=spec,
         status=status_of(body),
         retry=metadata.get("annotations", {}).get(names.RETRY_ANNOTATION),
+        requests=requests_in(metadata.get("annotations", {})),
+        labels=metadata.get("labels", {}),
     )
 
 
@@ -177,9 +190,3 @@ def _claim(body: Json, resource: Json, details: Details) -> Claim:
         for_one_pod="ReadWriteOncePod" in body["spec"]["accessModes"],
         reach=details.volume_reach.get(body["spec"].get("volumeName"), ()),
     )
-
-
-def _is_current(service: Json, resource: Resource) -> bool:
-    desired, spec = service_spec(resource), service["spec"]
-    has_port = any(desired["ports"][0].items() <= port.items() for port in spec.get("ports", ()))
-    return has_port and spec.get("selector") == desired["selector"]

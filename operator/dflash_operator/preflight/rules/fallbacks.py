@@ -6,9 +6,19 @@ from dflash_operator.api.reports import Finding
 from dflash_operator.api.spec import FallbackMethod
 from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.rule import Found, findings_of, rule
-from dflash_operator.preflight.rules import configs, engine, files, gpus, pairing, settings, speculation, tensors
+from dflash_operator.preflight.rules import (
+    configs,
+    engine,
+    files,
+    gpus,
+    pairing,
+    parsers,
+    settings,
+    speculation,
+    tensors,
+)
 
-SUBJECTS_OF_ANY_SETUP = (files, configs, tensors, pairing, engine, settings, speculation, gpus)
+SUBJECTS_OF_ANY_SETUP = (files, configs, tensors, pairing, engine, settings, parsers, speculation, gpus)
 
 
 def usable_fallbacks(facts: Facts) -> dict[str, int]:

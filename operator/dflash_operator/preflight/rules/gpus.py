@@ -3,7 +3,7 @@
 from dflash_operator.models.limits import in_units
 from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.memory import Estimate, estimate, memory_mib
-from dflash_operator.preflight.rule import Found, rule
+from dflash_operator.preflight.rule import Found, rule, some
 
 _USUAL_REQUEST = 4096
 
@@ -22,11 +22,13 @@ def too_few_gpus(facts: Facts) -> Found:
 @rule("GpusTimeSliced", "warning")
 def gpus_time_sliced(facts: Facts) -> Found:
     """The model is split over GPUs that are time-sliced, so two of them may be one card."""
-    if (facts.setup.gpu_product or "").endswith("-SHARED") and facts.parallel_size > 1:
+    products = (facts.setup.gpu_product or "", *facts.setup.other_gpu_products)
+    shared = next((product for product in products if product.endswith("-SHARED")), None)
+    if shared and facts.parallel_size > 1:
         yield (
-            f"{facts.setup.gpu_product} is time-sliced: the {facts.parallel_size} GPUs that the model is split over may"
+            f"{shared} is time-sliced: the {facts.parallel_size} GPUs that the model is split over may"
             " be one card, and other pods share their memory.",
-            "Set gpu.product to GPUs that are not shared.",
+            f"Set {_product_field(facts)} to GPUs that are not shared.",
         )
 
 
@@ -59,10 +61,11 @@ def _uneven_heads(facts: Facts, size: int) -> list[str]:
 def weights_do_not_fit(facts: Facts) -> Found:
     """The weights alone are more than the GPUs' memory."""
     if (fit := estimate(facts)) and fit.weights >= fit.ceiling and not facts.settings.shrinks_weights:
+        larger = "drop that GPU from the list" if facts.setup.other_gpu_products else "choose a larger gpu.product"
         yield (
             f"The weights take {in_units(fit.weights)}, and the engine may use at most {in_units(fit.ceiling)}"
             f" {_where(facts, fit)}.",
-            "Raise gpu.count and engine.tensorParallelSize, choose a larger gpu.product, or use a quantized target.",
+            f"Raise gpu.count and engine.tensorParallelSize, {larger}, or use a quantized target.",
         )
 
 
@@ -115,6 +118,11 @@ def memory_unchecked(facts: Facts) -> Found:
         yield f"GPU fit was not estimated: {why}.", "Pass --gpu-count, and --gpu-product or --gpu-memory."
     elif facts.settings.shrinks_weights:
         yield "GPU fit was not estimated: the arguments change the weights' size.", "None needed if the engine starts."
+    elif not setup.gpu_memory_mib and (unknown := [each for each in setup.other_gpu_products if not memory_mib(each)]):
+        yield (
+            f"GPU fit was estimated for {setup.gpu_product}, but the memory of {some(unknown)} is not known.",
+            "If that is less, check again with --gpu-memory.",
+        )
 
 
 def _usable_estimate(facts: Facts) -> Estimate | None:
@@ -125,7 +133,12 @@ def _usable_estimate(facts: Facts) -> Estimate | None:
 
 
 def _where(facts: Facts, fit: Estimate) -> str:
-    return f"on {fit.gpus} x {facts.setup.gpu_product or 'GPU'}"
+    which = " (the smallest of gpu.products)" if facts.setup.other_gpu_products else ""
+    return f"on {fit.gpus} x {facts.setup.gpu_product or 'GPU'}{which}"
+
+
+def _product_field(facts: Facts) -> str:
+    return "gpu.products" if facts.setup.other_gpu_products else "gpu.product"
 
 
 def _for_more_requests(facts: Facts) -> str:

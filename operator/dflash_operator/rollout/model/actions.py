@@ -121,8 +121,23 @@ class RestoreTemplate:
     revision: Revision
 
 
+@dataclass(frozen=True)
+class InheritLabels:
+    """Give a child the resource's present labels."""
+
+    child: ObjectRef
+
+
+@dataclass(frozen=True)
+class InheritLabelsInReplicaSet:
+    """The same for a ReplicaSet and its template. That replaces no pod."""
+
+    replica_set: ReplicaSet
+    revision: Revision
+
+
 HistoryWrite = CreateRevision | UpdateRevision
-ReplicaSetChange = ScaleReplicaSet | SetTakeover | DeleteReplicaSet
+ReplicaSetChange = ScaleReplicaSet | SetTakeover | DeleteReplicaSet | InheritLabelsInReplicaSet
 _PodAction = CreateReplicaSet | ReplicaSetChange | LabelPod | MarkFirstToStop | DeletePod
 _SupportAction = CreateJob | DeleteJob | CreateClaim | UpdateClaim | ApplyService | SetDisruptionBudget
-Action = HistoryWrite | DeleteRevision | _PodAction | _SupportAction | Adopt | Relabel | RestoreTemplate
+Action = HistoryWrite | DeleteRevision | _PodAction | _SupportAction | Adopt | Relabel | RestoreTemplate | InheritLabels

@@ -32,15 +32,25 @@ class Demand:
         """The requests that a node's capacity shows."""
         return {name: amount for name, amount in self.requests.items() if not name.startswith(CLAIM_PREFIX)}
 
+    @property
+    def product_rule(self) -> Json | None:
+        """The affinity rule that gpu.products added to every term."""
+        first, *others = [_expressions(term) for term in self.affinity_terms] or [[]]
+        lists = (rule for rule in first if (rule.get("key"), rule.get("operator")) == (GPU_PRODUCT_LABEL, "In"))
+        return next((rule for rule in reversed([*lists]) if all(rule in other for other in others)), None)
+
     def __str__(self) -> str:
         labels = dict(self.node_selector)
         gpus, product = self.requests.get(GPU_RESOURCE), labels.pop(GPU_PRODUCT_LABEL, None)
         needs = [f"{gpus:g} {GPU_RESOURCE}"] if gpus else []
         needs += [f"the devices of ResourceClaimTemplate {name.removeprefix(CLAIM_PREFIX)}" for name in self.claims]
         needs += [f"the label {GPU_PRODUCT_LABEL}={product}"] if product else []
+        pool = self.product_rule
+        needs += [f"the label {GPU_PRODUCT_LABEL} in ({', '.join(map(str, pool.get('values', ())))})"] if pool else []
         needs += [f"the label {key}={value}" for key, value in labels.items()]
         needs += [_amount(name, amount) for name, amount in self.counted.items() if name != GPU_RESOURCE]
-        needs += ["the podTemplate's node affinity"] if self.affinity_terms else []
+        has_other_rules = any(term != {"matchExpressions": [pool]} for term in self.affinity_terms)
+        needs += ["the podTemplate's node affinity"] if has_other_rules else []
         return " and ".join(needs) or "no taint"
 
 
@@ -109,8 +119,8 @@ def what_is_missing(demand: Demand, nodes: Iterable[Node]) -> str:
     present = "; ".join(f"{count} with {kind}" for kind, count in sorted(kinds)) or "none"
     return (
         f"No node can run the engine, which needs {demand}. The cluster's nodes: {present}."
-        " Add such a node, or change gpu.product, gpu.count or engine.resources. For GPUs that DRA offers, set"
-        " gpu.resourceClaimTemplateName."
+        f" Add such a node, or change gpu.product{'s' if demand.product_rule else ''}, gpu.count or engine.resources."
+        " For GPUs that DRA offers, set gpu.resourceClaimTemplateName."
     )
 
 
@@ -124,6 +134,11 @@ def _describe(node: Node, demand: Demand) -> str:
     flaws = [f"tainted {', '.join(taints)}"] if taints else []
     flaws += [f"too little {name}" for name in short if GPU_RESOURCE not in short]
     return ", ".join([kind, *flaws])
+
+
+def _expressions(term: Json) -> list[Json]:
+    rules = term.get("matchExpressions")
+    return [rule for rule in rules if isinstance(rule, dict)] if isinstance(rules, list) else []
 
 
 def _amount(name: str, amount: float) -> str:

@@ -137,3 +137,5 @@ class Observed:
     """Objects that the operator made and that have no owner, as after a restore from a backup."""
     mislabelled: Sequence[ObjectRef] = ()
     """Records and ReplicaSets whose revision label is wrong or missing."""
+    outdated_labels: Sequence[ObjectRef] = ()
+    """Children that do not have the resource's present labels."""

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from dflash_operator.api.status import Status
+from dflash_operator.guard.canary import CanaryOrder
 from dflash_operator.guard.floors import Floor
 from dflash_operator.guard.live_speed import SpeedOrder
 from dflash_operator.rollout.model import actions
@@ -31,6 +32,10 @@ class WatchOrder:
     """The pods whose acceptance is not judged."""
     always_drafts: bool = True
     speed: SpeedOrder | None = None
+    canary: CanaryOrder | None = None
+    """Set for a canary. Its order comes after the stable revision's."""
+    on_trial: frozenset[str] = frozenset()
+    """The pods that answer the trial's prompts, which are not live traffic."""
 
 
 @dataclass(frozen=True)

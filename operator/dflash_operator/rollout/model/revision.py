@@ -12,6 +12,7 @@ from pydantic import Field
 from dflash_operator.api import reasons
 from dflash_operator.api.model import Json, Model
 from dflash_operator.api.reports import Acceptance, Finding, PinnedModel, SpeedLevel, TrialReport
+from dflash_operator.api.requests import RequestAnswer
 from dflash_operator.api.site import PodDefaults
 from dflash_operator.api.spec import KeyRef
 from dflash_operator.engines.profile import Release, parse_release, release_of_image, spell
@@ -87,7 +88,8 @@ class Record(Model):
         template, gpu = self.setup.pod_template, self.setup.gpu
         pod = template.to_json().get("spec", {}) if template else {}
         users = [each["securityContext"] for each in (pod, *pod.get("containers", ())) if "securityContext" in each]
-        inputs = [self.image, gpu.product_or(self.defaults.gpu_product), gpu.resource_claim_template_name, users]
+        products = ",".join(gpu.products_or(self.defaults.gpu_product))
+        inputs = [self.image, products, gpu.resource_claim_template_name, users]
         return f"{self.setup.engine_name}-{spell(self.release) if self.release else 'custom'}-{digest(inputs)}"
 
     def stand_in(self, **changes: object) -> "Record":
@@ -120,6 +122,18 @@ class Stage(StrEnum):
     START = "Start"
     TRIAL = "Trial"
     GUARD = "Guard"
+    CANARY = "Canary"
+    ABORT = "Abort"
+    ROLLBACK = "Rollback"
+
+    @property
+    def is_in_service(self) -> bool:
+        return self in (Stage.GUARD, Stage.ROLLBACK)
+
+    @property
+    def is_requested(self) -> bool:
+        """Whether a person stopped the revision, which failed no check."""
+        return self in (Stage.ABORT, Stage.ROLLBACK)
 
 
 class ChainStart(StrEnum):
@@ -241,6 +255,21 @@ class BaselineAttempt(Model):
     engine_failed: bool = False
 
 
+class Candidacy(Model):
+    """How far a candidate has come through rollout.approval and rollout.canary."""
+
+    has_passed: bool = False
+    """It passed its trial, and keeps its pods beside the stable revision's."""
+    lacked_room: bool = False
+    """It could go on only by stopping a serving pod, so it has no pod until it is approved."""
+    approved: bool = False
+    canary_since: datetime | None = None
+    pods_that_fit: int | None = None
+    """Set if there was no room for all of canary.replicas."""
+    canary_was_ended: bool = False
+    """By a request to promote it."""
+
+
 class Tombstones(Model):
     """What is remembered of revisions whose records were deleted."""
 
@@ -267,7 +296,7 @@ class State(Model):
     """Rises each time that a revision enters service; 0 if this one never did."""
     promoted_at: datetime | None = None
     good: bool = False
-    """It passed its trial and has not been rejected since."""
+    """It passed its trial and has not been rejected since. An abort of its return does not count."""
     fallback: bool = False
     concern: Concern | None = None
     rejection: Rejection | None = None
@@ -289,9 +318,23 @@ class State(Model):
     checkpoint: Checkpoint | None = None
     room_hold: RoomHold | None = Field(default=None, alias="shelving")
     tombstones: Tombstones = Field(default=Tombstones(), alias="legacy")
+    candidacy: Candidacy = Candidacy()
+    requests: list[RequestAnswer] = []
+    """The last few answers to each kind of request, oldest first."""
+    earlier_requests: list[str] = []
+    """Hashes of the requests whose answers were dropped, so that they are not carried out again."""
+    pods_to_restart: list[str] = []
+    """The UIDs of the pods that ran when a person last asked for a restart. `restart` is the guard's."""
 
     def next_repair(self, at: datetime, damage: str | None = None) -> Repair:
         return Repair(count=self.repair.count + 1 if self.repair else 1, damage=damage, at=at)
+
+    def was_rejected_at(self, stage: Stage) -> bool:
+        return self.rejection is not None and self.rejection.stage is stage
+
+    def without_room(self) -> "State":
+        """Wait for approval with no pod. The pod that comes after it has a trial of its own."""
+        return self.replace(candidacy=Candidacy(lacked_room=True))
 
     def after_service(self) -> "State":
         return self.replace(checkpoint=self.checkpoint and Checkpoint.JUDGED)
@@ -334,9 +377,14 @@ class Revision:
         return self.state.checkpoint is Checkpoint.OFFERED
 
     @property
+    def is_gated(self) -> bool:
+        """Whether it keeps pods at a gate, after its trial. They are not among spec.replicas."""
+        return self.state.candidacy.has_passed
+
+    @property
     def room_hold(self) -> RoomHold | None:
         return self.state.room_hold if self.is_offered else None
 
     @property
     def refused(self) -> bool:
-        return self.state.rejection is not None and self.state.rejection.stage is Stage.PREFLIGHT
+        return self.state.was_rejected_at(Stage.PREFLIGHT)

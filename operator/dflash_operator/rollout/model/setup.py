@@ -14,6 +14,7 @@ from dflash_operator.api.spec import (
     Gpu,
     Guard,
     ModelSource,
+    Rollout,
     Spec,
     Speculation,
     Storage,
@@ -31,6 +32,7 @@ LATER_FIELDS = (
     "trial.concurrency",
     "trial.baseline",
     "trial.rescore",
+    "rollout.approval",
 )
 """Fields that release 0.1.0 lacked. Stored hashes leave them out while they have their defaults."""
 
@@ -58,7 +60,7 @@ class Setup(Model):
             served_model_names=spec.served_model_names,
             speculation=_speculation(chosen.replace(method=method), chosen.fallback_drafter),
             engine=spec.engine,
-            gpu=spec.gpu,
+            gpu=spec.gpu.normalized(),
             storage=Storage().replace(claim_name=spec.storage.claim_name, host_path=spec.storage.host_path),
             pod_template=spec.pod_template,
         )
@@ -66,6 +68,11 @@ class Setup(Model):
     @property
     def method(self) -> str:
         return self.speculation.method or (_USUAL_METHOD if self.drafter else NO_SPECULATION)
+
+    @property
+    def model_names(self) -> tuple[str, ...]:
+        """The names by which clients ask for the model."""
+        return tuple(self.served_model_names or [self.target.location.name])
 
     @property
     def engine_name(self) -> str:
@@ -130,7 +137,7 @@ def as_first_released(spec: Spec) -> Json:
 
 @functools.cache
 def _defaults() -> Json:
-    return {"guard": Guard().to_json(), "trial": Trial().to_json()}
+    return {"guard": Guard().to_json(), "trial": Trial().to_json(), "rollout": Rollout().to_json()}
 
 
 def source_name(role: str, source: ModelSource) -> str:

@@ -1,7 +1,7 @@
 """What each stage returns to the planner, and how a stage runs a Job."""
 
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import reduce
 
 from dflash_operator.api.reports import FetchProgress, JobMessage
@@ -26,6 +26,8 @@ class Progress:
     idle: bool = False
     """The wait may last for days, so the cluster is not polled for it."""
     job: StalledJob | None = None
+    wake_at: datetime | None = None
+    """When an idle wait ends."""
 
     def stall(self, reason: str, message: str) -> "Progress":
         return Progress(self.phase, reason, message, stalled=True)

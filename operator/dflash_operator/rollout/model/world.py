@@ -2,10 +2,12 @@
 
 import itertools
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 
+from dflash_operator.api.requests import RequestAnswer, SteeringRequest
 from dflash_operator.api.site import Site
 from dflash_operator.api.spec import Spec
 from dflash_operator.api.status import Status
@@ -27,6 +29,8 @@ class Resource:
     spec: Spec
     status: Status
     retry: str | None = None
+    requests: tuple[SteeringRequest, ...] = ()
+    labels: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def claim_name(self) -> str:
@@ -87,6 +91,29 @@ class World:
         """The engine pods that are not stopping."""
         return sorted((pod for pod in self.observed.pods if not pod.terminating), key=lambda pod: pod.name)
 
+    @cached_property
+    def gated(self) -> set[str]:
+        return {revision.id for revision in self.revisions if revision.is_gated}
+
+    @cached_property
+    def counted_pods(self) -> list[Pod]:
+        """The pods that count towards spec.replicas, which leaves out a canary and a pod that waits for approval."""
+        return [pod for pod in self.pods if pod.revision not in self.gated]
+
+    @cached_property
+    def counted_sets(self) -> list[ReplicaSet]:
+        """Likewise, the ReplicaSets that ask for pods."""
+        sets = self.observed.replica_sets.values()
+        return [each for each in sets if each.replicas and each.revision not in self.gated]
+
+    def pods_to_restart(self, revision: Revision) -> list[Pod]:
+        return [pod for pod in self.pods_of(revision.id) if pod.uid in revision.state.pods_to_restart]
+
+    def answer_to(self, request: SteeringRequest) -> RequestAnswer | None:
+        """Find the answer in the history, or else in the status, which outlasts an expired record."""
+        stored = (answer for revision in self.revisions for answer in revision.state.requests)
+        return next(filter(request.is_answered_by, (*stored, *(self.resource.status.requests or ()))), None)
+
     @property
     def retry_is_pending(self) -> bool:
         retry = self.resource.retry
@@ -100,7 +127,7 @@ class World:
     @property
     def failed_revision_serves(self) -> bool:
         """Whether a revision gets traffic although it is rejected, or was reopened and has not passed again."""
-        serving = (self.revision(pod.revision) for pod in self.pods if pod.gets_traffic)
+        serving = (self.revision(pod.revision) for pod in self.counted_pods if pod.gets_traffic)
         return any(revision and not revision.state.good for revision in serving)
 
     @property
@@ -188,7 +215,7 @@ class World:
         """Whether a pod is stopping, or is about to."""
         stopping = any(pod.terminating and self.is_healthy(pod.node) for pod in self.observed.pods)
         sets = self.observed.replica_sets.values()
-        about_to_stop = sum(pod.gets_traffic for pod in self.pods) > self.spec.replicas
+        about_to_stop = sum(pod.gets_traffic for pod in self.counted_pods) > self.spec.replicas
         return stopping or about_to_stop or any(each.replicas < len(self.pods_of(each.revision)) for each in sets)
 
     def hold_of(self, revision: Revision) -> Hold | None:
@@ -198,7 +225,7 @@ class World:
     def keeps_models_of(self, revision: Revision) -> bool:
         """Whether its models stay in the store: a pod uses them, or a rollback, which never downloads, could."""
         is_running = any(pod.revision == revision.id for pod in self.observed.pods)
-        return revision.state.rejection is None or is_running or revision in self.promoted[:1]
+        return revision.state.rejection is None or revision.state.good or is_running or revision in self.promoted[:1]
 
     def serves_in_full(self, revision: Revision) -> bool:
         return sum(pod.gets_traffic for pod in self.pods_of(revision.id)) >= self.spec.replicas

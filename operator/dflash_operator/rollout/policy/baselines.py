@@ -126,8 +126,12 @@ def _engine_of(record: Record) -> str:
         version=None,
         abilities=None,
         api_key_secret_ref=None,
+        reasoning_parser=None,
+        tool_call_parser=None,
     )
-    gpu = {"product": defaults.gpu_product, "count": defaults.gpu_count} | setup.gpu.to_json()
+    # In a mixed pool, the hash of the trial tells the products apart.
+    product = None if setup.gpu.products else defaults.gpu_product
+    gpu = {"product": product, "count": defaults.gpu_count} | setup.gpu.to_json()
     return digest([record.target.commit, engine.to_json(), gpu])
 
 

@@ -52,8 +52,12 @@ def _lineage(world: World) -> Iterator[Revision]:
 
 
 def _is_passed_over(revision: Revision) -> bool:
-    """Skip a withdrawn or rejected checkpoint, unless the traffic changed: then an older one would do no better."""
+    """Skip a withdrawn or rejected checkpoint, so that an older one is desired.
+
+    If the traffic changed, an older one would do no better. After a rollback by hand, a person has chosen what serves.
+    """
     state = revision.state
     if state.checkpoint is Checkpoint.JUDGED and state.rejection:
-        return not (state.rejection.stage is Stage.GUARD and state.chain_start is ChainStart.FALLBACKS)
+        blames_traffic = state.was_rejected_at(Stage.GUARD) and state.chain_start is ChainStart.FALLBACKS
+        return not (blames_traffic or state.was_rejected_at(Stage.ROLLBACK))
     return state.checkpoint is Checkpoint.WITHDRAWN

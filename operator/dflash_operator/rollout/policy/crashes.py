@@ -10,8 +10,11 @@ from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.world import World
 
-# A crash after this long a run is the first of a new series.
-_STEADY_AFTER = timedelta(minutes=30)
+CRASHES_IN_A_ROW = 3
+"""So many show that an engine keeps crashing."""
+
+STEADY_AFTER = timedelta(minutes=30)
+"""A crash after this long a run is the first of a new series."""
 
 
 def failure_of(world: World, pod: Pod) -> Obstacle | None:
@@ -41,7 +44,7 @@ def is_down(pod: Pod) -> bool:
 
 
 def is_steady(world: World, pod: Pod) -> bool:
-    return pod.crash is None or (pod.started_at is not None and world.now >= pod.started_at + _STEADY_AFTER)
+    return pod.crash is None or (pod.started_at is not None and world.now >= pod.started_at + STEADY_AFTER)
 
 
 def crashes_in_a_row(world: World, revision: Revision, pod: Pod) -> int:
@@ -53,7 +56,7 @@ def excused_exits(world: World, revision: Revision, pod: Pod) -> int:
     crash, known = pod.crash, revision.state.excused_exits.get(pod.uid, 0)
     if crash is None or not world.is_healthy(pod.node) or crashed_before_repair(revision, pod):
         return _exits(pod)
-    if crash.started_at and crash.at and crash.at >= crash.started_at + _STEADY_AFTER:
+    if crash.started_at and crash.at and crash.at >= crash.started_at + STEADY_AFTER:
         return max(known, _exits(pod) - 1)
     return known
 

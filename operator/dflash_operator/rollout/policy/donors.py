@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dflash_operator.api.spec import Engine
-from dflash_operator.rollout.model.revision import ChainStart, Record, Revision, Stage, State
+from dflash_operator.rollout.model.revision import ChainStart, Record, Revision, State
 from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.checkpoints import follow_interval
 
@@ -38,11 +38,23 @@ def borrowing_from(donor: Revision, failed: Revision) -> Iterator[Record]:
     # Turning speculation on cannot cure an engine that fails without it.
     if failed.speculates:
         yield (record := _with_speculation(record, donor.record))
-    if record.image != donor.record.image and _takes_the_same_arguments(record, donor.record):
-        as_written = _with_engine(record, donor.record.setup.engine)
-        # The site's default image may have changed, so any new revision names the donor's.
-        named = donor.record.setup.engine.replace(image=donor.record.image)
-        yield as_written if as_written.id == donor.id else _with_engine(record, named)
+    if with_image := _with_image(record, donor):
+        yield with_image
+
+
+def returning_to(donor: Revision, revision: Revision) -> Record:
+    """Give the revision the donor's speculation and image at once, for a rollback that a person asked for."""
+    record = _with_speculation(revision.record, donor.record)
+    return _with_image(record, donor) or record
+
+
+def _with_image(record: Record, donor: Revision) -> Record | None:
+    if record.image == donor.record.image or not _takes_the_same_arguments(record, donor.record):
+        return None
+    as_written = _with_engine(record, donor.record.setup.engine)
+    # The site's default image may have changed, so any new revision names the donor's.
+    named = donor.record.setup.engine.replace(image=donor.record.image)
+    return as_written if as_written.id == donor.id else _with_engine(record, named)
 
 
 def _last_good(world: World, failed: Revision) -> Revision | None:
@@ -61,7 +73,7 @@ def _suspects(record: Record) -> object:
 
 
 def _was_rejected_in_service(revision: Revision) -> bool:
-    return revision.state.rejection is not None and revision.state.rejection.stage is Stage.GUARD
+    return revision.state.rejection is not None and revision.state.rejection.stage.is_in_service
 
 
 def _with_speculation(record: Record, donor: Record) -> Record:
@@ -84,5 +96,9 @@ def _with_engine(record: Record, other: Engine) -> Record:
 
 def _takes_the_same_arguments(record: Record, donor: Record) -> bool:
     """Whether the donor's image can run with the record's arguments. Those of one engine mean nothing to another."""
-    ours, theirs = record.setup, donor.setup
-    return ours.engine_name == theirs.engine_name or (ours.engine.extra_args or []) == (theirs.engine.extra_args or [])
+    ours, theirs = (_arguments(each.setup.engine) for each in (record, donor))
+    return record.setup.engine_name == donor.setup.engine_name or ours == theirs
+
+
+def _arguments(engine: Engine) -> object:
+    return engine.extra_args or [], engine.reasoning_parser, engine.tool_call_parser

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from dflash_operator.api.spec import Fallback
-from dflash_operator.rollout.model.revision import ChainStart, Hold, Record, Revision, State
+from dflash_operator.rollout.model.revision import ChainStart, Hold, Record, Revision, Stage, State
 from dflash_operator.rollout.model.setup import NO_SPECULATION, Setup
 from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.checkpoints import find_desired
-from dflash_operator.rollout.policy.donors import borrowing_from, donor_of
+from dflash_operator.rollout.policy.donors import borrowing_from, donor_of, returning_to
 
 _DEFAULT_FALLBACKS = (Fallback(method="mtp"), Fallback(method="none"))
 
@@ -73,7 +73,8 @@ class Targets:
 def choose_targets(world: World) -> Targets:
     chain = _chain_from_incumbent(world) if world.promoted else ()
     desired, base = find_desired(world, Targets(None, chain).stable)
-    if desired and desired.state.rejection and not world.promoted:
+    # Whoever aborts a first deployment does not want a fallback in its place.
+    if desired and desired.state.rejection and not (world.promoted or desired.state.was_rejected_at(Stage.ABORT)):
         chain = tuple(_fallbacks(world, desired))
     return Targets(desired, chain, world.hold_of(desired) if desired else None, base)
 
@@ -92,6 +93,8 @@ def fallback_chain(world: World, failed: Revision, state: State) -> tuple[ChainE
     """
     donor = None if state.chain_start is ChainStart.FALLBACKS else donor_of(world, failed, state)
     records = list(borrowing_from(donor, failed)) if donor else []
+    if donor and state.was_rejected_at(Stage.ROLLBACK):
+        records = [returning_to(donor, failed)]
     chain = [replace(_entry(world, record, failed, donor), donor=donor) for record in records if donor]
     # No fallback is safer than no speculation.
     if not any(record.setup.method == NO_SPECULATION for record in records):
@@ -99,7 +102,12 @@ def fallback_chain(world: World, failed: Revision, state: State) -> tuple[ChainE
     distinct: dict[str, ChainEntry] = {}
     for entry in chain:
         distinct.setdefault(entry.record.id, entry)
-    return tuple(entry for revision_id, entry in distinct.items() if revision_id != failed.id)
+    chain = [entry for revision_id, entry in distinct.items() if revision_id != failed.id]
+    is_safe = any(entry.usable and entry.record.setup.method == NO_SPECULATION for entry in chain)
+    if state.was_rejected_at(Stage.ROLLBACK) and not is_safe:
+        # It worked, so it is the last resort if all else fails.
+        chain.append(ChainEntry(failed.record, (failed,), failed, usable=True))
+    return tuple(chain)
 
 
 def _fallbacks(world: World, failed: Revision) -> Iterator[ChainEntry]:
@@ -131,5 +139,12 @@ def _was_checked(fallback: Setup, record: Record) -> bool:
 
 def _entry(world: World, record: Record, *origins: Revision) -> ChainEntry:
     known = world.revision(record.id)
-    usable = known is None or not (known.state.rejection or world.hold_of(known))
+    usable = known is None or not (_is_ruled_out(known) or world.hold_of(known))
     return ChainEntry(record, origins, known, usable)
+
+
+def _is_ruled_out(revision: Revision) -> bool:
+    """A request does not take away a good revision, or no speculation, as something to fall back to."""
+    rejection = revision.state.rejection
+    is_safe = revision.state.good or not revision.speculates
+    return rejection is not None and not (rejection.stage.is_requested and is_safe)

@@ -29,6 +29,9 @@ _JUDGED_BY = {
         "trial.rescore",
     ),
     Stage.GUARD: (*_MINIMUMS, "guard.minSpeedup"),
+    Stage.CANARY: (*_MINIMUMS, "rollout.canary"),
+    Stage.ABORT: (),
+    Stage.ROLLBACK: (),
 }
 
 

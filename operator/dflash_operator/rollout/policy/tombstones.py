@@ -11,8 +11,8 @@ from dflash_operator.rollout.model.revision import Revision, Stage, Tombstones
 from dflash_operator.rollout.model.setup import LATER_FIELDS, Setup, digest
 from dflash_operator.rollout.model.step import Step, do
 from dflash_operator.rollout.model.world import World
-from dflash_operator.rollout.policy.gates import best_lengths
 from dflash_operator.rollout.policy.thresholds import thresholds_at
+from dflash_operator.rollout.policy.trial_checks import best_lengths
 
 # At 13 bytes each, far within the 256 KiB of an object's annotations.
 _MOST_REJECTIONS = 1000

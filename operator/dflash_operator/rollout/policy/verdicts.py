@@ -4,23 +4,28 @@ from collections.abc import Iterator
 
 from dflash_operator.api.advice import recover_command
 from dflash_operator.api.model import Json
-from dflash_operator.api.reports import Acceptance, Finding
+from dflash_operator.api.reports import Acceptance, Finding, TrialReport
 from dflash_operator.api.uri import HubRepo
 from dflash_operator.guard.counters import rounded
 from dflash_operator.guard.diagnosis import Difference, Symptoms, describe_changes, differences, explain
 from dflash_operator.models.documents import compact
 from dflash_operator.rollout.model.jobs import FetchJob
-from dflash_operator.rollout.model.revision import ChainStart, Record, Rejection, Revision, Stage, State
+from dflash_operator.rollout.model.revision import Candidacy, ChainStart, Record, Rejection, Revision, Stage, State
 from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.donors import choose_chain
+from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.policy.retries import retries_so_far
-from dflash_operator.rollout.policy.thresholds import thresholds_at
+from dflash_operator.rollout.policy.thresholds import is_fallback, thresholds_at
+from dflash_operator.rollout.policy.trial_checks import best_length
 
 _WHAT_HAPPENED = {
     Stage.PREFLIGHT: "was refused by preflight",
     Stage.START: "failed to start",
     Stage.TRIAL: "failed its trial",
     Stage.GUARD: "was stopped by the guard",
+    Stage.CANARY: "failed its canary",
+    Stage.ABORT: "was dropped",
+    Stage.ROLLBACK: "was taken out of service",
 }
 _MOST_FINDINGS = 3
 _MOST_VALUE_CHARACTERS = 120
@@ -80,16 +85,38 @@ def rejected(
         log=log,
         blames_traffic=blames_traffic,
     )
-    state = revision.state.after_service() if stage is Stage.GUARD else revision.state.after_trial()
+    state = revision.state.after_service() if stage.is_in_service else revision.state.after_trial()
     if chain_start:
         chain_start, donor = choose_chain(world, revision, chain_start)
         state = state.replace(chain_start=chain_start, donor=donor)
     return state.replace(
         rejection=rejection,
-        good=False,
+        good=state.good and stage is Stage.ABORT,
         concern=None,
         restart=None,
+        # The rest is cleared once its pods are out of the Service.
+        candidacy=Candidacy(has_passed=revision.is_gated),
         retries=retries_so_far(world, state),
+        verdicts=state.verdicts + 1,
+        jobs=without_fetch(state.jobs),
+    )
+
+
+def promoted(world: World, targets: Targets, revision: Revision, trial: TrialReport | None) -> State:
+    state = revision.state.after_trial()
+    lengths = [best_length(world, revision, trial)] if trial else []
+    lengths += [trial.acceptance.length] if trial and trial.acceptance else []
+    return state.replace(
+        good=True,
+        fallback=is_fallback(targets, revision),
+        promotion=world.next_promotion,
+        promoted_at=world.now,
+        best_length=max(filter(None, lengths), default=None),
+        concern=None,
+        chain_start=None,
+        donor=targets.donor_for(revision),
+        restart=None,
+        candidacy=Candidacy(),
         verdicts=state.verdicts + 1,
         jobs=without_fetch(state.jobs),
     )

@@ -9,6 +9,7 @@ from dflash_operator.rollout.model.step import Progress, Step, do, message_of, r
 from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy import baselines
 from dflash_operator.rollout.policy.crashes import failure_of, is_overdue
+from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.policy.placement import Place
 from dflash_operator.rollout.stages import cutover
 from dflash_operator.rollout.stages.trial import baseline_trial_on
@@ -16,7 +17,7 @@ from dflash_operator.rollout.stages.trial import baseline_trial_on
 _NO_ROOM = "no GPUs were spare for it"
 
 
-def measure_baseline(world: World, candidate: Revision, place: Place) -> Step:
+def measure_baseline(world: World, targets: Targets, candidate: Revision, place: Place) -> Step:
     message = f"Measuring the speed with no speculation, to compare revision {candidate.id} with it."
     progress = Progress(Phase.STARTING, "MeasuringBaseline", message)
     if baselines.attempt_of(candidate).uses_serving_pod:
@@ -26,7 +27,7 @@ def measure_baseline(world: World, candidate: Revision, place: Place) -> Step:
     record = baselines.baseline_record(candidate)
     if (baseline := world.revision(record.id)) is None:
         return Step((CreateRevision(record, State(stored=candidate.state.stored), candidate.number),), progress)
-    return waiting(progress) | _run(world, candidate, baseline, place, progress)
+    return waiting(progress) | _run(world, targets, candidate, baseline, place, progress)
 
 
 def delete_unused_records(world: World, candidate: Revision | None) -> Step:
@@ -35,7 +36,9 @@ def delete_unused_records(world: World, candidate: Revision | None) -> Step:
     return do(*(DeleteRevision(each) for each in world.baselines if each.id not in in_use))
 
 
-def _run(world: World, candidate: Revision, baseline: Revision, place: Place, progress: Progress) -> Step:
+def _run(
+    world: World, targets: Targets, candidate: Revision, baseline: Revision, place: Place, progress: Progress
+) -> Step:
     pods = world.pods_of(baseline.id)
     if failure := next(filter(None, (failure_of(world, pod) for pod in pods)), None):
         return _end(candidate, failure.message, engine_failed=True)
@@ -49,7 +52,7 @@ def _run(world: World, candidate: Revision, baseline: Revision, place: Place, pr
             attempt = baselines.attempt_of(candidate).replace(uses_serving_pod=True)
             return do(UpdateRevision(candidate, candidate.state.replace(baseline_attempt=attempt)))
         return _end(candidate, _NO_ROOM)
-    step = cutover.run_for_trial(world, baseline, place, may_stop_pods=may_stop_pods)
+    step = cutover.run_for_trial(world, targets, baseline, place, may_stop_pods=may_stop_pods)
     if step.progress and step.progress.stalled:
         return _end(candidate, f"its pod could not start ({step.progress.reason})")
     ready = next((pod for pod in pods if pod.ready), None)

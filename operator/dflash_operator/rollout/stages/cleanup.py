@@ -1,8 +1,16 @@
-"""Maintains the Service and the disruption budget, and deletes the Jobs, ReplicaSets and records that have expired."""
+"""Maintains the Service, the disruption budget and the labels, and deletes expired Jobs, ReplicaSets and records."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
-from dflash_operator.rollout.model.actions import ApplyService, DeleteJob, DeleteReplicaSet, SetDisruptionBudget
+from dflash_operator.rollout.model.actions import (
+    Action,
+    ApplyService,
+    DeleteJob,
+    DeleteReplicaSet,
+    InheritLabels,
+    InheritLabelsInReplicaSet,
+    SetDisruptionBudget,
+)
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.step import Step, do
 from dflash_operator.rollout.model.world import World
@@ -22,12 +30,25 @@ def clean_up(world: World, targets: Targets, goal: Revision | None, needed_jobs:
     kept_jobs = {*needed_jobs, *(job.name for job in observed.jobs.values() if job.name in reports and not job.lingers)}
     empty = [each for each in observed.replica_sets.values() if not each.replicas and each.revision not in in_use]
     budget = _wants_disruption_budget(world)
-    return do(
+    step = do(
         *([] if observed.service_is_current else [ApplyService()]),
         *([] if observed.has_disruption_budget == budget else [SetDisruptionBudget(budget)]),
         *(DeleteJob(name) for name in observed.jobs if name not in kept_jobs),
         *(DeleteReplicaSet(each) for each in empty if goal is None or each.revision != goal.id),
-    ) | retire(world, _expired(world, targets))
+    )
+    # Labels go last, since a write of them would fail an earlier one that names the version that it was planned on.
+    return step | retire(world, _expired(world, targets)) | do(*_label_updates(world))
+
+
+def _label_updates(world: World) -> Iterator[Action]:
+    for child in world.observed.outdated_labels:
+        if child.kind != "ReplicaSet":
+            yield InheritLabels(child)
+        elif revision := world.revision(child.revision or ""):
+            replica_set = world.observed.replica_sets[revision.id]
+            # The write would pass the edit off as the operator's own, so drift correction goes first.
+            if not replica_set.was_edited:
+                yield InheritLabelsInReplicaSet(replica_set, revision)
 
 
 def _wants_disruption_budget(world: World) -> bool:

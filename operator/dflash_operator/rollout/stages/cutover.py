@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from dflash_operator.api import reasons
 from dflash_operator.api.status import Phase
@@ -15,6 +15,9 @@ from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import Checkpoint, Revision
 from dflash_operator.rollout.model.step import Progress, Step, do, waiting
 from dflash_operator.rollout.model.world import World
+from dflash_operator.rollout.policy.crowding import is_crowded_out
+from dflash_operator.rollout.policy.fallbacks import Targets
+from dflash_operator.rollout.policy.gates import lacks_approval, needs_approval
 from dflash_operator.rollout.policy.placement import Place, is_stored
 from dflash_operator.rollout.stages.fetch import fetch_to_node, prune_host_paths
 from dflash_operator.rollout.stages.following.room import hold_when_overdue
@@ -23,19 +26,32 @@ from dflash_operator.rollout.stages.takeover import hand_over
 from dflash_operator.rollout.stages.verify import stop_for
 
 
-def run_for_trial(world: World, goal: Revision, place: Place, *, may_stop_pods: bool = True) -> Step:
+def run_for_trial(world: World, targets: Targets, goal: Revision, place: Place, *, may_stop_pods: bool = True) -> Step:
     """Give the goal one pod, outside the Service."""
-    return _Cutover(world, goal, place, trusted=False, may_stop_pods=may_stop_pods).step()
+    owner = targets.candidate if goal.record.baseline_of else goal
+    unapproved = owner if owner and needs_approval(world, targets, owner) else None
+    in_service = (each for each in world.good if each is not goal)
+    has_gpus = any(pod.node for pod in world.pods_of(goal.id))
+    if unapproved and has_gpus and any(is_crowded_out(world, each) for each in in_service):
+        return do(actions.UpdateRevision(unapproved, unapproved.state.without_room()))
+    return _Cutover(world, goal, place, trusted=False, may_stop_pods=may_stop_pods, unapproved=unapproved).step()
 
 
-def run_in_service(world: World, goal: Revision, place: Place) -> Step:
-    """Give the goal all replicas, behind the Service."""
-    return _Cutover(world, goal, place, trusted=True).step()
+def run_in_service(world: World, goal: Revision, place: Place, *, surge: int = 0) -> Step:
+    """Give the goal all replicas, and `surge` pods more, behind the Service."""
+    return _Cutover(world, goal, place, trusted=True, surge=surge - _places_of_the_canary(world, goal)).step()
+
+
+def run_beside_stable(world: World, candidate: Revision, place: Place, *, size: int, serving: bool) -> Step:
+    """Give a gated candidate pods besides spec.replicas. It stops no other pod, and lets a stable one start first."""
+    if not (world.pods_of(candidate.id) or any(pod.node for pod in world.counted_pods)):
+        size = 0
+    return _provide_pods(world, candidate, place, min(size, world.spec.replicas), serving=serving, admit=serving)
 
 
 def keep_serving_pods(world: World) -> Step:
     """With no goal, keep the serving pods, up to spec.replicas, and stop all others."""
-    running = [each for each in world.observed.replica_sets.values() if each.replicas]
+    running = sorted(world.counted_sets, key=partial(_rank, world))
     serving = [each for each in running if each.serving]
     excess = max(0, sum(each.replicas for each in serving) - world.spec.replicas)
     stop_untried = do(*(ScaleReplicaSet(each, 0, False) for each in running if not each.serving))
@@ -50,10 +66,15 @@ class _Cutover:
     trusted: bool
     may_stop_pods: bool = True
     """Whether a serving pod may be stopped to make room."""
+    unapproved: Revision | None = None
+    """The candidate that has to be approved before that."""
+    surge: int = 0
+    """The pods above spec.replicas, or below."""
 
     def step(self) -> Step:
         moves = self._bring_in() | self._release_untried() | self._retire_serving()
-        progress = pod_progress(self.world, self.goal, self.place, trusted=self.trusted)
+        replicas = self._size if self.trusted else self.world.spec.replicas
+        progress = pod_progress(self.world, self.goal, self.place, replicas, trusted=self.trusted)
         return moves | prune_host_paths(self.world, self.goal, self.place) | Step(progress=progress)
 
     @cached_property
@@ -66,8 +87,7 @@ class _Cutover:
 
     @cached_property
     def _others(self) -> list[ReplicaSet]:
-        sets = self.world.observed.replica_sets.values()
-        return sorted((each for each in sets if each is not self._current and each.replicas), key=self._rank)
+        return sorted((each for each in self.world.counted_sets if each is not self._current), key=self._rank)
 
     @cached_property
     def _nodes(self) -> list[Node]:
@@ -86,17 +106,11 @@ class _Cutover:
     @property
     def _size(self) -> int:
         replicas = self.world.spec.replicas
-        return replicas if self.trusted else min(replicas, max(1, self._still_serving))
+        return replicas + self.surge if self.trusted else min(replicas, max(1, self._still_serving))
 
     def _bring_in(self) -> Step:
-        current, size, serving = self._current, self._size, self.trusted or self._still_serving > 0
-        if current is None:
-            return do(actions.CreateReplicaSet(self.goal, size, serving, self.place.pin)) if size else Step()
-        if current.node != self.place.pin and not any(pod.node for pod in self._incoming):
-            return do(actions.DeleteReplicaSet(current))
-        if (current.replicas, current.serving) != (size, serving):
-            return do(ScaleReplicaSet(current, size, serving))
-        return do(*(actions.LabelPod(pod, serving=True) for pod in self._incoming if self.trusted and not pod.serving))
+        serving = self.trusted or self._still_serving > 0
+        return _provide_pods(self.world, self.goal, self.place, self._size, serving=serving, admit=self.trusted)
 
     def _release_untried(self) -> Step:
         """Stop other revisions' trial pods once the goal's pod is queued, so that no other workload takes the GPUs."""
@@ -160,15 +174,19 @@ class _Cutover:
         at_once = rollout.strategy == "Replace" or (urgent and self.place.pin) or self._is_down(pod)
         # A pod that was made for a takeover has already waited, as the one that it replaced in the queue.
         has_waited = any(each.takeover and each.node is None for each in self._incoming)
+        has_waited |= self.goal.state.candidacy.lacked_room
         if not (at_once or has_waited) and blocked.since and self.world.now < blocked.since + timeout:
+            outlook = "it will wait for approval" if self.unapproved else "an old pod will be stopped first"
             message = (
                 f"There is no room for revision {self.goal.id} beside revision {pod.revision}. If none is free"
-                f" within rollout.surgeTimeout, {rollout.surge_timeout}, an old pod will be stopped first."
+                f" within rollout.surgeTimeout, {rollout.surge_timeout}, {outlook}."
             )
             return waiting(Progress(Phase.STARTING, "WaitingForRoom", message))
         return self._replace(pod, self._stop(pod, outgoing))
 
     def _replace(self, pod: Pod, stop: Step) -> Step:
+        if self.unapproved:
+            return do(actions.UpdateRevision(self.unapproved, self.unapproved.state.without_room()))
         needs_prompts = not self.trusted and self.goal.is_of(self.world.setup)
         return stop_for(self.world, pod, self.goal, stop, needs_prompts=needs_prompts) | waiting(replacing(self.goal))
 
@@ -215,8 +233,33 @@ class _Cutover:
         return self._rank(replica_set)[0]
 
     def _rank(self, replica_set: ReplicaSet) -> tuple[bool, int]:
-        revision = self.world.revision(replica_set.revision)
-        return (revision.state.good, revision.state.promotion) if revision else (True, 0)
+        return _rank(self.world, replica_set)
+
+
+def _places_of_the_canary(world: World, stable: Revision) -> int:
+    """Count the replicas that a canary stands in for. With no spare GPUs, it runs where a stable pod was stopped."""
+    sets = world.observed.replica_sets
+    gated = (each for each in world.revisions if each.is_gated and each.id in sets and not lacks_approval(world, each))
+    current = sets[stable.id].replicas if stable.id in sets else 0
+    missing = max(0, world.spec.replicas - current) if current else 0
+    return min(missing, sum(sets[each.id].replicas for each in gated))
+
+
+def _provide_pods(world: World, revision: Revision, place: Place, size: int, *, serving: bool, admit: bool) -> Step:
+    """Keep the revision's ReplicaSet at this size. `admit` also puts the pods that already run behind the Service."""
+    current, pods = world.observed.replica_sets.get(revision.id), world.pods_of(revision.id)
+    if current is None:
+        return do(actions.CreateReplicaSet(revision, size, serving, place.pin)) if size else Step()
+    if current.node != place.pin and not any(pod.node for pod in pods):
+        return do(actions.DeleteReplicaSet(current))
+    if (current.replicas, current.serving) != (size, serving):
+        return do(ScaleReplicaSet(current, size, serving))
+    return do(*(actions.LabelPod(pod, serving=True) for pod in pods if admit and not pod.serving))
+
+
+def _rank(world: World, replica_set: ReplicaSet) -> tuple[bool, int]:
+    revision = world.revision(replica_set.revision)
+    return (revision.state.good, revision.state.promotion) if revision else (True, 0)
 
 
 def _shrink(world: World, worst_first: list[ReplicaSet], excess: int) -> Step:

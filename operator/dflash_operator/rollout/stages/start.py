@@ -48,17 +48,22 @@ def stall_last_fallback(revision: Revision, reason: str, failure: str) -> Progre
     return Progress(Phase.TRYING, reason, message, stalled=True)
 
 
-def pod_progress(world: World, goal: Revision, place: Place, *, trusted: bool) -> Progress | None:
+def pod_progress(world: World, goal: Revision, place: Place, replicas: int, *, trusted: bool) -> Progress | None:
     """Say what the goal's pods are waiting for. None once it alone serves, on all its replicas."""
-    pods, replicas = world.pods_of(goal.id), world.spec.replicas
-    others = any(pod.revision != goal.id for pod in world.pods)
+    pods = world.pods_of(goal.id)
+    others = any(pod.revision != goal.id for pod in world.counted_pods)
     if sum(pod.gets_traffic for pod in pods) >= replicas and not others and (trusted or not replicas):
         return None
     if trusted and any(pod.ready for pod in pods) and (others or not all(pod.serving for pod in pods)):
         progress = Progress(Phase.PROMOTING, "Promoting", f"Revision {goal.id} has passed and is taking the traffic.")
     else:
         progress = Progress(Phase.STARTING, "Starting", f"Waiting for the engine pods of revision {goal.id}.")
-    replica_set = world.observed.replica_sets.get(goal.id)
+    return with_pod_trouble(world, goal, place, progress)
+
+
+def with_pod_trouble(world: World, goal: Revision, place: Place, progress: Progress) -> Progress:
+    """Add what keeps one of the goal's pods from answering."""
+    pods, replica_set = world.pods_of(goal.id), world.observed.replica_sets.get(goal.id)
     if replica_set and replica_set.obstacle and not world.is_draining:
         return progress.blocked_by(replica_set.obstacle, world)
     for pod in pods:
@@ -80,7 +85,7 @@ def pod_progress(world: World, goal: Revision, place: Place, *, trusted: bool) -
 
 
 def replacing(goal: Revision) -> Progress:
-    return Progress(Phase.STARTING, reasons.REPLACING, f"An old pod is stopping to make room for revision {goal.id}.")
+    return Progress(Phase.STARTING, reasons.REPLACING, f"A pod is stopping to make room for revision {goal.id}.")
 
 
 def _why_unschedulable(world: World, goal: Revision, place: Place, scheduler: Obstacle) -> Obstacle | None:

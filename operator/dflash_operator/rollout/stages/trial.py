@@ -1,4 +1,4 @@
-"""Runs the trial on a revision's first ready pod, and promotes or rejects the revision."""
+"""Runs the trial on a revision's first ready pod, and passes or rejects the revision."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -15,9 +15,10 @@ from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy import baselines
 from dflash_operator.rollout.policy.comparison import with_trial
 from dflash_operator.rollout.policy.fallbacks import Targets
-from dflash_operator.rollout.policy.gates import best_length, first_miss
-from dflash_operator.rollout.policy.thresholds import is_fallback, limits_for
-from dflash_operator.rollout.policy.verdicts import rejected, without_fetch
+from dflash_operator.rollout.policy.gates import needs_approval, needs_canary
+from dflash_operator.rollout.policy.thresholds import limits_for
+from dflash_operator.rollout.policy.trial_checks import best_length, first_miss
+from dflash_operator.rollout.policy.verdicts import promoted, rejected, without_fetch
 from dflash_operator.rollout.stages.start import judge_start, stall_last_fallback
 
 # An engine that fails a request is often about to exit, and its log says more than its reply.
@@ -44,9 +45,7 @@ def run_trial(world: World, targets: Targets, revision: Revision, pod: Pod) -> S
     if attempt := baselines.second_attempt(world, targets, revision, pod, report):
         return do(UpdateRevision(revision, revision.state.replace(baseline_attempt=attempt)))
     tried = with_trial(world, revision, pod, report)
-    state = (
-        _promoted(world, targets, revision, report) if is_last else _verdict(world, targets, revision, tried, report)
-    )
+    state = promoted(world, targets, revision, report) if is_last else _verdict(world, targets, revision, tried, report)
     state = state.replace(trial=tried.state.trial, baseline=tried.state.baseline, baseline_attempt=None)
     return do(UpdateRevision(revision, state.replace(jobs=state.jobs | {TrialJob.kind: name})))
 
@@ -79,24 +78,15 @@ def _verdict(world: World, targets: Targets, revision: Revision, tried: Revision
     elif miss := first_miss(world, tried, report, is_desired=revision is targets.desired):
         reason, summary = miss.reason, miss.summary
     else:
-        return _promoted(world, targets, revision, report)
+        return _passed(world, targets, revision, report)
     state = rejected(world, revision, Stage.TRIAL, reason, summary, acceptance=report.acceptance)
     return state.replace(best_length=best_length(world, revision, report))
 
 
-def _promoted(world: World, targets: Targets, revision: Revision, report: TrialReport) -> State:
-    lengths = (best_length(world, revision, report), report.acceptance.length if report.acceptance else None)
-    state = revision.state.after_trial()
-    return state.replace(
-        good=True,
-        fallback=is_fallback(targets, revision),
-        promotion=world.next_promotion,
-        promoted_at=world.now,
-        best_length=max(filter(None, lengths), default=None),
-        concern=None,
-        chain_start=None,
-        donor=targets.donor_for(revision),
-        restart=None,
-        verdicts=state.verdicts + 1,
-        jobs=without_fetch(state.jobs),
-    )
+def _passed(world: World, targets: Targets, revision: Revision, report: TrialReport) -> State:
+    # Pods that are left from its earlier time in service already have traffic, so there is nothing to hold back.
+    is_serving = any(pod.serving for pod in world.pods_of(revision.id))
+    if is_serving or not (needs_approval(world, targets, revision) or needs_canary(world, targets, revision)):
+        return promoted(world, targets, revision, report)
+    state = revision.state
+    return state.replace(candidacy=state.candidacy.replace(has_passed=True), jobs=without_fetch(state.jobs))

@@ -13,9 +13,11 @@ from dflash_operator.rollout.policy.comparison import comparison_of
 from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.stages.following.offers import Following
 from dflash_operator.rollout.stages.guard.watching import GuardResult
+from dflash_operator.rollout.stages.requests import answers
 from dflash_operator.rollout.status.conditions import conditions_of
 from dflash_operator.rollout.status.effects import downtime, ignored_min_speedup, ignored_storage, rolled_back_fields
 from dflash_operator.rollout.status.speed import speed_of
+from dflash_operator.rollout.status.steering import requests_about, side_by_side
 from dflash_operator.rollout.status.summary import summarise
 
 _SHORTEST_HISTORY = 10
@@ -72,6 +74,9 @@ def build_status(
         findings=[*(_findings(targets.desired) if targets.desired else []), *ignored.values()],
         history=[_entry(revision, serving) for revision in _worth_listing(world)],
         last_handled_retry=resource.status.last_handled_retry if world.retry_is_pending else resource.retry,
+        requests=answers(world) or None,
+        comparison=side_by_side(world, targets),
+        pods_to_restart=sum(len(world.pods_to_restart(each)) for each in world.good[:1]) or None,
     )
 
 
@@ -131,4 +136,5 @@ def _entry(revision: Revision, serving: Revision | None) -> HistoryEntry:
         reason=rejection.reason if rejection else None,
         message=rejection.message if rejection else None,
         log=rejection.log if rejection else None,
+        requests=requests_about(revision),
     )

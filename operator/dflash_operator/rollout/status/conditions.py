@@ -13,17 +13,16 @@ from dflash_operator.rollout.stages.following.offers import Following
 from dflash_operator.rollout.stages.guard.watching import GuardResult
 from dflash_operator.rollout.status.summary import Readiness, Summary
 
-_SCRAPE_FAILED = "ScrapeFailed"
 _VALUES: dict[bool | None, Literal["True", "False", "Unknown"]] = {True: "True", False: "False", None: "Unknown"}
 
 
-class _Answer(NamedTuple):
+class ConditionState(NamedTuple):
     holds: bool | None
     reason: str
     message: str = ""
 
 
-_Answers = dict[ConditionType, _Answer]
+_Answers = dict[ConditionType, ConditionState]
 
 
 def conditions_of(
@@ -34,28 +33,28 @@ def conditions_of(
     guards: Sequence[GuardResult],
     following: Following | None,
 ) -> list[Condition]:
-    answers = _readiness(summary.readiness, summary.reason, summary.message, summary.details) | {
+    answers = readiness_of(summary.readiness, summary.reason, summary.message, summary.details) | {
         ConditionType.AVAILABLE: _available(world, serving, guards),
         ConditionType.VALIDATED: _validated(targets.desired),
         ConditionType.GUARDED: _guarded(world, serving, guards),
         ConditionType.DEGRADED: _degraded(guards),
     }
     if following:
-        answers[ConditionType.FOLLOWING] = _Answer(following.holds, following.reason, following.message)
+        answers[ConditionType.FOLLOWING] = ConditionState(following.holds, following.reason, following.message)
     resource = world.resource
     kinds = (kind for kind in ConditionType if kind in answers)
-    return [_condition(kind, answers[kind], resource.status, resource.generation, world.now) for kind in kinds]
+    return [condition_of(kind, answers[kind], resource.status, resource.generation, world.now) for kind in kinds]
 
 
 def stalled_by(
     status: Status, previous: Status, reason: str, message: str, now: datetime, *, unguarded: bool = False
 ) -> Status:
     """Mark the status as stalled by a fault that the planner cannot see, such as a refused write."""
-    readiness = _readiness(Readiness.STALLED, reason, message)
+    readiness = readiness_of(Readiness.STALLED, reason, message)
     if unguarded:
-        readiness[ConditionType.GUARDED] = _Answer(False, reason, f"Nothing can be rolled back. {message}")
+        readiness[ConditionType.GUARDED] = ConditionState(False, reason, f"Nothing can be rolled back. {message}")
     conditions = [
-        _condition(kind, readiness[kind], previous, status.observed_generation, now)
+        condition_of(kind, readiness[kind], previous, status.observed_generation, now)
         if kind in readiness
         else status.condition(kind)
         for kind in ConditionType
@@ -63,54 +62,58 @@ def stalled_by(
     return status.replace(conditions=list(filter(None, conditions)), rejection=None, stalled_job=None)
 
 
-def _readiness(readiness: Readiness | None, reason: str, message: str, details: str | None = None) -> _Answers:
-    in_full = _Answer(True, reason, details or message)
+def readiness_of(readiness: Readiness | None, reason: str, message: str, details: str | None = None) -> _Answers:
+    in_full = ConditionState(True, reason, details or message)
     return {
-        ConditionType.READY: _Answer(readiness is Readiness.READY, reason, message),
-        ConditionType.RECONCILING: in_full if readiness is Readiness.RECONCILING else _Answer(False, "Idle"),
-        ConditionType.STALLED: in_full if readiness is Readiness.STALLED else _Answer(False, "NotStalled"),
+        ConditionType.READY: ConditionState(readiness is Readiness.READY, reason, message),
+        ConditionType.RECONCILING: in_full if readiness is Readiness.RECONCILING else ConditionState(False, "Idle"),
+        ConditionType.STALLED: in_full if readiness is Readiness.STALLED else ConditionState(False, "NotStalled"),
     }
 
 
-def _available(world: World, serving: Revision | None, guards: Sequence[GuardResult]) -> _Answer:
+def _available(world: World, serving: Revision | None, guards: Sequence[GuardResult]) -> ConditionState:
     hung = {name for each in guards for name, hang in each.reading.hung_pods.items() if hang.engine is None}
     if (ready := {pod.name for pod in world.pods if pod.gets_traffic}) and ready <= hung:
-        return _Answer(False, reasons.ENGINE_HUNG, "The pods are ready, but make no progress on their requests.")
+        return ConditionState(False, reasons.ENGINE_HUNG, "The pods are ready, but make no progress on their requests.")
     if ready:
-        return _Answer(True, "Answering", f"Revision {serving.id} answers requests." if serving else "")
-    return _Answer(False, "NoReadyPod" if world.spec.replicas else "ScaledToZero", "No pod answers requests.")
+        return ConditionState(True, "Answering", f"Revision {serving.id} answers requests." if serving else "")
+    return ConditionState(False, "NoReadyPod" if world.spec.replicas else "ScaledToZero", "No pod answers requests.")
 
 
-def _validated(desired: Revision | None) -> _Answer:
+def _validated(desired: Revision | None) -> ConditionState:
     if desired is None:
-        return _Answer(None, "Checking", "Preflight has not reported on this spec yet.")
+        return ConditionState(None, "Checking", "Preflight has not reported on this spec yet.")
     if desired.refused and desired.state.rejection:
-        return _Answer(False, desired.state.rejection.reason, desired.state.rejection.message)
+        return ConditionState(False, desired.state.rejection.reason, desired.state.rejection.message)
     warnings = sum(finding.severity == "warning" for finding in desired.state.findings)
-    return _Answer(True, "PreflightPassed", f"See status.findings for warnings: {warnings}." if warnings else "")
+    return ConditionState(True, "PreflightPassed", f"See status.findings for warnings: {warnings}." if warnings else "")
 
 
-def _guarded(world: World, serving: Revision | None, guards: Sequence[GuardResult]) -> _Answer:
+def _guarded(world: World, serving: Revision | None, guards: Sequence[GuardResult]) -> ConditionState:
     if serving and not serving.speculates:
-        return _Answer(True, "NoSpeculation", "There is no acceptance to guard.")
+        return ConditionState(True, "NoSpeculation", "There is no acceptance to guard.")
     guards = [each for each in guards if (revision := world.revision(each.order.revision)) and revision.speculates]
     if blind := next((each.reading.blind for each in guards if each.reading.blind), None):
-        return _Answer(False, _SCRAPE_FAILED, f"The guard cannot read pod {blind}. Let the operator reach its port.")
+        return ConditionState(
+            False, reasons.SCRAPE_FAILED, f"The guard cannot read pod {blind}. Let the operator reach its port."
+        )
     if serving and any(each.reading.has_baseline for each in guards):
-        return _Answer(True, "Scraping", "The guard reads acceptance from every serving pod.")
+        return ConditionState(True, "Scraping", "The guard reads acceptance from every serving pod.")
     # Keep the failure until a scrape succeeds, also across a restart of the operator.
     before = world.resource.status.condition(ConditionType.GUARDED)
-    if guards and before and before.reason == _SCRAPE_FAILED:
-        return _Answer(False, before.reason, before.message)
-    return _Answer(None, "NoReadingYet" if guards else "NothingToGuard")
+    if guards and before and before.reason == reasons.SCRAPE_FAILED:
+        return ConditionState(False, before.reason, before.message)
+    return ConditionState(None, "NoReadingYet" if guards else "NothingToGuard")
 
 
-def _degraded(guards: Sequence[GuardResult]) -> _Answer:
+def _degraded(guards: Sequence[GuardResult]) -> ConditionState:
     alarm = next((each.alarm for each in guards if each.alarm), None)
-    return _Answer(True, alarm.reason, alarm.message) if alarm else _Answer(False, "NoBreach")
+    return ConditionState(True, alarm.reason, alarm.message) if alarm else ConditionState(False, "NoBreach")
 
 
-def _condition(kind: ConditionType, answer: _Answer, previous: Status, generation: int, now: datetime) -> Condition:
+def condition_of(
+    kind: ConditionType, answer: ConditionState, previous: Status, generation: int, now: datetime
+) -> Condition:
     value = _VALUES[answer.holds]
     before = previous.condition(kind)
     since = before.last_transition_time if before and before.status == value else now.replace(microsecond=0)

@@ -8,6 +8,8 @@ from dflash_operator.api import reasons
 from dflash_operator.api.status import AFTER_REJECTION, Condition, ConditionType, Phase, Status
 from dflash_operator.rollout.status.summary import SUSPENDED_MESSAGE
 
+_FINDINGS_WORTH_AN_EVENT = (reasons.CANARY_SKIPPED, reasons.CLAIM_UNCHANGED, reasons.SLOWER_UNDER_LOAD)
+
 
 @dataclass(frozen=True)
 class Event:
@@ -17,6 +19,7 @@ class Event:
 
 
 def transitions(before: Status, after: Status) -> Iterator[Event]:
+    yield from _new_answers(before, after)
     ready = after.condition(ConditionType.READY)
     if ready and _summary_has_changed(before, after, ready):
         if after.phase in AFTER_REJECTION and any(entry.reason == ready.reason for entry in after.history):
@@ -28,7 +31,7 @@ def transitions(before: Status, after: Status) -> Iterator[Event]:
     yield from _other_rejections(before, after)
     yield from _following_changes(before, after, ready)
     for finding in after.findings:
-        if finding.code in (reasons.CLAIM_UNCHANGED, reasons.SLOWER_UNDER_LOAD) and finding not in before.findings:
+        if finding.code in _FINDINGS_WORTH_AN_EVENT and finding not in before.findings:
             yield Event(finding.code, f"{finding.message} {finding.fix}", warning=True)
     for kind, trouble, relief in (
         (ConditionType.GUARDED, "False", "ScrapeRecovered"),
@@ -39,6 +42,13 @@ def transitions(before: Status, after: Status) -> Iterator[Event]:
             yield Event(now.reason, now.message, warning=True)
         elif was and not now and after.holds(ConditionType.READY):
             yield Event(relief, f"{was.reason} no longer holds.", warning=False)
+
+
+def _new_answers(before: Status, after: Status) -> Iterator[Event]:
+    for answer in after.requests or ():
+        if answer not in (before.requests or ()):
+            outcome = "Accepted" if answer.accepted else "Refused"
+            yield Event(f"{answer.request.title()}{outcome}", answer.message, warning=not answer.accepted)
 
 
 def _summary_has_changed(before: Status, after: Status, ready: Condition) -> bool:
@@ -53,7 +63,7 @@ def _summary_has_changed(before: Status, after: Status, ready: Condition) -> boo
 
 def _other_rejections(before: Status, after: Status) -> Iterator[Event]:
     """Report a revision that fails while the summary is about another, such as a fallback."""
-    known = {entry.revision for entry in before.history if entry.outcome == "Rejected"}
+    known = {entry.revision for entry in before.history if entry.message}
     known |= {after.rejection.revision} if after.rejection else set()
     # When a record expires, an older one moves up into the history again.
     listed = {entry.revision for entry in before.history}

@@ -16,6 +16,8 @@ from dflash_operator.rollout.status.effects import rolled_back_fields
 
 SUSPENDED_MESSAGE = "Nothing is changed until spec.suspend is false again."
 
+_GATES = (Phase.AWAITING_APPROVAL, Phase.CANARY)
+
 
 class Readiness(Enum):
     READY = auto()
@@ -39,7 +41,7 @@ class Summary:
 
 def summarise(world: World, targets: Targets, desired: Progress | None, stable: Progress | None) -> Summary:
     """Sum up the rollout. `desired` and `stable` are what those two revisions are waiting for."""
-    summary = _while_following(world, targets, stable) or _of_the_spec(world, targets, desired, stable)
+    summary = _while_following(world, targets, desired, stable) or _of_the_spec(world, targets, desired, stable)
     if world.spec.suspend and not is_paused(world):
         progress = stable or Progress(Phase.STARTING, Phase.STARTING, "")
         message = f"A cutover has stopped a pod, so spec.suspend takes effect once that is replaced. {progress.message}"
@@ -49,13 +51,18 @@ def summarise(world: World, targets: Targets, desired: Progress | None, stable: 
     return replace(summary, phase=Phase.SUSPENDED) if world.spec.suspend else summary
 
 
-def _while_following(world: World, targets: Targets, progress: Progress | None) -> Summary | None:
+def _while_following(
+    world: World, targets: Targets, desired: Progress | None, progress: Progress | None
+) -> Summary | None:
     """Leave a new checkpoint to the Following condition: the spec only asks for the latest one that passes."""
     stable, candidate = targets.stable, targets.candidate
     if stable is None or stable is not targets.base or world.retry_is_pending or targets.hold:
         return None
     if _only_checkpoints_change(world, stable, candidate):
-        return _serving(stable)
+        serving = _serving(stable)
+        if desired and desired.phase in _GATES:
+            return Summary(Readiness.READY, desired.phase, desired.reason, f"{serving.message} {desired.message}")
+        return serving
     for revision in filter(None, (world.revision(pod.revision) for pod in world.observed.pods)):
         if progress and revision.state.checkpoint and revision.state.rejection:
             return _rolling_back(world, targets, revision, revision.state.rejection, progress)
@@ -65,7 +72,7 @@ def _while_following(world: World, targets: Targets, progress: Progress | None) 
 def _of_the_spec(world: World, targets: Targets, progress: Progress | None, stable: Progress | None) -> Summary:
     desired = targets.desired
     if progress:
-        return _under_way(progress)
+        return _under_way(_at_a_gate(world, progress, stable) if progress.phase in _GATES else progress)
     if desired and desired.state.rejection:
         return _after_rejection(world, targets, desired, desired.state.rejection, stable)
     if desired and (hold := targets.hold) and desired is not targets.stable:
@@ -84,13 +91,22 @@ def _of_the_spec(world: World, targets: Targets, progress: Progress | None, stab
     return _under_way(stable or Progress(Phase.CHECKING, Phase.CHECKING, "Preflight has reported."))
 
 
+def _at_a_gate(world: World, gate: Progress, stable: Progress | None) -> Progress:
+    """A wait at a gate may last for days, so it must not hide what happens to the stable revision meanwhile."""
+    if stable is None:
+        return gate
+    rejection = world.promoted[0].state.rejection if world.promoted else None
+    message = " ".join([*([rejection.summary] if rejection else []), stable.message, gate.message])
+    return replace(stable, phase=gate.phase, message=message) if stable.stalled else replace(gate, message=message)
+
+
 def _only_checkpoints_change(world: World, stable: Revision, candidate: Revision | None) -> bool:
     others = [(pod, world.revision(pod.revision)) for pod in world.pods if pod.revision != stable.id]
     return (
         bool(world.spec.replicas and (others or candidate))
         and stable in world.promoted[:1]
         and world.serves_in_full(stable)
-        and all(not pod.serving and revision and _is_for_a_checkpoint(revision) for pod, revision in others)
+        and all(each and _is_for_a_checkpoint(each) and (each.is_gated or not pod.serving) for pod, each in others)
     )
 
 
@@ -126,7 +142,8 @@ def _after_rejection(
     others = (r.state.rejection for r in world.promoted if stable and r is not failed and r.state.rejection)
     rejections = [rejection, *[each for each in others if each.at > rejection.at][:1]]
     stall = progress if progress and progress.stalled else None
-    before_it, after_it = [stall.message] if stall else [], f"{outcome} Fix the spec and apply it"
+    advice = "Revert or change the spec" if rejection.stage.is_requested else "Fix the spec and apply it"
+    before_it, after_it = [stall.message] if stall else [], f"{outcome} {advice}"
     message = " ".join([*before_it, *(each.summary for each in rejections), f"{after_it}."])
     details = " ".join([*before_it, *(each.message for each in rejections), _or_retry(world, after_it)])
     reason, job = (stall.reason, stall.job) if stall else (rejection.reason, None)

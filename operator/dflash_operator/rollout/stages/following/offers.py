@@ -8,7 +8,7 @@ from dflash_operator.api.reports import LookReport
 from dflash_operator.api.status import LastLook, Phase
 from dflash_operator.rollout.model.actions import UpdateRevision
 from dflash_operator.rollout.model.jobs import CheckJob, job_name
-from dflash_operator.rollout.model.revision import Checkpoint, Revision
+from dflash_operator.rollout.model.revision import Checkpoint, Revision, Stage
 from dflash_operator.rollout.model.step import Progress, Step, do, message_of, run_job
 from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.checkpoints import follow_interval, with_same_content
@@ -84,10 +84,18 @@ def _paused_until(world: World, targets: Targets, desired_progress: Progress | N
         return "spec.suspend is false again"
     if targets.hold:
         return "you edit the spec or ask for a retry"
+    if targets.desired and _was_stopped_by_a_person(targets.desired) and not world.retry_is_pending:
+        return "you apply a new revision or ask for a retry"
     candidate = targets.candidate
     is_users = candidate is not None and not candidate.is_offered and bool(desired_progress or world.spec.replicas)
     must_wait = is_users or world.retry_is_pending or not targets.desired
     return "the spec's own revision has its verdict" if must_wait else None
+
+
+def _was_stopped_by_a_person(revision: Revision) -> bool:
+    """The next checkpoint would undo a rollback, or bring back an aborted edit. An aborted checkpoint stops nothing."""
+    state = revision.state
+    return state.was_rejected_at(Stage.ROLLBACK) or (state.was_rejected_at(Stage.ABORT) and not state.checkpoint)
 
 
 def _is_busy(

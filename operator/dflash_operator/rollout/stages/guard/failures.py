@@ -25,7 +25,6 @@ from dflash_operator.rollout.stages.guard.decision import (
 from dflash_operator.rollout.stages.takeover import hand_over
 from dflash_operator.rollout.stages.verify import stop_for, unless_store_is_damaged
 
-_CRASHES_IN_A_ROW = 3
 # A new pod that fails within this time shows that the restart did not help.
 _RESTART_REMEMBERED = timedelta(hours=1)
 
@@ -89,7 +88,7 @@ class FailureCheck:
 
     def _failure(self, pod: Pod) -> Obstacle | None:
         count = crashes.crashes_in_a_row(self.world, self.revision, pod)
-        if count >= _CRASHES_IN_A_ROW and (failure := crashes.failure_of(self.world, pod)):
+        if count >= crashes.CRASHES_IN_A_ROW and (failure := crashes.failure_of(self.world, pod)):
             return Obstacle(failure.reason, f"after {count} crashes in a row, {failure.message}")
         return crashes.late_start(self.world, pod)
 

@@ -1,7 +1,7 @@
 """Says which pods to scrape, and runs the checks on each good revision that has pods."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dflash_operator.guard.floors import floors_of
 from dflash_operator.guard.watch import Reading
@@ -31,28 +31,38 @@ class GuardResult:
 
 
 def guard(world: World, targets: Targets) -> list[GuardResult]:
-    has_pods = {pod.revision for pod in world.observed.pods}
+    has_pods = {pod.revision for pod in world.observed.pods} - world.gated
     return [_guard(world, targets, revision) for revision in world.good if revision.id in has_pods]
 
 
-def _guard(world: World, targets: Targets, revision: Revision) -> GuardResult:
+def watch_order(world: World, targets: Targets, revision: Revision) -> WatchOrder:
     limits = limits_for(world, targets, revision)
-    key = f"{revision.id}/{revision.state.promotion}/{limits}"
-    reading = world.observed.readings.get(key, Reading())
-    acceptance = AcceptanceCheck(world, revision, reading, limits)
+    urls = {pod.name: pod.url for pod in world.pods_of(revision.id) if pod.gets_traffic and pod.url}
+    return WatchOrder(
+        key=f"{revision.id}/{revision.state.promotion}/{limits}",
+        revision=revision.id,
+        engine=revision.record.setup.engine_name,
+        floors=floors_of(*limits),
+        urls=urls,
+        hangs_only=frozenset(() if revision.speculates else urls),
+        always_drafts=_always_drafts(revision),
+        speed=speed_order(world, targets, revision),
+    )
+
+
+def _guard(world: World, targets: Targets, revision: Revision) -> GuardResult:
+    order = watch_order(world, targets, revision)
+    reading = world.observed.readings.get(order.key, Reading())
+    acceptance = AcceptanceCheck(world, revision, reading, limits_for(world, targets, revision))
     failures = FailureCheck(world, revision, reading).decide()
     drafting = acceptance.decide() if revision.speculates else Decision()
-    speed = speed_order(world, targets, revision)
-    slowness = check_speed(world, revision, speed, reading.speed)
+    slowness = check_speed(world, revision, order.speed, reading.speed)
 
-    urls = {pod.name: pod.url for pod in world.pods_of(revision.id) if pod.gets_traffic and pod.url}
     # The trial's prompts are not live traffic.
     retrial = acceptance.retrial
-    job = world.observed.jobs.get(job_name(world, retrial)) if retrial else None
-    on_trial = retrial.url if retrial and job and job.running else None
-    hangs_only = frozenset(name for name, url in urls.items() if url == on_trial or not revision.speculates)
-    engine = revision.record.setup.engine_name
-    order = WatchOrder(key, revision.id, engine, floors_of(*limits), urls, hangs_only, _always_drafts(revision), speed)
+    if retrial and (job := world.observed.jobs.get(job_name(world, retrial))) and job.running:
+        on_trial = frozenset(name for name, url in order.urls.items() if url == retrial.url)
+        order = replace(order, hangs_only=order.hangs_only | on_trial, on_trial=on_trial)
     step = Step() if why_only_reported(world) else failures.step | drafting.step | slowness.step
     return GuardResult(order, reading, step, failures.alarm or drafting.alarm or slowness.alarm)
 

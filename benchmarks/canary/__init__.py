@@ -1,0 +1,1 @@
+"""How often, and how soon, a canary is rejected or promoted in simulated traffic."""

@@ -1,0 +1,88 @@
+"""Lists and watches the DFlashMonitors.
+
+kopf does not do this, because the kind is optional: its CRD or our right to read it may be missing, and may come or go
+while the operator serves DFlashDeployments.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from pydantic_core import from_json, to_json
+
+from dflash_operator.api.model import Json
+from dflash_operator.controller.snapshot import Key, key_of
+from dflash_operator.kube import kinds
+from dflash_operator.kube.client import FORBIDDEN, ApiError, Client
+
+_RETRY_SECONDS = 2
+_RETRY_SECONDS_WHILE_OFF = 10
+_WHY_OFF = {
+    404: "the cluster has no DFlashMonitor CRD. Run kubectl apply -f crds/, or let the chart install it",
+    FORBIDDEN: "the operator's role lacks get, list and watch on dflashmonitors, which it needs with update on"
+    " dflashmonitors/status. Upgrade the chart, or apply examples/site/rbac.yaml",
+}
+
+log = logging.getLogger(__name__)
+
+
+class MonitorStore:
+    def __init__(self, notify: Callable[[Key], None]) -> None:
+        self._notify = notify
+        self._packed: dict[Key, bytes] = {}
+
+    def __len__(self) -> int:
+        return len(self._packed)
+
+    def get(self, key: Key) -> Json | None:
+        return from_json(self._packed[key]) if key in self._packed else None
+
+    def put(self, key: Key, body: Json | None) -> None:
+        before = self._packed.pop(key, None)
+        if body and "deletionTimestamp" not in body["metadata"]:
+            body["metadata"].pop("managedFields", None)
+            self._packed[key] = to_json(body)
+        if self._packed.get(key) != before:
+            self._notify(key)
+
+    async def follow(self, client: Client, namespace: str | None) -> None:
+        """Run for ever, for one namespace or for all."""
+        scope, off = f" in namespace {namespace}" if namespace else "", None
+        while True:
+            try:
+                version = await self._fill(client, namespace)
+                if off:
+                    log.info("DFlashMonitors are on%s", scope)
+                off = None
+                async for body, is_deleted in client.watch(kinds.MONITOR, namespace, version):
+                    self.put(key_of(kinds.MONITOR, body), None if is_deleted else body)
+            except ApiError as error:
+                if error.status not in _WHY_OFF:
+                    log.log(
+                        logging.DEBUG if error.status == 410 else logging.WARNING, "Cannot watch monitors: %s", error
+                    )
+                elif off != error.status:
+                    off = error.status
+                    log.warning(
+                        "DFlashMonitors are off%s: %s. DFlashDeployments are not affected.", scope, _WHY_OFF[off]
+                    )
+                    self._drop(self._keys(namespace))
+            await asyncio.sleep(_RETRY_SECONDS_WHILE_OFF if off else _RETRY_SECONDS)
+
+    async def _fill(self, client: Client, namespace: str | None) -> str:
+        """Return the version of the list, from which a watch can go on."""
+        gone, version = self._keys(namespace), ""
+        async for page in client.pages(kinds.MONITOR, namespace):
+            version = page["metadata"]["resourceVersion"]
+            for body in page["items"]:
+                gone.discard(key_of(kinds.MONITOR, body))
+                self.put(key_of(kinds.MONITOR, body), body)
+        self._drop(gone)
+        return version
+
+    def _keys(self, namespace: str | None) -> set[Key]:
+        return {key for key in self._packed if namespace in (None, key.namespace)}
+
+    def _drop(self, keys: set[Key]) -> None:
+        for key in keys:
+            self.put(key, None)

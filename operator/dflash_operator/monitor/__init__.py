@@ -1,0 +1,1 @@
+"""The pure logic of a DFlashMonitor: its pods and their scrapes in, a status and Events out."""
