@@ -6,9 +6,11 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from dflash_operator.api.model import Json
 from testbed.chaos.story import Story
 from testbed.harness.bench import BARE, engine_env, spec, stand_in_platform
 from testbed.harness.copies import objects_of
+from testbed.harness.deployment import Deployment
 from testbed.local_cluster.polling import eventually
 
 SHAPED = {
@@ -21,7 +23,7 @@ SHAPED = {
 }
 
 
-def capture(folder):
+def capture(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as models, stand_in_platform(Path(models)) as benches, benches() as bench:
         story = Story(bench, "rolled-back")
         for act in ("first_deployment", "surge", "rollback_by_the_guard", "rollback_by_the_trial"):
@@ -43,11 +45,11 @@ def capture(folder):
             archive.add(bench.cluster.claim_folder(bench.namespace, "rolled-back-models"), ".")
 
 
-def _has_tidied_up(resource):
+def _has_tidied_up(resource: Deployment) -> bool:
     return not resource.children("pods", component="fetch")
 
 
-def _write(path, value):
+def _write(path: Path, value: Json | list[Json]) -> None:
     lines = (json.dumps(each, separators=(",", ":")) for each in value) if isinstance(value, list) else None
     path.write_text("[\n" + ",\n".join(lines) + "\n]\n" if lines else json.dumps(value, indent=2) + "\n")
 

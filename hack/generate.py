@@ -2,10 +2,11 @@
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from dflash_operator.api.crd import build_crd, build_monitor_crd, render_crd, schema_of
-from dflash_operator.api.model import VALIDATIONS
+from dflash_operator.api.model import VALIDATIONS, Json
 from dflash_operator.api.names import GROUP, MONITOR_PLURAL, PLURAL
 from dflash_operator.api.site import Site
 from dflash_operator.controller.gauges import GAUGES
@@ -15,6 +16,7 @@ from hack.monitoring import dashboards
 
 ROOT = Path(__file__).parents[1]
 CHART = ROOT / "charts" / "dflash-operator"
+DEFAULT_SITE = Site.model_validate({"jobImage": "-"})
 
 REFERENCE = """\
 # Reference
@@ -59,7 +61,7 @@ the usual `process_*` metrics.
 """
 
 
-def files():
+def files() -> dict[Path, str]:
     return {
         ROOT / "crds" / f"{PLURAL}.{GROUP}.yaml": render_crd(),
         CHART / "files" / "crd.yaml": render_crd(),
@@ -72,7 +74,7 @@ def files():
     }
 
 
-def values_schema():
+def values_schema() -> str:
     """The chart's schema as it is written, with the part under `site` made anew."""
     schema = json.loads((CHART / "values.schema.json").read_text())
     site = Site.model_json_schema()
@@ -81,7 +83,7 @@ def values_schema():
     # The chart fills these two in, from `image` and `priorityClass`.
     del site["required"], settings["priorityClassName"]
     # Here a typo can be caught that the operator would pass on.
-    engines = {name: {"type": "string", "minLength": 1} for name in Site(jobImage="-").engine_images}
+    engines = {name: {"type": "string", "minLength": 1} for name in DEFAULT_SITE.engine_images}
     settings["engineImages"] |= {"properties": engines, "additionalProperties": False}
     settings["tolerations"]["items"] = schema["properties"]["tolerations"]["items"]
     settings["hubEndpoint"]["pattern"] = "^(https?://.+)?$"
@@ -90,7 +92,7 @@ def values_schema():
     return json.dumps(schema, indent=2) + "\n"
 
 
-def plain_schema(node, definitions):
+def plain_schema(node: Json, definitions: Json) -> Json:
     """What pydantic says of a model, in the JSON Schema that Helm 3 and 4 both read."""
     node = dict(node)
     if options := node.pop("anyOf", None):
@@ -112,13 +114,13 @@ def plain_schema(node, definitions):
     return {key: value for key, value in node.items() if not key.startswith(("x-", "title", "default", "examples"))}
 
 
-def reference():
+def reference() -> str:
     resource, monitor = (
         crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
         for crd in (build_crd(), build_monitor_crd())
     )
     site = schema_of(Site, for_users=False)
-    for name, default in Site(jobImage="-").to_json().items():
+    for name, default in DEFAULT_SITE.to_json().items():
         if name != "jobImage" and default not in ([], {}):
             site["properties"][name]["default"] = default
     metrics = (
@@ -134,11 +136,11 @@ def reference():
     )
 
 
-def table(schema):
+def table(schema: Json) -> str:
     return "\n".join(["| Field | Type | Meaning |", "|---|---|---|", *rows(schema, "", {})])
 
 
-def rows(schema, prefix, seen):
+def rows(schema: Json, prefix: str, seen: dict[str, str]) -> Iterator[str]:
     for name, field in schema.get("properties", {}).items():
         if field["description"].startswith("Refused:"):
             continue
