@@ -95,7 +95,7 @@ def simulate(traffic: Traffic, random: np.random.Generator) -> Trace:
 
     ones = np.ones(len(arrivals))
     drafts = np.round(spread(ones))
-    accepted = draw_accepted(drafts, spread(accepted_a_draft), random)
+    accepted = _draw_accepted(drafts, spread(accepted_a_draft), random)
     checks = random.poisson(traffic.health_checks * SCRAPE_SECONDS / 60, scrapes)
     started = _by_scrape(starts, ones, scrapes) + checks
     prompt_work = np.round(_flow(arrivals, ones, scrapes) - _flow(starts, ones, scrapes))
@@ -159,7 +159,7 @@ def _accepted_a_draft(traffic: Traffic, arrivals: Column, random: np.random.Gene
     return accepted
 
 
-def draw_accepted(drafts: Column, expected: Column, random: np.random.Generator) -> Column:
+def _draw_accepted(drafts: Column, expected: Column, random: np.random.Generator) -> Column:
     """Draw counts of accepted tokens. A draft is accepted up to its first miss, so a sum is negative binomial."""
     some = np.maximum(drafts, 1)
     return np.minimum(random.negative_binomial(some, some / (some + expected)), drafts * SPECULATIVE_TOKENS)
