@@ -13,7 +13,8 @@ from dflash_operator.api import names
 from testbed.harness.bench import SECOND, engine_env, spec, uids
 
 PATCH = [(names.GROUP, names.PLURAL, "patch")]
-READ_LOGS = [(names.GROUP, names.PLURAL, "get"), ("", "pods", "list"), ("", "pods/log", "get")]
+GET = [(names.GROUP, names.PLURAL, "get")]
+READ_LOGS = [("", "pods", "list"), ("", "pods/log", "get")]
 WATCH = "--watch --timeout 2m"
 
 
@@ -81,7 +82,7 @@ def test_a_user_who_may_only_patch_steers_a_rollout(bench, user):
 
 def test_logs_of_an_engine_a_job_and_a_crashed_candidate(bench, user):
     bench.add_node("gpu-1", gpus=4)
-    qwen, logs = bench.deployment("qwen"), user("reader", READ_LOGS)
+    qwen, logs = bench.deployment("qwen"), user("approver", PATCH + READ_LOGS)
     qwen.apply(spec())
     assert "acceptance" in logs("logs qwen --job trial -f --timeout 2m").stdout.lower()
     good = qwen.wait_for_outcome("Serving")["servingRevision"]
@@ -96,6 +97,6 @@ def test_logs_of_an_engine_a_job_and_a_crashed_candidate(bench, user):
     assert "Error" in kept[-1]["line"]
 
     assert "leave out --revision" in logs(f"logs qwen --job preflight --revision {good}", 3).stderr
-    viewer = user("viewer", [*READ_LOGS, ("apps", "controllerrevisions", "get")])
+    viewer = user("viewer", [*GET, *READ_LOGS, ("apps", "controllerrevisions", "get")])
     assert "acme/drafter" in viewer(f"logs qwen --job preflight --revision {good}").stdout
     assert "acme/second-drafter" in viewer(f"logs qwen --job preflight --revision {bad}").stdout

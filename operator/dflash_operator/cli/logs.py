@@ -18,4 +18,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from dflash_operator.cli.plugin import commands, logs
 
-    return commands.run_on_cluster(options, logs.logs)
+    return commands.run_on_cluster(options, logs.logs, may_read_by_patch=True)

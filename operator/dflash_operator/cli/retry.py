@@ -11,4 +11,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from dflash_operator.cli.plugin import commands
 
-    return commands.run_on_cluster(options, commands.retry, needs_only_patch=True)
+    return commands.run_on_cluster(options, commands.retry, may_read_by_patch=True)

@@ -29,7 +29,7 @@ def run_on_cluster(
     options: argparse.Namespace,
     command: Callable[[argparse.Namespace, Cluster], Awaitable[int]],
     *,
-    needs_only_patch: bool = False,
+    may_read_by_patch: bool = False,
     takes_monitors: bool = False,
 ) -> int:
     async def run(cluster: Cluster) -> int:
@@ -46,7 +46,7 @@ def run_on_cluster(
         if isinstance(options.name, MonitorName) and not takes_monitors:
             raise _steers_nothing(options.name)
         login = log_in(options.kubeconfig, options.context)
-        return asyncio.run(run(Cluster(login, options.namespace, may_read_by_patch=needs_only_patch)))
+        return asyncio.run(run(Cluster(login, options.namespace, may_read_by_patch=may_read_by_patch)))
     except FaultError as error:
         return give_up(options, error)
     except ApiError as error:  # the certificates could not be loaded

@@ -22,7 +22,7 @@ ANSWER_SECONDS = 5.0
 
 
 def run(verb: Verb, options: argparse.Namespace) -> int:
-    return run_on_cluster(options, partial(_steer, verb), needs_only_patch=True)
+    return run_on_cluster(options, partial(_steer, verb), may_read_by_patch=True)
 
 
 async def _steer(verb: Verb, options: argparse.Namespace, cluster: Cluster) -> ExitStatus:
