@@ -102,6 +102,15 @@ def test_a_missing_permission_ends_it(logs, flags):
     assert (done.status, "error: cannot get pods/log" in done.err) == (3, True)
 
 
+@pytest.mark.parametrize(("verb", "dry_runs"), [("GET", []), ("PATCH", [True])])
+def test_only_a_user_who_may_not_get_the_resource_reads_it_by_a_dry_run(logs, api, verb, dry_runs):
+    def only_by_that_verb(request):
+        return end_of("good edit") if request.method == verb else (403, {"message": "not allowed"})
+
+    assert logs("", [pod("a")], resource=only_by_that_verb).out == "a container=engine\n"
+    assert ["dryRun=All" in request.path for request in api.requests if request.method != "GET"] == dry_runs
+
+
 def test_the_latest_job_is_shown_with_each_of_its_attempts(logs):
     pods = [pod(name, ENDED, container="trial", job=job) for name, job in (("a", "old"), ("b", "new"), ("c", "new"))]
     assert [line.split()[0] for line in logs("--job trial", pods).out.splitlines()] == ["[b]", "[c]"]

@@ -92,8 +92,8 @@ def test_the_right_to_patch_is_enough(dflash, verb, flags):
     assert (done.status, json.loads(done.out)["accepted"]) == (0, True)
 
 
-def test_a_command_that_only_reads_never_patches(dflash, api):
-    assert [dflash(f"{command} qwen", FORBIDDEN).status for command in ("status", "history", "logs")] == [3] * 3
+def test_status_and_history_never_patch(dflash, api):
+    assert [dflash(f"{command} qwen", FORBIDDEN).status for command in ("status", "history")] == [3, 3]
     assert {request.method for request in api.requests} == {"GET"}
 
 
