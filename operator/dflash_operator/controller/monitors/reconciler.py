@@ -85,10 +85,11 @@ class MonitorReconciler:
             log.warning("%s: %s", key, error)
         except Exception:
             log.exception("%s: reconciling failed", key)
-            status = blinded(_status_of(body), body["metadata"]["generation"], *_OPERATOR_ERROR, datetime.now(UTC))
+            previous = _status_of(body)
+            status = blinded(previous, body["metadata"]["generation"], *_OPERATOR_ERROR, datetime.now(UTC))
             self._metrics.report(key, monitor_gauges(status, None), {})
             with contextlib.suppress(ApiError):
-                await self._write(body, status)
+                await self._write(body, previous, status)
         self._metrics.failed(key)
         return _SECONDS_AFTER_AN_ERROR
 
@@ -96,7 +97,8 @@ class MonitorReconciler:
         memory = self._memory(key, body)
         if memory.spec and (self._has_new_failures(key, memory) or self._until_next_list(memory) <= 0):
             await self._list(key, memory, memory.spec)
-        previous, status = _status_of(body), self._status(key, body, memory)
+        previous = _status_of(body)
+        status = self._status(key, previous, memory)
         is_transition = previous.without_figures() != status.without_figures()
         # An Event must not describe a change from a status that is out of date.
         if (is_transition or memory.is_in_doubt) and await self._has_lagged(key, body):
@@ -108,7 +110,7 @@ class MonitorReconciler:
             if not is_transition and (wait := memory.status_written + FIGURES_SECONDS - time.monotonic()) > 0:
                 return min(wait, pause or wait)
             memory.is_in_doubt = True
-            await self._write(body, status)
+            await self._write(body, previous, status)
             memory.status_written, memory.is_in_doubt = time.monotonic(), False
         return pause
 
@@ -159,17 +161,16 @@ class MonitorReconciler:
         memory.listed_at = time.monotonic()
         self._scrapers.follow(key, memory.listing, floors_for(spec))
 
-    def _status(self, key: Key, body: Json, memory: _MonitorMemory) -> MonitorStatus:
-        previous, now = _status_of(body), datetime.now(UTC)
+    def _status(self, key: Key, previous: MonitorStatus, memory: _MonitorMemory) -> MonitorStatus:
+        now = datetime.now(UTC)
         fault = _OPERATOR_ERROR if key in self._scrapers.failing else memory.fault
         if fault or memory.spec is None:
             return blinded(previous, memory.generation, *(fault or _OPERATOR_ERROR), now)
         readings = self._scrapers.readings(key)
         return monitor_status(Scene(memory.generation, memory.spec, previous, memory.listing, readings, now))
 
-    async def _write(self, body: Json, status: MonitorStatus) -> None:
-        events = monitor_events(_status_of(body), status)
-        await write_with_events(self._client, kinds.MONITOR, body, status, events)
+    async def _write(self, body: Json, previous: MonitorStatus, status: MonitorStatus) -> None:
+        await write_with_events(self._client, kinds.MONITOR, body, status, monitor_events(previous, status))
 
 
 def _status_of(body: Json) -> MonitorStatus:
