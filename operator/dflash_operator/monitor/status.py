@@ -9,7 +9,7 @@ from dflash_operator.monitor.alarms import degraded_of
 from dflash_operator.monitor.coverage import NO_READING_YET, Coverage, coverage_of
 from dflash_operator.monitor.scene import Scene
 from dflash_operator.monitor.templates import describe_fall, templates_of
-from dflash_operator.rollout.status.conditions import ConditionState, condition_of, readiness_of
+from dflash_operator.rollout.status.conditions import ConditionState, readiness_of, updated_conditions
 from dflash_operator.rollout.status.events import Event, transitions
 
 
@@ -77,10 +77,4 @@ def _with_conditions(
     status: MonitorStatus, states: Mapping[ConditionType, ConditionState], now: datetime
 ) -> MonitorStatus:
     before = status.common
-    conditions = (
-        condition_of(kind, states[kind], before, status.observed_generation, now)
-        if kind in states
-        else before.condition(kind)
-        for kind in ConditionType
-    )
-    return status.replace(conditions=list(filter(None, conditions)))
+    return status.replace(conditions=updated_conditions(before, states, before, now))

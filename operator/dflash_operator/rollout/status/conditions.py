@@ -1,6 +1,6 @@
 """Builds the conditions as kstatus reads them: at most one of Ready, Reconciling and Stalled is true."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -43,7 +43,7 @@ def conditions_of(
         answers[ConditionType.FOLLOWING] = ConditionState(following.holds, following.reason, following.message)
     resource = world.resource
     kinds = (kind for kind in ConditionType if kind in answers)
-    return [condition_of(kind, answers[kind], resource.status, resource.generation, world.now) for kind in kinds]
+    return [_condition(kind, answers[kind], resource.status, resource.generation, world.now) for kind in kinds]
 
 
 def stalled_by(
@@ -53,13 +53,21 @@ def stalled_by(
     readiness = readiness_of(Readiness.STALLED, reason, message)
     if unguarded:
         readiness[ConditionType.GUARDED] = ConditionState(False, reason, f"Nothing can be rolled back. {message}")
-    conditions = [
-        condition_of(kind, readiness[kind], previous, status.observed_generation, now)
-        if kind in readiness
+    conditions = updated_conditions(status, readiness, previous, now)
+    return status.replace(conditions=conditions, rejection=None, stalled_job=None)
+
+
+def updated_conditions(
+    status: Status, states: Mapping[ConditionType, ConditionState], previous: Status, now: datetime
+) -> list[Condition]:
+    """Set these conditions and keep the status's others. `previous` has the times of the last transitions."""
+    conditions = (
+        _condition(kind, states[kind], previous, status.observed_generation, now)
+        if kind in states
         else status.condition(kind)
         for kind in ConditionType
-    ]
-    return status.replace(conditions=list(filter(None, conditions)), rejection=None, stalled_job=None)
+    )
+    return list(filter(None, conditions))
 
 
 def readiness_of(readiness: Readiness | None, reason: str, message: str, details: str | None = None) -> _Answers:
@@ -111,7 +119,7 @@ def _degraded(guards: Sequence[GuardResult]) -> ConditionState:
     return ConditionState(True, alarm.reason, alarm.message) if alarm else ConditionState(False, "NoBreach")
 
 
-def condition_of(
+def _condition(
     kind: ConditionType, answer: ConditionState, previous: Status, generation: int, now: datetime
 ) -> Condition:
     value = _VALUES[answer.holds]
