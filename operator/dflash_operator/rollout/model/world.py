@@ -233,6 +233,9 @@ class World:
     def may_pass(self, obstacle: Obstacle) -> bool:
         return obstacle.since is not None and self.now < obstacle.since + parse_duration(self.site.stall_after)
 
+    def is_within_surge_timeout(self, blocked: Obstacle) -> bool:
+        return blocked.since is not None and self.now < blocked.since + parse_duration(self.spec.rollout.surge_timeout)
+
     def is_open(self, node: str | None) -> bool:
         return node is not None and node in self.observed.nodes and self.observed.nodes[node].open
 

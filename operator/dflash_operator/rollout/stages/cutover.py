@@ -6,7 +6,6 @@ from functools import cached_property, partial
 
 from dflash_operator.api import reasons
 from dflash_operator.api.status import Phase
-from dflash_operator.api.values import parse_duration
 from dflash_operator.rollout.model import actions
 from dflash_operator.rollout.model.actions import ScaleReplicaSet
 from dflash_operator.rollout.model.capacity import Node
@@ -169,13 +168,12 @@ class _Cutover:
             return Step()
         if not is_stored(self.goal, self.place.volume, pod.node):
             return fetch_to_node(self.world, self.goal, self.place, pod.node)
-        timeout = parse_duration(rollout.surge_timeout)
         # Do not wait for a new node while a failed revision serves, if the pod is pinned and could not use it.
         at_once = rollout.strategy == "Replace" or (urgent and self.place.pin) or self._is_down(pod)
         # A pod that was made for a takeover has already waited, as the one that it replaced in the queue.
         has_waited = any(each.takeover and each.node is None for each in self._incoming)
         has_waited |= self.goal.state.candidacy.lacked_room
-        if not (at_once or has_waited) and blocked.since and self.world.now < blocked.since + timeout:
+        if not (at_once or has_waited) and self.world.is_within_surge_timeout(blocked):
             outlook = "it will wait for approval" if self.unapproved else "an old pod will be stopped first"
             message = (
                 f"There is no room for revision {self.goal.id} beside revision {pod.revision}. If none is free"

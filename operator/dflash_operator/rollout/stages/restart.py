@@ -9,7 +9,6 @@ from functools import cached_property
 
 from dflash_operator.api import reasons
 from dflash_operator.api.status import Phase
-from dflash_operator.api.values import parse_duration
 from dflash_operator.rollout.model.actions import DeletePod, MarkFirstToStop
 from dflash_operator.rollout.model.observed import Pod
 from dflash_operator.rollout.model.obstacle import Obstacle
@@ -75,7 +74,7 @@ class _Restart:
             stall = Obstacle(blocked.reason, f"{no_room} {advice} The cluster said: {blocked.message}", blocked.since)
             return waiting(self._progress().blocked_by(stall, self.world))
         has_waited = rollout.strategy == "Replace" or any(pod.takeover and pod.node is None for pod in self._pods)
-        if not has_waited and blocked.since and self.world.now < blocked.since + parse_duration(rollout.surge_timeout):
+        if not has_waited and self.world.is_within_surge_timeout(blocked):
             outlook = (
                 f"If none is free within rollout.surgeTimeout, {rollout.surge_timeout}, an old pod is stopped first."
             )

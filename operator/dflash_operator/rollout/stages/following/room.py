@@ -6,7 +6,6 @@ A pending pod would take the GPUs of a serving pod that is lost. With the operat
 from datetime import timedelta
 
 from dflash_operator.api.status import Phase
-from dflash_operator.api.values import parse_duration
 from dflash_operator.rollout.model.actions import UpdateRevision
 from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import Revision, RoomHold
@@ -21,7 +20,7 @@ _BETWEEN_BLIND_TRIES = timedelta(minutes=15)
 
 def hold_when_overdue(world: World, revision: Revision, place: Place, blocked: Obstacle) -> Step:
     """Hold the checkpoint after rollout.surgeTimeout. Until then, its pending pod lets an autoscaler add a node."""
-    if blocked.since and world.now < blocked.since + parse_duration(world.spec.rollout.surge_timeout):
+    if world.is_within_surge_timeout(blocked):
         return waiting(_no_room(revision, blocked.message, idle=False))
     until = world.now + _BETWEEN_BLIND_TRIES if _seems_to_fit(world, revision, place) else world.now
     state = revision.state.replace(room_hold=RoomHold(until=until, message=blocked.message))
