@@ -15,6 +15,7 @@ from dflash_operator.controller.observe.world import resource_of, revision_of
 from dflash_operator.controller.snapshot import Details, Key, Snapshot
 from dflash_operator.kube import kinds
 from dflash_operator.kube.client import FORBIDDEN, ApiError, Client
+from dflash_operator.kube.pods import has_ended
 from dflash_operator.probe.fetch_progress import read_fetch_progress
 from dflash_operator.rollout.model.jobs import FetchJob
 
@@ -50,7 +51,7 @@ async def read_snapshot(client: Client, key: Key, resource: Json) -> Snapshot:
 
 async def read_details(client: Client, session: aiohttp.ClientSession, key: Key, snapshot: Snapshot) -> Details:
     details = Details()
-    active = [pod for pod in snapshot.children[kinds.POD].values() if not pods.has_ended(pod)]
+    active = [pod for pod in snapshot.children[kinds.POD].values() if not has_ended(pod)]
     stuck = [
         *filter(has_cause_in_events, active),
         *(job for job in snapshot.owned(kinds.JOB) if not snapshot.owned(kinds.POD, by=job)),

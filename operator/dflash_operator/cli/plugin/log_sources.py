@@ -7,6 +7,7 @@ from dflash_operator.api import names
 from dflash_operator.api.model import Json
 from dflash_operator.api.status import HistoryEntry
 from dflash_operator.cli.plugin.resource import ResourceView
+from dflash_operator.kube.pods import container_statuses
 
 _JOB_LABEL = "batch.kubernetes.io/job-name"
 
@@ -33,10 +34,6 @@ def job_of(pod: Json) -> str | None:
     return job
 
 
-def has_ended(pod: Json) -> bool:
-    return pod["status"].get("phase") in ("Succeeded", "Failed")
-
-
 def runs_of(pod: Json, container: str) -> Iterator[ContainerRun]:
     """Yield the container's runs, or until it has started, those of the init container that holds it up."""
     status = pod["status"]
@@ -60,9 +57,8 @@ def kept_log(resource: ResourceView, revision: str | None, pods: Sequence[Json])
 
 
 def why_not_started(pod: Json) -> str:
-    status = pod["status"]
-    containers = *status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())
-    causes = *(each["state"].get("waiting", {}) for each in containers), *status.get("conditions", ())
+    waits = (each["state"].get("waiting", {}) for each in container_statuses(pod))
+    causes = *waits, *pod["status"].get("conditions", ())
     return next((str(cause["reason"]) for cause in causes if cause.get("reason")), "Pending")
 
 

@@ -13,19 +13,12 @@ from dflash_operator.api.reports import ExitStatus
 from dflash_operator.api.status import HistoryEntry
 from dflash_operator.cli.plugin import watching
 from dflash_operator.cli.plugin.cluster import Cluster, Forbidden, Outage
-from dflash_operator.cli.plugin.log_sources import (
-    ContainerRun,
-    has_ended,
-    job_of,
-    kept_log,
-    revision_of,
-    runs_of,
-    why_not_started,
-)
+from dflash_operator.cli.plugin.log_sources import ContainerRun, job_of, kept_log, revision_of, runs_of, why_not_started
 from dflash_operator.cli.plugin.log_text import LogPrinter, lines_of
 from dflash_operator.cli.plugin.reports import identity, timeout_of
 from dflash_operator.cli.plugin.resource import ResourceView
 from dflash_operator.cli.plugin.terminal import show, show_json
+from dflash_operator.kube.pods import has_ended
 from dflash_operator.models.faults import FaultError
 
 

@@ -6,9 +6,10 @@ from dflash_operator.api.model import Json
 from dflash_operator.api.monitor import MonitorSpec
 from dflash_operator.controller.observe.fields import condition, created_at, time_of
 from dflash_operator.controller.observe.obstacles import NOT_A_CRASH
-from dflash_operator.controller.observe.pods import container_statuses, last_exit, url_at
+from dflash_operator.controller.observe.pods import last_exit, url_at
 from dflash_operator.kube import kinds
 from dflash_operator.kube.client import Client
+from dflash_operator.kube.pods import container_statuses
 from dflash_operator.monitor.pods import MOST_PODS, PodListing, SelectedPod
 from dflash_operator.rollout.policy.crashes import CRASHES_IN_A_ROW, STEADY_AFTER
 

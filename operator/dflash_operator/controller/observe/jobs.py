@@ -8,10 +8,10 @@ from dflash_operator.api.model import Json
 from dflash_operator.api.reports import Fault, JobMessage
 from dflash_operator.controller.observe.fields import condition, created_at, parse_message, time_of, warning_about
 from dflash_operator.controller.observe.obstacles import failing_helper, startup_obstacle, unschedulable
-from dflash_operator.controller.observe.pods import container_statuses, has_ended
 from dflash_operator.controller.observe.refusals import with_advice
 from dflash_operator.controller.snapshot import Details
 from dflash_operator.guard.engine_log import telling_lines
+from dflash_operator.kube.pods import container_statuses, has_ended
 from dflash_operator.rollout.model.jobs import PlaceholderJob
 from dflash_operator.rollout.model.observed import Job
 from dflash_operator.rollout.model.obstacle import Obstacle

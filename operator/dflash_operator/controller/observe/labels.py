@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from dflash_operator.api.model import Json
-from dflash_operator.controller.observe.pods import has_ended
 from dflash_operator.controller.snapshot import Snapshot
 from dflash_operator.kube import kinds
+from dflash_operator.kube.pods import has_ended
 from dflash_operator.manifests.engine import inherited_by_pods
 from dflash_operator.manifests.inheritance import Applied, inherited
 from dflash_operator.manifests.metadata import revision_id_of

@@ -14,10 +14,11 @@ from dflash_operator.controller.observe.fields import (
     time_of,
     warning_about,
 )
-from dflash_operator.controller.observe.pods import container_statuses, has_ended, last_exit
+from dflash_operator.controller.observe.pods import last_exit
 from dflash_operator.controller.snapshot import Details
 from dflash_operator.guard.engine_log import masked_ends, telling_lines
 from dflash_operator.guard.node_faults import fault_in_crash
+from dflash_operator.kube.pods import container_statuses, has_ended
 from dflash_operator.rollout.model.obstacle import Obstacle
 
 _RECENT = timedelta(minutes=15)

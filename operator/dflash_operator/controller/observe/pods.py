@@ -6,18 +6,9 @@ from dflash_operator.manifests.metadata import PORT_NAME
 from dflash_operator.rollout.model.jobs import FetchJob
 
 
-def has_ended(pod: Json) -> bool:
-    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
-
-
 def engine_status(pod: Json) -> Json:
     statuses = pod.get("status", {}).get("containerStatuses", ())
     return next((status for status in statuses if status["name"] == names.ENGINE_CONTAINER), {})
-
-
-def container_statuses(pod: Json) -> list[Json]:
-    status = pod.get("status", {})
-    return [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
 
 
 def last_exit(status: Json) -> Json | None:

@@ -28,11 +28,11 @@ from dflash_operator.controller.observe.jobs import job_of
 from dflash_operator.controller.observe.labels import with_outdated_labels
 from dflash_operator.controller.observe.nodes import demand_of
 from dflash_operator.controller.observe.obstacles import repeated_eviction
-from dflash_operator.controller.observe.pods import has_ended
 from dflash_operator.controller.observe.refusals import with_advice
 from dflash_operator.controller.snapshot import Details, Snapshot, is_owned
 from dflash_operator.guard.watch import Reading
 from dflash_operator.kube import kinds
+from dflash_operator.kube.pods import has_ended
 from dflash_operator.manifests.metadata import revision_id_of
 from dflash_operator.manifests.service import service_patch
 from dflash_operator.models.faults import FaultError
