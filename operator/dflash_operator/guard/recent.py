@@ -18,6 +18,12 @@ class Recent:
     def extend(self, batches: Iterable[Batch]) -> None:
         self._batches.extend(batches)
 
+    def trim(self) -> None:
+        """Drop the batches that are too old to matter to `total` and `clears`."""
+        requests = sum(batch.counters.requests for batch in self._batches)
+        while self._batches and (requests := requests - self._batches[0].counters.requests) >= _REQUESTS:
+            self._batches.popleft()
+
     def since(self, time: float) -> list[Batch]:
         return [batch for batch in self._batches if batch.at >= time]
 

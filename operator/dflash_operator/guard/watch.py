@@ -75,6 +75,7 @@ class Watch:
         if not (batches or any(pod.proof for pod in self._pods.values())):
             return None
         self._recent.extend(batches.values())
+        self._recent.trim()
         if breach := self._judge(batches):
             self._breach, self._recovered = breach, False
             self._evidence.forget()
@@ -156,7 +157,8 @@ class Watch:
 
     def _weigh(self, pod: WatchedPod, batch: Batch) -> Proof | None:
         """Add the batch to the pod's evidence. Return any proof against the pod, unless it is already marked as bad."""
-        pod.recent.extend([batch])
+        # No verdict reads the counts by position, and they are most of a batch's memory.
+        pod.recent.extend([replace(batch, counters=replace(batch.counters, accepted_by_position=()))])
         proof = pod.evidence.add([batch])
         if proof:
             pod.evidence.forget()

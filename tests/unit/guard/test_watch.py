@@ -202,3 +202,19 @@ def test_memory_does_not_grow_with_time_or_with_pods_that_have_left():
         sizes.append(len(pickle.dumps(fleet.watch)))
 
     assert sizes[-1] < 1.1 * sizes[10]
+
+
+def test_counts_by_position_are_reported_and_kept_for_the_last_30_requests_alone():
+    def after_ten_requests_a_scrape(positions):
+        fleet = Fleet()
+        for share in [0.9] * 40 + [0.6, 0.7, 0.8]:
+            by_position = (1000 * share,) * positions
+            fleet.engines["a"].counters += Counters(10, 1000, 15_000, 15_000 * share, by_position)
+            fleet.scrape()
+        return fleet.reading.acceptance, len(pickle.dumps(fleet.watch))
+
+    (acceptance, size), (_, size_without) = after_ten_requests_a_scrape(15), after_ten_requests_a_scrape(0)
+
+    assert acceptance.per_position == pytest.approx([0.7] * 15)
+    # Three batches and the last sample hold 15 numbers each, of 9 bytes.
+    assert size - size_without < 5 * 15 * 9
