@@ -35,6 +35,13 @@ def writes_to_children(cluster):
     return sum(map(float, ours))
 
 
+def a_pass_writes_to_no_child(qwen, cluster):
+    before = writes_to_children(cluster)
+    qwen.kubectl("annotate", "--overwrite", "dfd/qwen", f"wake={time.time()}")
+    time.sleep(1)
+    return writes_to_children(cluster) == before
+
+
 def test_labels_reach_the_children_and_follow_every_change(bench, qwen):
     bench.add_node("gpu-2", gpus=2)
     closer = {"podTemplate": {"metadata": {"labels": {"tier": "pod"}}}, "service": {"labels": {"tier": "service"}}}
@@ -73,10 +80,8 @@ def test_labels_reach_the_children_and_follow_every_change(bench, qwen):
 
     qwen.kubectl("label", "dfd/qwen", "team=last")
     eventually(lambda: values_of(qwen, "team") == everywhere("last"))
-    before = writes_to_children(bench.cluster)
-    qwen.kubectl("annotate", "dfd/qwen", "wake=up")
-    time.sleep(1)
-    assert writes_to_children(bench.cluster) == before
+    # The count is the whole cluster's, where an earlier test's namespace may still be emptying.
+    eventually(lambda: a_pass_writes_to_no_child(qwen, bench.cluster))
     assert (uids(qwen.engine_pods()), qwen.status["servingRevision"]) == (pods, revision)
 
 
