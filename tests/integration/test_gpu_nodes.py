@@ -97,7 +97,7 @@ def dra_node(bench):
     bench.add_node("b-dra", gpus=0)
     selector = {"cel": {"expression": f"device.driver == '{DRIVER}'"}}
     api.post(f"{DRA}/deviceclasses", {"metadata": {"name": name}, "spec": {"selectors": [selector]}})
-    pool = {"name": "b-dra", "generation": 1, "resourceSliceCount": 1}
+    pool = {"name": name, "generation": 1, "resourceSliceCount": 1}
     devices = {"driver": DRIVER, "nodeName": "b-dra", "pool": pool, "devices": [{"name": "gpu-0"}, {"name": "gpu-1"}]}
     api.post(f"{DRA}/resourceslices", {"metadata": {"name": name}, "spec": devices})
     yield
@@ -132,3 +132,13 @@ def test_gpus_from_dra_serve_and_pass_from_one_revision_to_the_next(bench):
     qwen.apply(spec(gpu={"resourceClaimTemplateName": "four", "count": 4}, engine={"tensorParallelSize": 2}))
     assert "cannot allocate all claims" in qwen.wait_for("Stalled", "Unschedulable")
     assert serving < uids(qwen.engine_pods())
+
+
+@pytest.mark.usefixtures("dra_node")
+def test_a_fetch_that_ends_while_the_placeholder_is_being_bound_leaves_its_devices_to_the_engine(bench):
+    """The scheduler looks for the new volume once a second, and the stand-in models are fetched sooner."""
+    add_template(bench, "pair", 2)
+    qwen = bench.deployment("qwen")
+    qwen.apply(spec(gpu={"resourceClaimTemplateName": "pair"}))
+    qwen.wait_for_phase("Serving")
+    assert [pod["spec"]["nodeName"] for pod in qwen.engine_pods()] == ["b-dra"]

@@ -63,6 +63,19 @@ def test_the_placeholder_stays_during_the_fetch_and_goes_before_the_engine_comes
     assert sim.run_for(check, minutes=5).serving == ["good"]
 
 
+@pytest.mark.parametrize(("node", "seconds", "stays"), [(None, 9, True), ("new", 0, False), (None, 10, False)])
+def test_after_a_quick_fetch_the_scheduler_has_ten_seconds_to_bind_a_placeholder_with_devices(node, seconds, stays):
+    sim = Simulation(spec(gpu={"resourceClaimTemplateName": "pair"}), gpus={"new": 2}).settle()
+    sim.claims["qwen-models"] = replace(sim.claims["qwen-models"], node="new")
+    sim.run_until(lambda: any(job.message and job.message.fetch for job in sim.jobs.values()))
+    (placeholder,) = sim.world().placeholders
+    sim.jobs[placeholder.name] = replace(placeholder, node=node)
+    sim.now += timedelta(seconds=seconds)
+    for _ in range(5):
+        sim.reconcile()
+    assert (bool(sim.world().placeholders), bool(sim.sets)) == (stays, not stays)
+
+
 def test_an_edit_to_other_gpus_serves_while_the_old_revision_still_waits_for_its_own():
     sim = serving(spec(), gpus={"old": 2})
     sim.gpus = {"small": 1}

@@ -1,14 +1,18 @@
 """Works with Karpenter and the cluster autoscaler, which act only on what pods ask for."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 from dflash_operator.rollout.model.actions import CreateJob, DeleteJob
 from dflash_operator.rollout.model.jobs import JobRequest, KeepNodeJob, PlaceholderJob, job_name
+from dflash_operator.rollout.model.observed import Job
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.step import Progress, Step, do
 from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.placement import Place
 from dflash_operator.rollout.policy.shortages import no_room, why_no_node
+
+_LONGEST_BINDING = timedelta(seconds=10)
 
 
 def wait_for_node(world: World, revision: Revision, place: Place, progress: Progress) -> Step:
@@ -36,10 +40,14 @@ def hold_the_room(world: World, revision: Revision, place: Place) -> Step:
     return Step(jobs=(name,)) if node and node == place.node else Step()
 
 
-def release_the_room(world: World, revision: Revision, place: Place) -> Step:
-    """Delete the revision's own placeholder. Another revision may still be waiting with one."""
+def release_the_room(world: World, revision: Revision, place: Place, fetch: Job) -> Step | None:
+    """Delete the revision's own placeholder, if it has one. Another revision may still be waiting with one."""
     name = job_name(world, PlaceholderJob(revision, place.volume))
-    return do(DeleteJob(name)) if name in world.observed.jobs else Step()
+    if (job := world.observed.jobs.get(name)) is None:
+        return None
+    # If a pod is deleted while its DRA devices are being bound, the scheduler may not try the next pod for 5 minutes.
+    may_be_binding = job.node is None and world.now < (fetch.ended_at or world.now) + _LONGEST_BINDING
+    return Step(jobs=(name,)) if may_be_binding and revision.demand.claims else do(DeleteJob(name))
 
 
 def keep_nodes(world: World, progress: Progress | None) -> Step:

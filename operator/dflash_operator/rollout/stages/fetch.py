@@ -45,7 +45,7 @@ def fetch_to_node(world: World, revision: Revision, place: Place, node: str | No
     caches = tuple(sorted(set(filter(None, keys))))
     request = FetchJob(revision, place.volume, node, place.choices, _folders_to_keep(world), reads_prompts, caches)
     name, message, state = job_name(world, request), message_of(world, request), revision.state
-    if message.fetch and (release := autoscaling.release_the_room(world, revision, place)).actions:
+    if message.fetch and (release := autoscaling.release_the_room(world, revision, place, world.observed.jobs[name])):
         # The placeholder goes first, or the engine's pod would find its own room taken.
         return release | Step(progress=_fetching(revision), jobs=(name,))
     if message.fetch:
