@@ -4,7 +4,6 @@ A field that affects the engine defaults to None, so that the CRD gives it no de
 appear on stored objects and restart their engines.
 """
 
-import re
 from typing import Annotated, Literal
 
 from pydantic import Field, WithJsonSchema
@@ -22,15 +21,16 @@ from dflash_operator.api.owned_arguments import EXTRA_OPTIONS_SCHEMA, OWNED_OPTI
 from dflash_operator.api.pod_template import PodTemplate
 from dflash_operator.api.resources import Resources as Resources
 from dflash_operator.api.service import ServiceSettings
-from dflash_operator.api.uri import REVISION, URI, URI_HELP, URI_THAT_TAKES_A_REVISION, Location, parse_uri
+from dflash_operator.api.source import Drafter as Drafter
+from dflash_operator.api.source import ModelSource as ModelSource
 from dflash_operator.api.values import (
     NO_PARENT_FOLDER,
     Duration,
+    Interval,
     ObjectName,
     StorageSize,
     at_least,
     matching,
-    parse_duration,
 )
 from dflash_operator.api.values import KeyRef as KeyRef
 
@@ -45,11 +45,6 @@ MOST_STREAMS = 512
 MOST_REPLY_TOKENS = 16384
 
 
-_Uri = Annotated[str, Field(max_length=1024), NO_PARENT_FOLDER, matching(URI, URI_HELP)]
-_Revision = Annotated[
-    str, Field(max_length=255), NO_PARENT_FOLDER, matching(REVISION, "write a branch, a tag or a commit")
-]
-_FreeObject = Annotated[Json, WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})]
 _ExtraOptions = Annotated[Json, WithJsonSchema(EXTRA_OPTIONS_SCHEMA), *OWNED_OPTION_RULES]
 _ModelName = Annotated[
     str, Field(max_length=255), matching(r"[^-\s][^\n]*", "write a name that does not start with '-' or a space")
@@ -58,44 +53,9 @@ _ABSOLUTE = matching(r"/+[^/].*", "write a folder's absolute path, such as /var/
 _HostPath = Annotated[str, Field(max_length=1024), NO_PARENT_FOLDER, _ABSOLUTE]
 _TokenCount = Annotated[int, at_least(1, "write 1 or more; to turn speculation off, write method: none")]
 _AboveZero = Annotated[float, Rule("write a number above 0, or leave the field out", "self > 0.0", lambda n: n > 0)]
-_Interval = Annotated[
-    Duration,
-    Rule(
-        "write 1s or more, such as 15m",
-        "duration(self) >= duration('1s')",
-        lambda text: parse_duration(text).total_seconds() >= 1,
-    ),
-]
 _Fraction = Annotated[
     float, Rule("write a fraction from 0 to 1: 10 % is 0.1", "self >= 0.0 && self <= 1.0", lambda n: 0 <= n <= 1)
 ]
-
-
-class ModelSource(UserModel):
-    uri: _Uri = Field(examples=["hf://org/repo"])
-    """hf://org/repo or pvc://claim/path. Also org/repo or a huggingface.co page URL, and @rev or :rev at the end."""
-    revision: _Revision | None = None
-    """Branch, tag or commit; main by default. Resolved once: an edit elsewhere in the spec keeps the commit."""
-
-    rules = (
-        Rule(
-            "remove revision: the uri already names one, or is a pvc:// folder, which has none",
-            f"!has(self.revision) || !has(self.uri) || self.uri.matches(r'^({URI_THAT_TAKES_A_REVISION})$')",
-            lambda source: source.revision is None or re.fullmatch(URI_THAT_TAKES_A_REVISION, source.uri),
-        ),
-    )
-
-    @property
-    def location(self) -> Location:
-        return parse_uri(self.uri, self.revision)
-
-
-class Drafter(ModelSource):
-    config_overrides: _FreeObject | None = None
-    """JSON merge patch over the drafter's config.json, or the whole config if there is none. Preflight checks it."""
-    follow_interval: _Interval | None = None
-    """How often to poll the branch or folder for a new checkpoint, which is then tried as a candidate. No serving pod
-    is stopped for it unless rollout.strategy is Replace. Unset by default."""
 
 
 class Fallback(UserModel):
@@ -241,7 +201,7 @@ class Guard(UserModel):
     """How long a breach may last within probation, unless the repeated trial fails first. 0s acts at once."""
     patience: Duration = "10m"
     """How long a breach may last after probation, when the trial prompts still pass, before a fallback takes over."""
-    retry_after: _Interval | None = None
+    retry_after: Interval | None = None
     """When to try a revision again that was rolled back although its trial prompts still passed. The wait doubles
     with each failed try. Unset by default: the rollback then stands until an edit or a retry."""
     mode: Literal["Enforce", "Observe"] = "Enforce"

@@ -88,3 +88,13 @@ def parse_size(size: str) -> int:
 def parse_duration(duration: str) -> timedelta:
     parts = re.findall(r"([0-9.]+)(h|ms|m|s)", duration)
     return timedelta(seconds=sum(float(number) * _UNIT_SECONDS[unit] for number, unit in parts))
+
+
+Interval = Annotated[
+    Duration,
+    Rule(
+        "write 1s or more, such as 15m",
+        "duration(self) >= duration('1s')",
+        lambda text: parse_duration(text).total_seconds() >= 1,
+    ),
+]
