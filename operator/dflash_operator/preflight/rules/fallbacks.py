@@ -7,6 +7,7 @@ from dflash_operator.api.spec import FallbackMethod
 from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.rule import Found, findings_of, rule
 from dflash_operator.preflight.rules import (
+    arguments,
     configs,
     engine,
     files,
@@ -18,7 +19,7 @@ from dflash_operator.preflight.rules import (
     tensors,
 )
 
-SUBJECTS_OF_ANY_SETUP = (files, configs, tensors, pairing, engine, settings, parsers, speculation, gpus)
+SUBJECTS_OF_ANY_SETUP = (files, configs, tensors, pairing, engine, settings, arguments, parsers, speculation, gpus)
 
 
 def usable_fallbacks(facts: Facts) -> dict[str, int]:
