@@ -11,6 +11,7 @@ from dflash_operator.api import reasons
 from dflash_operator.models.faults import FaultError, InputError
 from dflash_operator.models.limits import KIB, MIB
 from dflash_operator.models.source import CHUNK_BYTES, RepoFile, index_files
+from dflash_operator.models.trainer_state import without_trainer_state
 
 # A fingerprint is stored in revisions, so these never change.
 _READ_WHOLE_BYTES = MIB
@@ -58,6 +59,13 @@ class FolderSource:
         """Fail if a file was modified. Unlike the sampled fingerprint, this notices a write of any size."""
         if FolderSource(self.root, self.name, self._boundary).modified != self.modified:
             raise self._changed("it was written to while it was being copied")
+
+    def require_faithful(self, copy: Path) -> None:
+        """Fail unless a copy holds the version that was opened, less the trainer's state."""
+        if FolderSource(copy).commit != self.fingerprint(without_trainer_state(self.files)):
+            raise self._changed("it was written to while it was being copied")
+        FolderSource(self.root, self.name, self._boundary).require_fingerprint(self.commit)
+        self.require_untouched()
 
     def stream(self, path: str, start: int = 0, end: int | None = None) -> Generator[bytes]:
         left = ((self.files[path].size or 0) if end is None else end) - start

@@ -5,11 +5,12 @@ import re
 from dflash_operator.api.advice import recover_command
 from dflash_operator.models.damage import Damage
 from dflash_operator.models.repo import CONFIG, INDEX, Repo
+from dflash_operator.models.trainer_state import without_trainer_state
 from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.rule import Found, rule, some
 
 _TOKENIZER = re.compile(r"tokenizer[.]json|vocab[.](json|txt)|tekken[.]json|[^/]*[.](model(.v[0-9]+)?|tiktoken)")
-_PICKLED_WEIGHTS = re.compile(r"(?!training_|mask_embedding|optimizer|scheduler|rng_state)[^/]*[.](bin|pt|pth)")
+_PICKLED_WEIGHTS = re.compile(r"(?!training_|mask_embedding)[^/]*[.](bin|pt|pth)")
 _SPECFORGE_STATE = "training_state.pt"
 _EXPORT = "It is a checkpoint of SpecForge, which no engine loads: make a model of it with specforge export --to hf."
 _DOWNLOAD_AGAIN = "Download the file again, for example with hf download."
@@ -165,7 +166,7 @@ def _has(repo: Repo, path: str) -> bool:
 
 
 def _pickled_weights(repo: Repo) -> list[str]:
-    return list(filter(_PICKLED_WEIGHTS.fullmatch, repo.files))
+    return list(filter(_PICKLED_WEIGHTS.fullmatch, without_trainer_state(repo.files)))
 
 
 def _is_specforge_checkpoint(repo: Repo) -> bool:
