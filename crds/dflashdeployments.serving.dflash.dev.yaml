@@ -79,15 +79,17 @@ spec:
               target:
                 properties:
                   uri:
-                    description: Required. hf://org/repo or pvc://claim/path. Also org/repo or a huggingface.co page URL,
-                      and @rev or :rev at the end.
+                    description: Required. hf://org/repo, s3://bucket/prefix, oci://registry/repo with :tag or @digest, or
+                      pvc://claim/path. A repo on the Hub can also be org/repo or a huggingface.co page URL, with @rev or
+                      :rev at the end.
                     maxLength: 1024
                     type: string
                     x-kubernetes-validations:
                     - message: 'remove ''..'' from the path: write the folder''s own path'
                       rule: '!self.matches(r''(^|/)[.][.](/|$)'')'
-                    - message: write hf://org/repo, optionally with @revision, or pvc://claim/path
-                      rule: self.matches(r'^((?:hf://([A-Za-z0-9_][-A-Za-z0-9_.]*(?:/[A-Za-z0-9_][-A-Za-z0-9_.]*)?)|([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*))/?(?:[@:]([A-Za-z0-9_][-A-Za-z0-9_./+]*))?|https://(?:www[.])?(?:huggingface[.]co|hf[.]co)/([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*)(?:[@:]([A-Za-z0-9_][-A-Za-z0-9_./+]*)|/(?:tree|commit)/([A-Za-z0-9_][-A-Za-z0-9_.+%]*))?/?(?:[?#].*)?|pvc://([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)(/.*)?)$')
+                    - message: write hf://org/repo, optionally with @revision, or s3://bucket/prefix, oci://registry/repo:tag
+                        or pvc://claim/path
+                      rule: self.matches(r'^((?:hf://([A-Za-z0-9_][-A-Za-z0-9_.]*(?:/[A-Za-z0-9_][-A-Za-z0-9_.]*)?)|([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*))/?(?:[@:]([A-Za-z0-9_][-A-Za-z0-9_./+]*))?|https://(?:www[.])?(?:huggingface[.]co|hf[.]co)/([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*)(?:[@:]([A-Za-z0-9_][-A-Za-z0-9_./+]*)|/(?:tree|commit)/([A-Za-z0-9_][-A-Za-z0-9_.+%]*))?/?(?:[?#].*)?|pvc://([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)(/.*)?|s3://([A-Za-z0-9][-A-Za-z0-9_.]*)(/[^?\x00-\x1f\x7f]*)?|oci://((?:[A-Za-z0-9][-A-Za-z0-9_.]*|\[[0-9a-f:]+\])(?::[0-9]{1,5})?)/([a-z0-9]+(?:(?:[./_]|__|-+)[a-z0-9]+)*)(?::([A-Za-z0-9_][-A-Za-z0-9_.]{0,127}))?(?:@(sha256:[0-9a-f]{64}))?|(?:s3|oci|https?)://[^/]*@.*|s3://[^/]*:.*@.*|[a-z]+://[^/:\[]*:[0-9]*[^0-9/].*@.*)$')
                   revision:
                     maxLength: 255
                     type: string
@@ -98,9 +100,30 @@ spec:
                       rule: self.matches(r'^([A-Za-z0-9_][-A-Za-z0-9_./+]*)$')
                     description: 'Branch, tag or commit; main by default. Resolved once: an edit elsewhere in the spec keeps
                       the commit.'
+                  secretRef:
+                    properties:
+                      name:
+                        description: Required. Name of the Secret, in the resource's namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'write the object''s name: lower-case letters, digits, ''-'' and ''.'''
+                          rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                    type: object
+                    description: The Secret with the AWS_* keys of an s3:// uri, or the .dockerconfigjson of an oci:// one.
+                      By default the Jobs' service account or the pull secrets are used. The engine never gets it, and changing
+                      it makes no new revision.
+                    x-kubernetes-validations:
+                    - rule: has(self.name)
+                      message: 'name is missing: write name: my-secret'
                 type: object
                 x-kubernetes-validations:
-                - message: 'remove revision: the uri already names one, or is a pvc:// folder, which has none'
+                - message: 'remove the login from the address, because others can read it there: give it in a Secret (secretRef,
+                    or hfTokenSecretRef for the Hub), or to a command in the environment'
+                  rule: '!has(self.uri) || !self.uri.matches(r''^((?:s3|oci|https?)://[^/]*@.*|s3://[^/]*:.*@.*|[a-z]+://[^/:\[]*:[0-9]*[^0-9/].*@.*)$'')'
+                - message: remove secretRef, which is for s3:// and oci://; a token for the Hub goes in hfTokenSecretRef
+                  rule: '!has(self.secretRef) || !has(self.uri) || self.uri.matches(r''^((?:s3|oci)://.*)$'')'
+                - message: 'remove revision: only a repo on the Hub takes one, and only if the uri does not already name it'
                   rule: '!has(self.revision) || !has(self.uri) || self.uri.matches(r''^((?:hf://([A-Za-z0-9_][-A-Za-z0-9_.]*(?:/[A-Za-z0-9_][-A-Za-z0-9_.]*)?)|([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*))/?|https://(?:www[.])?(?:huggingface[.]co|hf[.]co)/([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*)/?(?:[?#].*)?)$'')'
                 - rule: has(self.uri)
                   message: 'uri is missing: write uri: hf://org/repo'
@@ -108,15 +131,17 @@ spec:
               drafter:
                 properties:
                   uri:
-                    description: Required. hf://org/repo or pvc://claim/path. Also org/repo or a huggingface.co page URL,
-                      and @rev or :rev at the end.
+                    description: Required. hf://org/repo, s3://bucket/prefix, oci://registry/repo with :tag or @digest, or
+                      pvc://claim/path. A repo on the Hub can also be org/repo or a huggingface.co page URL, with @rev or
+                      :rev at the end.
                     maxLength: 1024
                     type: string
                     x-kubernetes-validations:
                     - message: 'remove ''..'' from the path: write the folder''s own path'
                       rule: '!self.matches(r''(^|/)[.][.](/|$)'')'
-                    - message: write hf://org/repo, optionally with @revision, or pvc://claim/path
-                      rule: self.matches(r'^((?:hf://([A-Za-z0-9_][-A-Za-z0-9_.]*(?:/[A-Za-z0-9_][-A-Za-z0-9_.]*)?)|([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*))/?(?:[@:]([A-Za-z0-9_][-A-Za-z0-9_./+]*))?|https://(?:www[.])?(?:huggingface[.]co|hf[.]co)/([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*)(?:[@:]([A-Za-z0-9_][-A-Za-z0-9_./+]*)|/(?:tree|commit)/([A-Za-z0-9_][-A-Za-z0-9_.+%]*))?/?(?:[?#].*)?|pvc://([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)(/.*)?)$')
+                    - message: write hf://org/repo, optionally with @revision, or s3://bucket/prefix, oci://registry/repo:tag
+                        or pvc://claim/path
+                      rule: self.matches(r'^((?:hf://([A-Za-z0-9_][-A-Za-z0-9_.]*(?:/[A-Za-z0-9_][-A-Za-z0-9_.]*)?)|([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*))/?(?:[@:]([A-Za-z0-9_][-A-Za-z0-9_./+]*))?|https://(?:www[.])?(?:huggingface[.]co|hf[.]co)/([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*)(?:[@:]([A-Za-z0-9_][-A-Za-z0-9_./+]*)|/(?:tree|commit)/([A-Za-z0-9_][-A-Za-z0-9_.+%]*))?/?(?:[?#].*)?|pvc://([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)(/.*)?|s3://([A-Za-z0-9][-A-Za-z0-9_.]*)(/[^?\x00-\x1f\x7f]*)?|oci://((?:[A-Za-z0-9][-A-Za-z0-9_.]*|\[[0-9a-f:]+\])(?::[0-9]{1,5})?)/([a-z0-9]+(?:(?:[./_]|__|-+)[a-z0-9]+)*)(?::([A-Za-z0-9_][-A-Za-z0-9_.]{0,127}))?(?:@(sha256:[0-9a-f]{64}))?|(?:s3|oci|https?)://[^/]*@.*|s3://[^/]*:.*@.*|[a-z]+://[^/:\[]*:[0-9]*[^0-9/].*@.*)$')
                   revision:
                     maxLength: 255
                     type: string
@@ -127,6 +152,22 @@ spec:
                       rule: self.matches(r'^([A-Za-z0-9_][-A-Za-z0-9_./+]*)$')
                     description: 'Branch, tag or commit; main by default. Resolved once: an edit elsewhere in the spec keeps
                       the commit.'
+                  secretRef:
+                    properties:
+                      name:
+                        description: Required. Name of the Secret, in the resource's namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'write the object''s name: lower-case letters, digits, ''-'' and ''.'''
+                          rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                    type: object
+                    description: The Secret with the AWS_* keys of an s3:// uri, or the .dockerconfigjson of an oci:// one.
+                      By default the Jobs' service account or the pull secrets are used. The engine never gets it, and changing
+                      it makes no new revision.
+                    x-kubernetes-validations:
+                    - rule: has(self.name)
+                      message: 'name is missing: write name: my-secret'
                   configOverrides:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -140,11 +181,16 @@ spec:
                       rule: string(self).matches(r'^(([0-9]{1,6}([.][0-9]{1,6})?(h|ms|m|s))+)$')
                     - message: write 1s or more, such as 15m
                       rule: duration(self) >= duration('1s')
-                    description: How often to poll the branch or folder for a new checkpoint, which is then tried as a candidate.
-                      No serving pod is stopped for it unless rollout.strategy is Replace. Unset by default.
+                    description: How often to poll the branch, folder or tag for a new checkpoint, which is then tried as
+                      a candidate. No serving pod is stopped for it unless rollout.strategy is Replace. Unset by default.
                 type: object
                 x-kubernetes-validations:
-                - message: 'remove revision: the uri already names one, or is a pvc:// folder, which has none'
+                - message: 'remove the login from the address, because others can read it there: give it in a Secret (secretRef,
+                    or hfTokenSecretRef for the Hub), or to a command in the environment'
+                  rule: '!has(self.uri) || !self.uri.matches(r''^((?:s3|oci|https?)://[^/]*@.*|s3://[^/]*:.*@.*|[a-z]+://[^/:\[]*:[0-9]*[^0-9/].*@.*)$'')'
+                - message: remove secretRef, which is for s3:// and oci://; a token for the Hub goes in hfTokenSecretRef
+                  rule: '!has(self.secretRef) || !has(self.uri) || self.uri.matches(r''^((?:s3|oci)://.*)$'')'
+                - message: 'remove revision: only a repo on the Hub takes one, and only if the uri does not already name it'
                   rule: '!has(self.revision) || !has(self.uri) || self.uri.matches(r''^((?:hf://([A-Za-z0-9_][-A-Za-z0-9_.]*(?:/[A-Za-z0-9_][-A-Za-z0-9_.]*)?)|([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*))/?|https://(?:www[.])?(?:huggingface[.]co|hf[.]co)/([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*)/?(?:[?#].*)?)$'')'
                 - rule: has(self.uri)
                   message: 'uri is missing: write uri: hf://org/repo'
@@ -305,15 +351,17 @@ spec:
                         drafter:
                           properties:
                             uri:
-                              description: Required. hf://org/repo or pvc://claim/path. Also org/repo or a huggingface.co
-                                page URL, and @rev or :rev at the end.
+                              description: Required. hf://org/repo, s3://bucket/prefix, oci://registry/repo with :tag or @digest,
+                                or pvc://claim/path. A repo on the Hub can also be org/repo or a huggingface.co page URL,
+                                with @rev or :rev at the end.
                               maxLength: 1024
                               type: string
                               x-kubernetes-validations:
                               - message: 'remove ''..'' from the path: write the folder''s own path'
                                 rule: '!self.matches(r''(^|/)[.][.](/|$)'')'
-                              - message: write hf://org/repo, optionally with @revision, or pvc://claim/path
-                                rule: self.matches(r'^((?:hf://([A-Za-z0-9_][-A-Za-z0-9_.]*(?:/[A-Za-z0-9_][-A-Za-z0-9_.]*)?)|([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*))/?(?:[@:]([A-Za-z0-9_][-A-Za-z0-9_./+]*))?|https://(?:www[.])?(?:huggingface[.]co|hf[.]co)/([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*)(?:[@:]([A-Za-z0-9_][-A-Za-z0-9_./+]*)|/(?:tree|commit)/([A-Za-z0-9_][-A-Za-z0-9_.+%]*))?/?(?:[?#].*)?|pvc://([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)(/.*)?)$')
+                              - message: write hf://org/repo, optionally with @revision, or s3://bucket/prefix, oci://registry/repo:tag
+                                  or pvc://claim/path
+                                rule: self.matches(r'^((?:hf://([A-Za-z0-9_][-A-Za-z0-9_.]*(?:/[A-Za-z0-9_][-A-Za-z0-9_.]*)?)|([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*))/?(?:[@:]([A-Za-z0-9_][-A-Za-z0-9_./+]*))?|https://(?:www[.])?(?:huggingface[.]co|hf[.]co)/([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*)(?:[@:]([A-Za-z0-9_][-A-Za-z0-9_./+]*)|/(?:tree|commit)/([A-Za-z0-9_][-A-Za-z0-9_.+%]*))?/?(?:[?#].*)?|pvc://([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)(/.*)?|s3://([A-Za-z0-9][-A-Za-z0-9_.]*)(/[^?\x00-\x1f\x7f]*)?|oci://((?:[A-Za-z0-9][-A-Za-z0-9_.]*|\[[0-9a-f:]+\])(?::[0-9]{1,5})?)/([a-z0-9]+(?:(?:[./_]|__|-+)[a-z0-9]+)*)(?::([A-Za-z0-9_][-A-Za-z0-9_.]{0,127}))?(?:@(sha256:[0-9a-f]{64}))?|(?:s3|oci|https?)://[^/]*@.*|s3://[^/]*:.*@.*|[a-z]+://[^/:\[]*:[0-9]*[^0-9/].*@.*)$')
                             revision:
                               maxLength: 255
                               type: string
@@ -324,9 +372,31 @@ spec:
                                 rule: self.matches(r'^([A-Za-z0-9_][-A-Za-z0-9_./+]*)$')
                               description: 'Branch, tag or commit; main by default. Resolved once: an edit elsewhere in the
                                 spec keeps the commit.'
+                            secretRef:
+                              properties:
+                                name:
+                                  description: Required. Name of the Secret, in the resource's namespace.
+                                  maxLength: 253
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: 'write the object''s name: lower-case letters, digits, ''-'' and ''.'''
+                                    rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                              type: object
+                              description: The Secret with the AWS_* keys of an s3:// uri, or the .dockerconfigjson of an
+                                oci:// one. By default the Jobs' service account or the pull secrets are used. The engine
+                                never gets it, and changing it makes no new revision.
+                              x-kubernetes-validations:
+                              - rule: has(self.name)
+                                message: 'name is missing: write name: my-secret'
                           type: object
                           x-kubernetes-validations:
-                          - message: 'remove revision: the uri already names one, or is a pvc:// folder, which has none'
+                          - message: 'remove the login from the address, because others can read it there: give it in a Secret
+                              (secretRef, or hfTokenSecretRef for the Hub), or to a command in the environment'
+                            rule: '!has(self.uri) || !self.uri.matches(r''^((?:s3|oci|https?)://[^/]*@.*|s3://[^/]*:.*@.*|[a-z]+://[^/:\[]*:[0-9]*[^0-9/].*@.*)$'')'
+                          - message: remove secretRef, which is for s3:// and oci://; a token for the Hub goes in hfTokenSecretRef
+                            rule: '!has(self.secretRef) || !has(self.uri) || self.uri.matches(r''^((?:s3|oci)://.*)$'')'
+                          - message: 'remove revision: only a repo on the Hub takes one, and only if the uri does not already
+                              name it'
                             rule: '!has(self.revision) || !has(self.uri) || self.uri.matches(r''^((?:hf://([A-Za-z0-9_][-A-Za-z0-9_.]*(?:/[A-Za-z0-9_][-A-Za-z0-9_.]*)?)|([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*))/?|https://(?:www[.])?(?:huggingface[.]co|hf[.]co)/([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*)/?(?:[?#].*)?)$'')'
                           - rule: has(self.uri)
                             message: 'uri is missing: write uri: hf://org/repo'

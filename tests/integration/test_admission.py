@@ -35,6 +35,12 @@ def test_a_mistake_is_refused_with_what_to_write(bench, case):
     assert advice in result.stderr
 
 
+def test_a_refused_login_is_not_repeated(bench):
+    said = try_apply(bench, INVALID["a login"][0]).stderr
+    assert "remove the login" in said
+    assert "hunter" not in said
+
+
 @pytest.mark.parametrize("name", ["qwen3.6", "27b", "q" * 64])
 def test_a_name_that_no_service_can_have_is_refused(bench, name):
     assert "the name is also the Service's" in try_apply(bench, TARGET, name).stderr

@@ -37,10 +37,35 @@ def test_a_sound_spec_survives_a_round_trip(spec):
         ("https://huggingface.co/org/repo/tree/refs%2Fpr%2F2", "hf://org/repo@refs/pr/2"),
         ("pvc://claim//runs/./7/", "pvc://claim/runs/7"),
         ("pvc://claim", "pvc://claim"),
+        ("s3://bucket/runs/step 7/", "s3://bucket/runs/step 7"),
+        ("s3://bucket/", "s3://bucket"),
+        ("oci://Example.com:5000/lab/model", "oci://example.com:5000/lab/model:latest"),
+        ("oci://localhost/model:v1", "oci://localhost/model:v1"),
+        (f"oci://localhost:5000/model:v1@sha256:{'0a' * 32}", f"oci://localhost:5000/model@sha256:{'0a' * 32}"),
+        ("oci://lab/model:1.0", "oci://docker.io/lab/model:1.0"),
+        ("oci://docker.io/model:1.0", "oci://docker.io/library/model:1.0"),
     ],
 )
 def test_spellings_of_a_uri(uri, canonical):
     assert str(parse_uri(uri)) == canonical == str(parse_uri(canonical))
+
+
+@pytest.mark.parametrize(
+    "uri",
+    [
+        "s3://key:hunter2@bucket/model",
+        "s3://key:/hunter2/more@bucket/model",
+        "oci://me:hunter2/more@example.com/model:v1",
+        "oci://hunter2@example.com/model",
+        "https://me:hunter2@huggingface.co/org/repo",
+        "hf://me:hunter2@org/repo",
+        "https://bucket.example.com/model?X-Amz-Signature=hunter2",
+    ],
+)
+def test_a_login_in_a_uri_is_refused_and_not_repeated(uri):
+    with pytest.raises(ValueError, match=r"remove the login|not a model's address") as refusal:
+        parse_uri(uri)
+    assert "hunter2" not in str(refusal.value)
 
 
 def test_durations_and_sizes():
