@@ -105,6 +105,17 @@ class RegistryArtifact:
 Location = HubRepo | ClaimFolder | BucketFolder | RegistryArtifact
 
 
+def identifying_name(location: Location) -> str:
+    """Name a source in a revision's id, without its branch or tag. The first two kinds have always had no scheme."""
+    match location:
+        case HubRepo() | ClaimFolder():
+            return location.name
+        case BucketFolder():
+            return str(location)
+        case RegistryArtifact(registry, repository):
+            return f"oci://{registry}/{repository}"
+
+
 def parse_uri(uri: str, revision: str | None = None) -> Location:
     """Parse a model's URI. Equivalent URIs give results with the same `str()`."""
     if re.fullmatch(URI_WITH_A_LOGIN, uri, re.DOTALL):
