@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping
 from functools import cached_property
 
-from dflash_operator.models.body import FULL, LINEAR, Body, Expected
+from dflash_operator.models.body import Body, Expected
 from dflash_operator.models.config import Config
+from dflash_operator.models.layer_kinds import layer_kinds, section_of
 from dflash_operator.models.limits import MAX_LAYERS
 from dflash_operator.models.repo import Repo
 from dflash_operator.models.safetensors import Tensor
@@ -13,6 +14,7 @@ from dflash_operator.models.safetensors import Tensor
 _DENSE = ("llama", "mistral", "qwen2", "qwen3")
 _KNOWN = (*_DENSE, "qwen2_moe", "qwen3_moe", "qwen3_next", "qwen3_5", "qwen3_5_moe")
 _WRAPPERS = re.compile(r"^(model[.]|language_model[.])+")
+_LANGUAGE_SECTIONS = ("text_config", "llm_config", "language_config")
 _MTP_DEPTH_KEYS = ("mtp_num_hidden_layers", "num_nextn_predict_layers", "num_mtp_modules")
 
 
@@ -20,7 +22,7 @@ class Target:
     def __init__(self, repo: Repo) -> None:
         self.repo = repo
         self.config = config = Config(repo.config or {})
-        prefix = "text_config." if config.has_section("text_config") else ""
+        prefix = next((f"{key}." for key in _LANGUAGE_SECTIONS if config.has_section(key)), "")
 
         def both(*keys: str) -> tuple[str, ...]:
             return tuple(level + key for level in (prefix, "") for key in keys)
@@ -36,7 +38,7 @@ class Target:
         self.sliding_window = config.whole(f"{prefix}sliding_window", least=0)
         self.latent_kv_rank = config.whole(f"{prefix}kv_lora_rank")
         self.scales_rope = any(config.raw(key) for key in both("rope_scaling.factor", "rope_parameters.factor"))
-        self.layer_types = self.body.layer_types or self._implied_layer_types(prefix)
+        self.layer_types = layer_kinds(section_of(config, self.body), self.body.layers or 0)
 
         self.linear_key_heads = config.whole(f"{prefix}linear_num_key_heads") or 0
         self.linear_value_heads = config.whole(f"{prefix}linear_num_value_heads") or 0
@@ -44,10 +46,6 @@ class Target:
         self.linear_value_dim = config.whole(f"{prefix}linear_value_head_dim") or 0
         self.linear_taps = config.whole(f"{prefix}linear_conv_kernel_dim") or 0
         self.state_dtype = config.text(f"{prefix}mamba_ssm_dtype")
-
-    def _implied_layer_types(self, prefix: str) -> tuple[str, ...]:
-        interval = self.config.whole(f"{prefix}full_attention_interval") or 1
-        return tuple(LINEAR if (layer + 1) % interval else FULL for layer in range(self.body.layers or 0))
 
     @cached_property
     def tensors(self) -> Mapping[str, Tensor] | None:
@@ -85,6 +83,14 @@ class Target:
         return self.model_type != "qwen3" or self.config.key(f"{self.body.prefix}head_dim") is not None
 
     def mtp_tensors(self) -> list[str]:
-        """Find the MTP tensors, which have their own prefix or are numbered as one layer after the last."""
-        after_the_last = f"layers.{self.body.layers}."
+        """Find the MTP tensors, which have their own prefix or are numbered as layers after the last."""
+        first = len(self.layer_types)
+        after_the_last = tuple(f"layers.{first + depth}." for depth in range(self.mtp_layers or 1)) if first else ()
         return [n for n in self.tensors or () if "mtp" in n or "nextn" in n or n.startswith(after_the_last)]
+
+    def loaded_tensors(self, *, with_mtp: bool) -> list[Tensor]:
+        """Return the tensors that an engine loads. It skips an MTP head that it does not use, and a tied lm_head."""
+        skipped = set() if with_mtp else set(self.mtp_tensors())
+        if self.is_tied:
+            skipped.add("lm_head.weight")
+        return [tensor for name, tensor in (self.tensors or {}).items() if name not in skipped]

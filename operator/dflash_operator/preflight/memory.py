@@ -2,13 +2,20 @@
 
 import math
 import re
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from dflash_operator.models.body import LINEAR, SLIDING, Body
+from dflash_operator.models.caches import Cache, Caches, KvCache, RecurrentState
+from dflash_operator.models.drafter import DrafterModel
 from dflash_operator.models.limits import MIB
-from dflash_operator.models.repo import Repo
+from dflash_operator.models.safetensors import Tensor
+from dflash_operator.models.target import Target
 from dflash_operator.preflight.facts import Facts
+
+_ENDLESS = 2**31
+_FLOAT_WIDTHS = {"F32": 4, "F16": 2, "BF16": 2}
+_KV_SCHEMES = ("quantization_config.kv_cache_scheme", "quantization_config.kv_cache_quant_algo")
 
 # By the nvidia.com/gpu.product label, for cards whose label does not end in their size.
 _MEMORY_MIB = {
@@ -51,17 +58,25 @@ class Estimate:
     weights: int
     kv_a_token: int
     state_a_request: int
+    windows: tuple[tuple[int, int], ...] = ()
+    """For each layer that keeps only the last tokens, how many, and the bytes of one. Not in `kv_a_token`."""
 
     @property
     def free(self) -> int:
         return max(0, self.usable - self.weights)
 
+    def in_windows(self, tokens: int) -> int:
+        return sum(min(tokens, window) * size for window, size in self.windows)
+
+    def request_bytes(self, tokens: int) -> int:
+        return self.state_a_request + tokens * self.kv_a_token + self.in_windows(tokens)
+
     def requests(self, tokens: int) -> int:
-        return self.free // max(1, self.state_a_request + tokens * self.kv_a_token)
+        return self.free // max(1, self.request_bytes(tokens))
 
     @property
     def longest_request(self) -> int:
-        return max(0, self.free - self.state_a_request) // max(1, self.kv_a_token)
+        return bisect_right(range(1, _ENDLESS + 1), self.free, key=self.request_bytes)
 
 
 def estimate(facts: Facts, tokens: int | None = None) -> Estimate | None:
@@ -72,46 +87,70 @@ def estimate(facts: Facts, tokens: int | None = None) -> Estimate | None:
         return None
     gpus, width = facts.parallel_size * facts.settings.pipeline_stages, 4 if facts.dtype == "float32" else 2
     total, share = gpus * memory * MIB, facts.settings.memory_share
+    caches, kv_width = (
+        [*_caches_of(facts.target).of_all_layers(), *_caches_for_drafting(facts)],
+        _kv_width(facts, width),
+    )
+    kv = [(each.window, _kv_bytes(each, facts.parallel_size, kv_width)) for each in caches if isinstance(each, KvCache)]
+    drafted = facts.tokens if tokens is None else tokens
     return Estimate(
         gpus=gpus,
         usable=int(total * (share or facts.profile.memory_share(setup.release))),
         ceiling=int(total * (share or 1)),
-        weights=sum(_loaded_bytes(repo, width) for _, repo in facts.repos()),
-        kv_a_token=_kv_values(facts) * (1 if "8" in facts.settings.kv_dtype else width),
-        state_a_request=_state_bytes(facts, facts.tokens if tokens is None else tokens, width),
+        # Floats are cast to the engine's dtype, and quantized weights are not.
+        weights=sum(each.size * width // _FLOAT_WIDTHS.get(each.dtype, width) for each in _loaded_tensors(facts)),
+        kv_a_token=sum(size for window, size in kv if not window),
+        state_a_request=sum(_state_bytes(each, drafted, width) for each in caches if isinstance(each, RecurrentState)),
+        windows=tuple((window, size) for window, size in kv if window),
     )
 
 
-def _loaded_bytes(repo: Repo, width: int) -> int:
-    """Return the weights' size in memory. Floats are cast to the engine's dtype, and quantized weights are not."""
-    widths = {"F32": 4, "F16": 2, "BF16": 2}
-    return sum(t.size * width // widths.get(t.dtype, width) for t in (repo.tensors or {}).values())
+def _drafts_with_its_own_head(facts: Facts) -> bool:
+    return facts.drafter is None and facts.method in ("mtp", "dspark")
 
 
-def _kv_values(facts: Facts) -> int:
-    """Count one token's KV cache values. The drafter's sliding layers count fully, as some engines keep them."""
-    target = facts.target
-    layers = sum(kind not in (LINEAR, SLIDING) for kind in target.layer_types)
-    layers += target.mtp_layers if facts.method == "mtp" else 0
-    if target.latent_kv_rank:
-        values = layers * target.latent_kv_rank * facts.parallel_size  # each GPU holds all of it
-    else:
-        values = layers * _kv_values_a_layer(target.body, facts.parallel_size)
-    if facts.drafter:
-        values += (facts.drafter.body.layers or 0) * _kv_values_a_layer(facts.drafter.body, facts.parallel_size)
-    return values
+def _loaded_tensors(facts: Facts) -> Iterator[Tensor]:
+    yield from facts.target.loaded_tensors(with_mtp=_drafts_with_its_own_head(facts))
+    if facts.drafter and facts.method == "draft_model":
+        yield from Target(facts.drafter.repo).loaded_tensors(with_mtp=False)
+    elif facts.drafter:
+        yield from (facts.drafter.repo.tensors or {}).values()
 
 
-def _kv_values_a_layer(body: Body, parallel_size: int) -> int:
-    """Count one layer's KV cache values. With more GPUs than heads, each GPU holds a copy of one head."""
-    return 2 * max(body.kv_heads or 0, parallel_size) * (body.head_dim or 0)
+def _caches_for_drafting(facts: Facts) -> Iterable[Cache]:
+    drafter = facts.drafter
+    if drafter is None:
+        return _mtp_caches(facts.target) if _drafts_with_its_own_head(facts) else ()
+    if facts.method == "draft_model":
+        return _caches_of(Target(drafter.repo)).of_all_layers()
+    if facts.method == "mtp":
+        # Gemma 4's assistant declares no MTP layers, since it reads the target's cache.
+        return _mtp_caches(Target(drafter.repo))
+    return [_caches_of(drafter).of_an_added_layer()] * (drafter.body.layers or 0)
 
 
-def _state_bytes(facts: Facts, tokens: int, width: int) -> int:
-    """Return one request's recurrent state. A linear layer cannot undo a token, so it keeps one per drafted token."""
-    target = facts.target
-    values = target.linear_value_heads * target.linear_value_dim
-    recurrent = values * target.linear_key_dim * (4 if target.state_dtype == "float32" else width)
-    channels = 2 * target.linear_key_heads * target.linear_key_dim + values
-    convolution = channels * max(0, target.linear_taps - 1 + tokens) * width
-    return target.layer_types.count(LINEAR) * (1 + tokens) * (recurrent + convolution)
+def _mtp_caches(model: Target) -> list[KvCache]:
+    return [_caches_of(model).of_an_added_layer()] * model.mtp_layers
+
+
+def _caches_of(model: Target | DrafterModel) -> Caches:
+    return Caches(model.config, model.body)
+
+
+def _kv_width(facts: Facts, width: int) -> float:
+    """Return the bytes of one cached value. A quantized target may ask for an 8-bit cache itself."""
+    dtype = facts.settings.kv_dtype
+    if dtype == "auto":
+        return 1 if facts.target.config.key(*_KV_SCHEMES) else width
+    return 0.5 if re.search("fp4|int4|[34]bit|k3v4", dtype) else 1 if "8" in dtype else width
+
+
+def _kv_bytes(cache: KvCache, parallel_size: int, width: float) -> int:
+    """Return one token's bytes. With more GPUs than heads, each GPU holds a copy of one head."""
+    return math.ceil(max(cache.heads, parallel_size) * cache.values_a_head * width)
+
+
+def _state_bytes(state: RecurrentState, tokens: int, width: int) -> int:
+    """Return one request's bytes. A recurrent layer cannot undo a token, so it keeps a state for each drafted one."""
+    convolution = state.channels * max(0, state.taps - 1 + tokens) * width
+    return (1 + tokens) * (state.values * (4 if state.is_float32 else width) + convolution)

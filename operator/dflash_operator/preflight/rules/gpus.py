@@ -6,6 +6,7 @@ from dflash_operator.preflight.memory import Estimate, estimate, memory_mib
 from dflash_operator.preflight.rule import Found, rule, some
 
 _USUAL_REQUEST = 4096
+_NOTABLE_CUT = 1 / 3
 
 
 @rule("TooFewGpus", "error")
@@ -93,12 +94,39 @@ def sequences_may_not_fit(facts: Facts) -> Found:
         )
 
 
+@rule("SpeculationCutsRequests", "warning")
+def speculation_cuts_requests(facts: Facts) -> Found:
+    """By the estimate, speculation takes so much memory that at least a third fewer requests can run at once."""
+    fit = _usable_estimate(facts) if facts.tokens else None
+    if not (fit and (plain := estimate(facts.falling_back_to("none")))):
+        return
+    length = _usual_length(facts)
+    requests, without = fit.requests(length), plain.requests(length)
+    allowed = facts.settings.sequences or facts.setup.max_num_seqs or without
+    if without and requests <= min(without, allowed) * (1 - _NOTABLE_CUT):
+        mtp = _estimate_with_mtp(facts)
+        with_mtp = f"{mtp.requests(length):,} with mtp and " if mtp else ""
+        accept = f" If {requests:,} are enough, set engine.maxNumSeqs to that." if requests else ""
+        yield (
+            f"With {facts.method} at {facts.tokens} tokens, at most about {requests:,} requests of {length:,} tokens"
+            f" fit at once, against {with_mtp}{without:,} with no speculation. Further requests wait.",
+            _for_more_requests(facts) + accept,
+        )
+
+
+def _estimate_with_mtp(facts: Facts) -> Estimate | None:
+    is_an_alternative = facts.method != "mtp" and facts.target.mtp_layers and facts.target.mtp_tensors()
+    return estimate(facts.falling_back_to("mtp")) if is_an_alternative else None
+
+
 @rule("MemoryEstimate", "info")
 def memory_estimate(facts: Facts) -> Found:
     """How many requests fit at once, from the weights, the KV cache and the recurrent state. Computed, not measured."""
     if fit := _usable_estimate(facts):
-        tokens = min(_USUAL_REQUEST, facts.context or _USUAL_REQUEST)
-        state = f", and a request {in_units(fit.state_a_request)} of recurrent state" if fit.state_a_request else ""
+        tokens = _usual_length(facts)
+        sizes = {"of recurrent state": fit.state_a_request, "for its attention windows": fit.in_windows(tokens)}
+        more = " and ".join(f"{in_units(size)} {what}" for what, size in sizes.items() if size)
+        state = f", and a request {more}" if more else ""
         yield (
             f"At most about {fit.requests(tokens):,} requests of {tokens:,} tokens fit at once. Of"
             f" {in_units(fit.usable)} {_where(facts, fit)}, the weights leave {in_units(fit.free)}; a token takes"
@@ -127,9 +155,13 @@ def memory_unchecked(facts: Facts) -> Found:
 
 def _usable_estimate(facts: Facts) -> Estimate | None:
     fit = estimate(facts)
-    if not (fit and fit.kv_a_token and facts.target.repo.config) or facts.settings.shrinks_weights:
+    if not (fit and fit.request_bytes(1) and facts.target.repo.config) or facts.settings.shrinks_weights:
         return None
     return fit if fit.weights < fit.ceiling else None
+
+
+def _usual_length(facts: Facts) -> int:
+    return min(_USUAL_REQUEST, facts.context or _USUAL_REQUEST)
 
 
 def _where(facts: Facts, fit: Estimate) -> str:
