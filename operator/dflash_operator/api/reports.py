@@ -46,6 +46,8 @@ class PinnedModel(Model):
     """Bytes that the store needs for it."""
     content: str | None = None
     """For a drafter, a hash of the files that an engine loads."""
+    digest: str | None = None
+    """For a model in a registry, its manifest's digest, by which it is fetched even if its tag has moved."""
 
 
 class CheckReport(Model):
@@ -61,6 +63,8 @@ class CheckReport(Model):
     """The drafter of the eagle3 fallback, if it passes preflight."""
     drafter_config: dict[str, str] = {}
     """The config as the engine will see it: JSON values by dotted key, to show what differs between revisions."""
+    deferred: bool = False
+    """A model is in an archive, so the models are only pinned. They have to be checked again once they are fetched."""
 
 
 class LookReport(Model):

@@ -45,6 +45,8 @@ class Record(Model):
     batch_for_tokens: int | None = None
     """The speculative tokens of the revision that it stands in for. It keeps that revision's batch limits, because
     some models cannot start with fewer batched tokens or more sequences."""
+    provisional: bool = False
+    """Its models are in an archive, and are fetched so that preflight can read them. It never gets a pod."""
 
     @property
     def commits(self) -> tuple[str, str | None]:
@@ -58,6 +60,8 @@ class Record(Model):
     @property
     def id(self) -> str:
         own = self.setup.revision_id(*self.commits)
+        if self.provisional:
+            return digest([own, "provisional"])
         # The same setup may be serving as a fallback.
         return digest([own, self.baseline_of]) if self.baseline_of else own
 

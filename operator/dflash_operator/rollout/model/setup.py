@@ -20,7 +20,7 @@ from dflash_operator.api.spec import (
     Storage,
     Trial,
 )
-from dflash_operator.api.uri import ClaimFolder
+from dflash_operator.api.uri import ClaimFolder, identifying_name
 from dflash_operator.engines.registry import DEFAULT_ENGINE
 
 NO_SPECULATION = "none"
@@ -115,10 +115,10 @@ class Setup(Model):
         fields = self.with_method(self.method).to_json()
         if spare := self.speculation.fallback_drafter:
             fields["speculation"]["fallbacks"] = str(spare.location)
-        fields["target"] = {"uri": self.target.location.name, "commit": target_commit}
+        fields["target"] = {"uri": identifying_name(self.target.location), "commit": target_commit}
         if self.drafter:
             overrides = {"configOverrides": self.drafter.config_overrides} if self.drafter.config_overrides else {}
-            fields["drafter"] = {"uri": self.drafter.location.name, "commit": drafter_commit, **overrides}
+            fields["drafter"] = {"uri": identifying_name(self.drafter.location), "commit": drafter_commit, **overrides}
         fields["engine"] = _without_empty(fields["engine"])
         return _without_empty(fields)
 
