@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from dflash_operator.api.uri import URI_HELP, ClaimFolder, HubRepo, Location, parse_uri
+from dflash_operator.api.uri import URI_HELP, BucketFolder, ClaimFolder, HubRepo, Location, RegistryArtifact, parse_uri
+from dflash_operator.models.credentials import Credentials
 from dflash_operator.models.faults import InputError
 from dflash_operator.models.folder import FolderSource, snapshot_of
 from dflash_operator.models.source import Source
@@ -17,17 +18,23 @@ def parse_address(text: str) -> Address:
         return Path(os.path.expanduser(text))  # noqa: PTH111  Path's own raises for an unknown user
     try:
         return parse_uri(text)
-    except ValueError:
+    except ValueError as error:
+        if "://" in text:
+            raise InputError("BadAddress", str(error)) from None
         raise InputError("BadAddress", f"{text!r} is neither a folder nor a model's address: {URI_HELP}") from None
 
 
-def open_source(address: Address, commit: str | None = None, claims_dir: Path | None = None) -> Source:
+def open_source(
+    address: Address, commit: str | None = None, claims_dir: Path | None = None, credentials: Credentials | None = None
+) -> Source:
     """Open the model at an address. If a commit is given, open exactly that version or raise a fault."""
+    # Importing any of the clients takes longer than checking a folder.
     if isinstance(address, HubRepo):
-        # Importing the Hub's client takes longer than checking a folder.
         from dflash_operator.models.hub import HubSource
 
         return HubSource(address, commit)
+    if isinstance(address, BucketFolder | RegistryArtifact):
+        raise InputError("BadAddress", f"{address} cannot be read yet")
     folder = _on_claim(address, claims_dir) if isinstance(address, ClaimFolder) else FolderSource(snapshot_of(address))
     if commit:
         folder.require_fingerprint(commit)

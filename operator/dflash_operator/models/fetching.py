@@ -12,6 +12,7 @@ from dflash_operator.api.model import Json
 from dflash_operator.models import compile_cache
 from dflash_operator.models.addresses import Address, open_source
 from dflash_operator.models.census import Census
+from dflash_operator.models.credentials import Credentials
 from dflash_operator.models.damage import DamageError
 from dflash_operator.models.faults import FaultError, InputError
 from dflash_operator.models.folder import FolderSource
@@ -30,6 +31,7 @@ class Wanted:
     address: Address
     commit: str | None = None
     config_overrides: Json | None = None
+    credentials: Credentials | None = None
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def _resolve(store: Store, wanted: Sequence[Wanted], claims_dir: Path | None) ->
     for model in wanted:
         commit = model.commit
         if not (commit and store.whole_repo(commit)):
-            source = open_source(model.address, commit, claims_dir)
+            source = open_source(model.address, commit, claims_dir, model.credentials)
             commit = source.commit
             if not store.whole_repo(commit):
                 sources[commit] = source

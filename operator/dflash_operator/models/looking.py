@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from dflash_operator.api.reports import LookReport
 from dflash_operator.models.checkpoint import content_of, what_is_unfinished
 from dflash_operator.models.folder import FolderSource
+from dflash_operator.models.packed import PackedSource
 from dflash_operator.models.reading import read_repo
 from dflash_operator.models.source import Source
 
@@ -15,6 +16,8 @@ def look(
 ) -> LookReport:
     """Poll the source. Known content needs only a listing. New content must be complete and stay unchanged."""
     source = open_source()
+    if isinstance(source, PackedSource):
+        return LookReport(commit=source.commit, content=source.commit)
     if (content := content_of(source, set())) in known:
         return LookReport(commit=source.commit, content=content)
     repo = read_repo(source, with_tokenizer=False)

@@ -14,9 +14,10 @@ from dflash_operator.models.checkpoint import content_of
 from dflash_operator.models.damage import HEAD_BYTES, Damage, DamageError, refuse_impostor
 from dflash_operator.models.documents import encoding_of, parse_config, parse_object
 from dflash_operator.models.limits import KIB, MAX_CONFIG_BYTES, MAX_FILES, MAX_TABLE_BYTES, in_units
+from dflash_operator.models.packed import PackedError, PackedSource
 from dflash_operator.models.repo import CONFIG, INDEX, Repo, Tokenizer
 from dflash_operator.models.safetensors import Tensor, read_header
-from dflash_operator.models.source import Source, read
+from dflash_operator.models.source import Artifact, Source, read
 
 _PARALLEL_READS = 8
 _CARD_BYTES = 64 * KIB
@@ -29,6 +30,8 @@ T = TypeVar("T")
 
 def read_repo(source: Source, *, with_tokenizer: bool) -> Repo:
     """Read what preflight needs. Pass `with_tokenizer` for a target only: a drafter uses the target's tokenizer."""
+    if isinstance(source, PackedSource):
+        raise PackedError(source)
     reader = _Reader(source)
     config = reader.document(CONFIG, parse_config, MAX_CONFIG_BYTES)
     index = reader.document(INDEX, _parse_index, MAX_TABLE_BYTES)
@@ -51,8 +54,14 @@ def read_repo(source: Source, *, with_tokenizer: bool) -> Repo:
         tokenizer=tokenizer,
         has_chat_template=has_chat_template,
         base_models=_base_models(source),
-        content=None if with_tokenizer else content_of(source, set(shards)),
+        content=None if with_tokenizer else _content(source, set(shards)),
+        digest=source.digest if isinstance(source, Artifact) else None,
     )
+
+
+def _content(source: Source, shards: set[str]) -> str:
+    """A poll cannot see into archives, so their commit stands for their content after the fetch too."""
+    return source.commit if isinstance(source, Artifact) and source.has_archives else content_of(source, shards)
 
 
 class _Reader:

@@ -8,6 +8,7 @@ from dflash_operator.api.model import Json
 from dflash_operator.models.damage import DamageError
 from dflash_operator.models.safetensors import Tensor
 from dflash_operator.models.source import RepoFile
+from dflash_operator.models.trainer_state import without_trainer_state
 
 CONFIG = "config.json"
 INDEX = "model.safetensors.index.json"
@@ -40,6 +41,8 @@ class Repo:
     """The base models that its model card declares."""
     content: str | None = None
     """For a drafter, a hash of the files that an engine loads."""
+    digest: str | None = None
+    """For a model from a registry, the digest by which it can be read after its tag has moved."""
 
     @cached_property
     def tensors(self) -> Mapping[str, Tensor] | None:
@@ -55,7 +58,8 @@ class Repo:
 
     @property
     def size(self) -> int:
-        return sum(file.size or self._tensor_bytes(path) for path, file in self.files.items())
+        """The bytes that a fetch copies."""
+        return sum(file.size or self._tensor_bytes(path) for path, file in without_trainer_state(self.files).items())
 
     def _tensor_bytes(self, path: str) -> int:
         return sum(tensor.size for tensor in (self.shards.get(path) or {}).values())

@@ -4,7 +4,7 @@ import re
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from dflash_operator.models.faults import InputError
 from dflash_operator.models.limits import MAX_FILES, MAX_PATH_BYTES, MIB
@@ -19,7 +19,7 @@ class RepoFile:
     size: int | None
     """None if a mirror does not report it."""
     digest: str | None = None
-    """In hex: the SHA-256 of a large file, or git's SHA-1 of a small one."""
+    """Names the content: a SHA-256 or git's SHA-1 in hex, or an object's ETag after "etag:"."""
 
 
 class Source(Protocol):
@@ -33,6 +33,15 @@ class Source(Protocol):
 
     def stream(self, path: str, start: int = 0, end: int | None = None) -> Generator[bytes]:
         """The file's bytes from start up to end, or as many of them as it has."""
+
+
+@runtime_checkable
+class Artifact(Protocol):
+    """A source that is, or was fetched from, a manifest in a registry."""
+
+    digest: str
+    """The manifest's whole digest, such as sha256:0a1b..., of which the commit is the start."""
+    has_archives: bool
 
 
 def read(source: Source, path: str, start: int, length: int) -> bytes:

@@ -43,6 +43,9 @@ class Manifest(Model):
     source: str
     verified: bool
     files: dict[str, StoredFile]
+    digest: str | None = None
+    """The digest of the registry's manifest, for a model that came from one."""
+    has_archives: bool = False
 
 
 class Origin(Model):

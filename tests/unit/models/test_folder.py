@@ -78,7 +78,7 @@ def test_a_folder_wins_over_a_repo_of_its_name(tmp_path, monkeypatch):
     (tmp_path / "lab" / "model").mkdir(parents=True)
     assert parse_address("lab/model").samefile(tmp_path / "lab" / "model")
     assert parse_address("hf://lab/model") == HubRepo("lab/model")
-    assert reason_of(parse_address, "s3://bucket/model") == "BadAddress"
+    assert reason_of(parse_address, "gs://bucket/model") == "BadAddress"
 
 
 @pytest.mark.parametrize("path", ["../x", "a/../../x", "/etc/x", "", ".", "a//b", "a\\b", "a\0", "\udcff", "x" * 256])
