@@ -4,15 +4,19 @@ import hashlib
 import json
 import re
 import threading
+import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
+SIGNATURE = "signature-of-the-link"
+
 _HELD_BYTES = 8 * 2**20
 _CHUNK_BYTES = 2**20
 _hashes = {}
 _ROUTES = {
+    "xet": r"/api/models/(?P<repo>[^/]+/[^/]+)/xet-read-token/(?P<revision>[^/]+)",
     "tree": r"/api/models/(?P<repo>[^/]+/[^/]+)/tree/(?P<revision>[^/]+)/?",
     "commits": r"/api/models/(?P<repo>[^/]+/[^/]+)/commits/(?P<revision>[^/]+)",
     "info": r"/api/models/(?P<repo>[^/]+/[^/]+)(/revision/(?P<revision>.+))?",
@@ -81,6 +85,8 @@ class Hub:
         self.ignore_range = False
         self.cdn = None
         """Another Hub with the same repos, to which files in LFS are redirected."""
+        self.xet = None
+        """A XetStorage, which is offered for files in LFS."""
         self.tamper = None
         """(path, offset, chunk) -> chunk: may change what is sent, cut it short by shortening it, or block."""
         self.tokens_seen = set()
@@ -138,7 +144,7 @@ class _Handler(BaseHTTPRequestHandler):
         hub.tokens_seen.add(self.token)
         if hub.fail_next:
             hub.fail_next -= 1
-            return self.reply(503, {"error": "try again"})
+            return self.reply(503, {"error": "try again"}, hub.failure_headers)
         if hub.fail_with:
             return self.reply(hub.fail_with, {"error": "failing on purpose"}, hub.failure_headers)
         for route, pattern in _ROUTES.items():
@@ -150,7 +156,7 @@ class _Handler(BaseHTTPRequestHandler):
     def route(self, route, parts, query):
         repo = self.hub.repos.get(parts["repo"])
         is_locked = repo is not None and repo.token not in (None, self.token)
-        if is_locked and repo.gated and route == "file":
+        if is_locked and repo.gated and route in ("file", "xet"):
             return self.refuse(403 if self.token else 401, "GatedRepo")
         if is_locked and not repo.gated and self.token:
             return self.refuse(401, None, "Invalid credentials in Authorization header")
@@ -169,6 +175,9 @@ class _Handler(BaseHTTPRequestHandler):
         if route == "info":
             siblings = [{"rfilename": name} for name in files]
             return self.reply(200, {"id": parts["repo"], "sha": commit, "private": False, "siblings": siblings})
+        if route == "xet":
+            xet = self.hub.xet
+            return self.reply(200, {"casUrl": xet.url, "accessToken": xet.token, "exp": int(time.time()) + 900})
         if route in ("tree", "commits"):
             return self.page(route, repo, files, int(query.get("cursor", [0])[0]))
         if parts["path"] not in files:
@@ -201,8 +210,11 @@ class _Handler(BaseHTTPRequestHandler):
         hub = self.hub
         etag = f'"{blob.size}-0"' if hub.no_hashes else f'"{blob.digest}"'
         headers = {"X-Repo-Commit": commit}
+        if hub.xet and blob.in_lfs:
+            headers["X-Xet-Hash"] = hub.xet.offer(blob)
         if hub.cdn and blob.in_lfs:
-            linked = {"Location": hub.cdn.url + self.path, "X-Linked-Etag": etag, "X-Linked-Size": blob.size}
+            signed = f"{hub.cdn.url}{self.path}?Signature={SIGNATURE}"
+            linked = {"Location": signed, "X-Linked-Etag": etag, "X-Linked-Size": blob.size}
             return self.reply(302, {}, headers | linked)
         status, start, end = 200, 0, blob.size
         headers["ETag"] = etag
@@ -239,7 +251,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
 
     def start(self, status, headers):
-        self.send_response(status)
-        for name, value in headers.items():
+        self.send_response_only(status)
+        for name, value in ({"Date": self.date_time_string()} | headers).items():
             self.send_header(name, str(value))
         self.end_headers()

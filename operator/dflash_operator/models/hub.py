@@ -22,10 +22,11 @@ from dflash_operator.models.hub_client import (
     NotFoundError,
     OddStatusError,
     TransientError,
-    wait_or_raise,
+    retry_wait,
 )
 from dflash_operator.models.limits import MAX_LISTING_BYTES, in_units
 from dflash_operator.models.source import COMMIT, RepoFile, index_files
+from dflash_operator.models.xet import XetDownloads
 
 _MAX_PAGES = 1000
 _REPLY_SECONDS = 120
@@ -48,22 +49,30 @@ class HubSource:
         self.commit: str = info["sha"]
         if commit and commit != self.commit:
             raise self._client.no_such_revision()
+        self._xet = XetDownloads(self._client, f"{self._api}/xet-read-token/{self.commit}")
         listed = index_files(self.name, self._listing(info))
         with ThreadPoolExecutor(_PARALLEL_CALLS) as pool:
             self.files = {file.path: file for file in pool.map(self._completed, listed.values())}
 
     def stream(self, path: str, start: int = 0, end: int | None = None) -> Generator[bytes]:
+        file = self.files[path]
+        if file.size is not None:
+            end = file.size if end is None else min(end, file.size)
+            for chunk in self._xet.stream(self._url(path), file.size, start, end):
+                start += len(chunk)
+                yield chunk
+        yield from self._over_http(path, start, end)
+
+    def _over_http(self, path: str, position: int, end: int | None) -> Iterator[bytes]:
         """Yield a file's bytes, resuming after a broken connection. Only tries with no progress use up retries."""
-        size = self.files[path].size
-        if size is not None:
-            end = size if end is None else min(end, size)
-        position, failures = start, 0
+        size, failures, progressed_at = self.files[path].size, 0, time.monotonic()
         while end is None or position < end:
             before = position
             try:
                 for chunk in self._one_response(path, position, end):
                     position += len(chunk)
                     yield chunk
+                    failures, progressed_at = 0, time.monotonic()
                 if size is None:
                     return
                 if position == before:
@@ -73,8 +82,7 @@ class HubSource:
                     "FileNotServed", f"{self._client.host} lists {path} in {self.name}, but does not serve it (404)"
                 ) from None
             except TransientError as error:
-                failures = 0 if position > before else failures
-                wait_or_raise(error, failures)
+                yield from _pause(retry_wait(error, failures, time.monotonic() - progressed_at))
                 failures += 1
 
     def _one_response(self, path: str, start: int, end: int | None) -> Iterator[bytes]:
@@ -156,6 +164,14 @@ class HubSource:
 
     def _url(self, path: str) -> str:
         return hf_hub_url(self.name, path, revision=self.commit, endpoint=self._client.endpoint)
+
+
+def _pause(seconds: float) -> Iterator[bytes]:
+    """Wait, and yield an empty chunk every second, so that the reader can stop."""
+    until = time.monotonic() + seconds
+    while (left := until - time.monotonic()) > 0:
+        time.sleep(min(left, 1))
+        yield b""
 
 
 def _is_all_read(response: httpx2.Response) -> bool:

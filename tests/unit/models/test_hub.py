@@ -1,16 +1,19 @@
 import socket
 import threading
+from types import SimpleNamespace
 
 import pytest
 from huggingface_hub import close_session
 
 from dflash_operator.api.reports import ExitStatus
 from dflash_operator.api.uri import HubRepo
+from dflash_operator.manifests.jobs import _POLL_POD_SECONDS
+from dflash_operator.models import hub as hub_module
 from dflash_operator.models import hub_client
 from dflash_operator.models.faults import FaultError
 from dflash_operator.models.hub import HubSource
 from dflash_operator.models.reading import read_repo
-from testbed.standins.hub import Hub
+from testbed.standins.hub import SIGNATURE, Hub
 from testbed.standins.repos import write_safetensors, write_target
 
 REPO = HubRepo("lab/model")
@@ -25,6 +28,7 @@ def fault_of(*arguments):
     with pytest.raises(FaultError) as caught:
         read(*arguments)
     assert TOKEN not in str(caught.value)
+    assert SIGNATURE not in str(caught.value)
     return caught.value
 
 
@@ -118,7 +122,13 @@ def test_a_mistyped_repo_is_told_from_a_mistyped_revision(hub, monkeypatch, is_m
 
 @pytest.mark.parametrize(
     ("status", "reason", "tries"),
-    [(503, "HubUnavailable", 4), (429, "RateLimited", 4), (403, "AccessDenied", 1), (418, "HubError", 1)],
+    [
+        (503, "HubUnavailable", 4),
+        (429, "RateLimited", 4),
+        (402, "PaymentRequired", 1),
+        (403, "AccessDenied", 1),
+        (418, "HubError", 1),
+    ],
 )
 def test_a_failing_hub_is_no_verdict_and_retries_are_bounded(hub, status, reason, tries):
     hub.fail_with = status
@@ -126,11 +136,81 @@ def test_a_failing_hub_is_no_verdict_and_retries_are_bounded(hub, status, reason
     assert (error.fault.reason, error.status, len(hub.requests)) == (reason, ExitStatus.COULD_NOT_FIND_OUT, tries)
 
 
-@pytest.mark.parametrize("headers", [{"Retry-After": "240"}, {"RateLimit": '"api";r=0;t=240'}])
-def test_a_long_rate_limit_is_told_and_not_waited_for(hub, headers):
-    hub.fail_with, hub.failure_headers = 429, headers
-    assert "240 s" in str(fault_of())
-    assert len(hub.requests) == 1
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds that the client sleeps, on a clock that only sleeping moves."""
+    waits = []
+    for module in (hub_client, hub_module):
+        monkeypatch.setattr(module, "time", SimpleNamespace(sleep=waits.append, monotonic=lambda: sum(waits)))
+    return waits
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"Retry-After": "240"}, 240),
+        ({"Retry-After": "Wed, 21 Oct 2015 07:28:40 GMT", "Date": "Wed, 21 Oct 2015 07:28:00 GMT"}, 40),
+        ({"Retry-After": "Wed, 21 Oct 2015 07:28:40 GMT"}, 0),
+        ({"RateLimit": '"api";r=0;t=300'}, 300),
+        ({"RateLimit": '"api";r=499;t=300'}, 0),
+        ({"Retry-After": "soon", "RateLimit": '"api";r=0;t=7'}, 7),
+        ({"Retry-After": "-5"}, 0),
+        ({"Retry-After": f"21 Oct {'9' * 30} 07:28:40 GMT"}, 0),
+    ],
+    ids=str,
+)
+def test_the_client_waits_as_long_as_it_is_asked_to(hub, waits, headers, seconds):
+    hub.fail_next, hub.failure_headers = 1, headers
+    assert read().tensors
+    assert waits == [seconds]
+
+
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize(("seconds", "waited"), [(3600, []), (240, [240])])
+def test_waiting_ends_before_a_poll_s_deadline(hub, waits, caplog, status, seconds, waited):
+    hub.fail_with, hub.failure_headers = status, {"Retry-After": seconds}
+    assert f"{seconds} s" in str(fault_of())
+    assert waits == waited
+    assert ("waiting 240 s" in caplog.text) == bool(waited)
+    assert hub_client.MAX_RETRY_AFTER + hub_client.SILENCE_SECONDS < _POLL_POD_SECONDS
+
+
+def test_a_mirror_that_has_answered_gets_more_tries(hub, target):
+    source = HubSource(REPO)
+    hub.fail_next = 8
+    assert b"".join(source.stream("config.json")) == (target / "config.json").read_bytes()
+    hub.fail_next = 9
+    with pytest.raises(FaultError, match="answered 503"):
+        list(source.stream("config.json"))
+
+
+def test_a_reader_can_stop_during_a_wait(hub, waits):
+    chunks = HubSource(REPO).stream("config.json")
+    hub.fail_next, hub.failure_headers = 1, {"Retry-After": 200}
+    assert (next(chunks), waits) == (b"", [1])
+    assert b"".join(chunks)
+    assert sum(waits) == 200
+
+
+def test_a_402_quotes_the_hub_without_its_link_s_query(hub):
+    hub.fail_with, hub.failure_headers = 402, {"X-Error-Message": f"Storage limit reached: /pay?key={TOKEN}"}
+    assert "(402: Storage limit reached: /pay)" in str(fault_of())
+
+
+def test_a_403_from_the_cdn_does_not_blame_the_token(hub):
+    with Hub() as hub.cdn:
+        hub.cdn.fail_with = 403
+        error = fault_of()
+    assert (error.fault.reason, len(hub.cdn.requests)) == ("CdnDenied", 4)
+    assert f"but {hub.cdn.url.removeprefix('http://')}, which serves its files" in str(error)
+
+
+def test_a_blocked_cdn_is_named(hub):
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        host = f"127.0.0.1:{unanswered.getsockname()[1]}"
+        hub.cdn = SimpleNamespace(url=f"http://{host}")
+        assert f"from {host}, which could not be reached (ConnectError). Allow that host" in str(fault_of())
 
 
 def test_a_transfer_that_keeps_breaking_is_an_outage_not_a_damaged_file(hub):
@@ -140,6 +220,7 @@ def test_a_transfer_that_keeps_breaking_is_an_outage_not_a_damaged_file(hub):
 
 
 def test_a_hub_that_hangs_is_given_up_on(hub, monkeypatch):
+    monkeypatch.setenv("HF_HUB_DOWNLOAD_TIMEOUT", "1")
     monkeypatch.setattr(hub_client.constants, "HF_HUB_DOWNLOAD_TIMEOUT", 0.05)
     released = threading.Event()
     hub.tamper = lambda path, offset, chunk: released.wait(30) and chunk
