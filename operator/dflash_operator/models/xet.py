@@ -84,7 +84,10 @@ class XetDownloads:
         with session.new_download_stream_group(**token) as group:
             for block in group.download_stream(hf_xet.XetFileInfo(xet_hash, size), start, end):
                 yield from (block[at : at + CHUNK_BYTES] for at in range(0, len(block), CHUNK_BYTES))
+                start += len(block)
                 del block  # up to 64 MiB, which would stay until the next one is there
+        if start < end:
+            raise EOFError  # hf_xet may end a stream that failed without raising
 
 
 @functools.cache
