@@ -16,7 +16,7 @@ _LEFT_OUT = {
 _FOR_THE_JOBS = {
     "HF_ENDPOINT": "Jobs fetch the models: give the mirror in the chart's site.hubEndpoint",
     "(?i)https?_proxy": "Jobs fetch the models: give the proxy in the chart's site.proxy",
-    ".*_USE_MODELSCOPE": "the operator fetches from Hugging Face: check that the repos are there, or use pvc://",
+    ".*_USE_MODELSCOPE": "the operator cannot read ModelScope: use the repos on the Hub, s3://, oci:// or pvc://",
 }
 
 

@@ -10,6 +10,7 @@ from dflash_operator.engines.dialects.registry import DIALECTS
 from dflash_operator.engines.profile import release_of_image, spell
 from dflash_operator.engines.registry import PROFILES
 from dflash_operator.importing import credentials, extra_arguments, sizes
+from dflash_operator.importing.buckets import carry_bucket_access
 from dflash_operator.importing.command_line import read_options
 from dflash_operator.importing.conversion import Conversion
 from dflash_operator.importing.environment import carry_environment
@@ -44,6 +45,7 @@ def convert(
     _carry_service(conversion)
     _carry_image(conversion)
     carry_speculation(conversion, model, drafter)
+    carry_bucket_access(conversion)
     sizes.carry_gpus(conversion)
     sizes.carry_limits(conversion)
     extra_arguments.carry_parsers(conversion)

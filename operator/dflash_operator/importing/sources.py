@@ -1,4 +1,4 @@
-"""Turns a model argument into a URI: a repo, a folder on a claim, or a claim that the user has yet to fill."""
+"""Turns a model argument into a URI: a repo, a bucket, a folder on a claim, or a claim that is yet to be filled."""
 
 import posixpath
 import re
@@ -57,7 +57,7 @@ def _uri_of(conversion: Conversion, role: str, folder: str) -> str:
     mount = workload.mount_of(folder)
     if re.fullmatch(URI, uri := workload.downloads.get(folder, "")):
         return uri
-    if folder.startswith("hf://") and re.fullmatch(URI, folder):
+    if folder.startswith(("hf://", "s3://")) and re.fullmatch(URI, folder):
         return folder
     if mount and mount.claim:
         return f"pvc://{mount.claim}/{mount.path_in_volume(folder)}".rstrip("/")

@@ -190,7 +190,7 @@ def test_docker_run():
         assert left_out in done.err
 
 
-@pytest.mark.parametrize("model", ["/data/qwen", "./qwen", "s3://bucket/qwen", "lab/qwen-GGUF:Q4_K_M"])
+@pytest.mark.parametrize("model", ["/data/qwen", "./qwen", "gs://bucket/qwen", "lab/qwen-GGUF:Q4_K_M"])
 def test_a_model_that_the_operator_cannot_reach_keeps_its_name_for_clients(model):
     done = imported(f"vllm serve {model} --revision v2", "--name=chat")
     assert (done.spec["target"], done.spec["servedModelNames"]) == ({"uri": "pvc://chat-weights/target"}, [model])
