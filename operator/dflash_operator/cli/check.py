@@ -7,21 +7,15 @@ from pathlib import Path
 
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import CheckReport, ExitStatus, JobMessage
-from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.cli.check_manifests import parse_spec, read_manifests
+from dflash_operator.cli.check_models import check_models
 from dflash_operator.cli.check_requests import CheckRequest, add_setup_arguments, from_flags, from_spec
 from dflash_operator.cli.model_arguments import add_model_arguments, parse_commit
 from dflash_operator.cli.plugin.terminal import paragraph
 from dflash_operator.cli.reporting import add_output_arguments, leave_message, reporting_faults
-from dflash_operator.models.addresses import Address, open_source
+from dflash_operator.cli.secret_arguments import add_secret_arguments
 from dflash_operator.models.faults import FaultError, InputError
 from dflash_operator.models.limits import in_units
-from dflash_operator.models.reading import read_repo
-from dflash_operator.models.repo import Repo
-from dflash_operator.models.store import Store
-from dflash_operator.models.stored import stored_source
-from dflash_operator.preflight.facts import Facts
-from dflash_operator.preflight.verdict import judge
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,9 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     given.add_argument("--spec", metavar="JSON", help="check one resource's spec, as the preflight Job does")
     add_model_arguments(parser)
     parser.add_argument("--fallback-drafter-commit", type=parse_commit, metavar="COMMIT", help="pin that drafter to it")
-    parser.add_argument("--store", type=Path, metavar="DIR", help="read pinned models from this store, if it has them")
+    parser.add_argument("--store", type=Path, metavar="DIR", help="read pinned or packed models from this store")
     parser.add_argument("--allow-host-path", action="store_true", help="the cluster sets site.allowHostPath")
     add_setup_arguments(parser)
+    add_secret_arguments(parser)
     add_output_arguments(parser)
 
 
@@ -41,7 +36,7 @@ def run(options: argparse.Namespace) -> ExitStatus:
     requests = _requests(options)
     if len(requests) > 1:
         return _check_several(options, requests)
-    report = _check(options, requests[0])
+    report = check_models(options, requests[0])
     leave_message(options, JobMessage(check=report))
     print(json.dumps(report.to_json(), indent=2) if options.output == "json" else as_text(requests[0], report))
     return _status(report)
@@ -59,23 +54,6 @@ def _requests(options: argparse.Namespace) -> list[CheckRequest]:
     raise InputError("WrongUsage", "give --target MODEL, with --drafter MODEL if there is one, or -f MANIFEST")
 
 
-def read_facts(options: argparse.Namespace, request: CheckRequest) -> Facts:
-    store, spare_commit = getattr(options, "store", None), getattr(options, "fallback_drafter_commit", None)
-
-    def read(address: Address, commit: str | None = None, *, with_tokenizer: bool = False) -> Repo:
-        stored = stored_source(Store(store), address, commit) if store else None
-        return read_repo(stored or open_source(address, commit, options.claims_dir), with_tokenizer=with_tokenizer)
-
-    target = read(request.target, options.target_commit, with_tokenizer=True)
-    drafter = read(request.drafter, options.drafter_commit) if request.drafter and request.setup.uses_drafter else None
-    spare = read(request.fallback_drafter, spare_commit) if request.fallback_drafter else None
-    return Facts(request.setup, target, drafter, spare)
-
-
-def _check(options: argparse.Namespace, request: CheckRequest) -> CheckReport:
-    return judge(read_facts(options, request), target_in_place=isinstance(request.target, ClaimFolder))
-
-
 def _check_several(options: argparse.Namespace, requests: list[CheckRequest]) -> ExitStatus:
     """Check each resource. A fault in one does not stop the others from being checked."""
     if options.target_commit or options.drafter_commit or options.termination_log:
@@ -84,7 +62,7 @@ def _check_several(options: argparse.Namespace, requests: list[CheckRequest]) ->
     status = ExitStatus.FINE
     for request in requests:
         try:
-            report = _check(options, request)
+            report = check_models(options, request)
         except FaultError as error:
             status = max(status, error.status)
             results.append({"name": request.name, "fault": error.fault.to_json()})
@@ -113,9 +91,11 @@ def as_text(request: CheckRequest, report: CheckReport) -> str:
             lines.append(f"{role:8} {address} at {model.commit[:12]}{size}")
     tokens = f", {report.num_speculative_tokens} tokens" if report.num_speculative_tokens else ""
     unused = "; the drafter is not used" if request.drafter and not report.drafter else ""
-    lines.append(f"method   {report.method}{tokens}{unused}")
+    if not report.deferred:
+        lines.append(f"method   {report.method}{tokens}{unused}")
     for finding in report.findings:
         lines += ["", f"{finding.severity} {finding.code}", *paragraph(f"{finding.message}\nFix: {finding.fix}")]
     severities = [finding.severity for finding in report.findings]
     counts = ", ".join(f"{n} {word}{'s' * (n != 1)}" for word in ("error", "warning") for n in [severities.count(word)])
-    return "\n".join([*lines, "", f"{'Passed' if report.ok else 'Refused'}: {counts}."])
+    verdict = "Refused" if not report.ok else "Not checked yet" if report.deferred else "Passed"
+    return "\n".join([*lines, "", f"{verdict}: {counts}."])

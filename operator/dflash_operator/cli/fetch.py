@@ -7,11 +7,13 @@ from pathlib import Path, PurePosixPath
 
 from pydantic import ValidationError
 
+from dflash_operator.api.model import Json
 from dflash_operator.api.reports import ExitStatus, FetchReport, JobMessage
 from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.cli import fetch_progress
 from dflash_operator.cli.model_arguments import add_model_arguments, parse_commit
 from dflash_operator.cli.reporting import add_output_arguments, as_a_job, leave_message, reporting_faults
+from dflash_operator.cli.secret_arguments import add_secret_arguments, credentials_of
 from dflash_operator.models.addresses import open_source, parse_address
 from dflash_operator.models.census import Census
 from dflash_operator.models.faults import InputError
@@ -40,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--progress-port", type=int, metavar="PORT", help="serve GET /progress while it runs")
     parser.add_argument("--progress-host", default="127.0.0.1", metavar="HOST", help="default: %(default)s")
+    add_secret_arguments(parser)
     add_output_arguments(parser)
 
 
@@ -50,13 +53,7 @@ def run(options: argparse.Namespace) -> ExitStatus:
         raise InputError("WrongUsage", "give --target, as in: dflashctl fetch --store DIR --target org/repo")
     if not options.drafter and (options.config_overrides or options.drafter_commit):
         raise InputError("WrongUsage", "--config-overrides and --drafter-commit need --drafter")
-    wanted = {"target": Wanted(parse_address(options.target), options.target_commit)}
-    if options.drafter:
-        wanted["drafter"] = Wanted(parse_address(options.drafter), options.drafter_commit, options.config_overrides)
-    if options.fallback_drafter:
-        wanted["fallbackDrafter"] = Wanted(parse_address(options.fallback_drafter), options.fallback_drafter_commit)
-
-    fetched = {}
+    wanted, fetched = _wanted(options), {}
     if isinstance(in_place := wanted["target"].address, ClaimFolder):
         open_source(in_place, wanted.pop("target").commit, options.claims_dir)
         fetched["target"] = Fetched(options.claims_dir / in_place.name, verified=True)
@@ -68,6 +65,18 @@ def run(options: argparse.Namespace) -> ExitStatus:
         raise InputError("WrongUsage", "give --store, the folder to fetch into")
     _report(options, fetched)
     return ExitStatus.FINE
+
+
+def _wanted(options: argparse.Namespace) -> dict[str, Wanted]:
+    def model(role: str, address: str, commit: str | None, overrides: Json | None = None) -> Wanted:
+        return Wanted(parse_address(address), commit, overrides, credentials_of(options, role))
+
+    wanted = {"target": model("target", options.target, options.target_commit)}
+    if options.drafter:
+        wanted["drafter"] = model("drafter", options.drafter, options.drafter_commit, options.config_overrides)
+    if options.fallback_drafter:
+        wanted["fallbackDrafter"] = model("fallback-drafter", options.fallback_drafter, options.fallback_drafter_commit)
+    return wanted
 
 
 def _fetch_into_store(options: argparse.Namespace, wanted: list[Wanted]) -> list[Fetched]:

@@ -9,11 +9,13 @@ from dflash_operator.models.damage import DamageError
 from dflash_operator.models.documents import parse_config
 from dflash_operator.models.source import COMMIT
 
+MODEL_HELP = "a folder, org/repo, hf://org/repo@revision, s3://bucket/prefix, oci://registry/repo:tag or pvc://..."
+
 parse_commit = matching(COMMIT, "is not a commit: write all 40 hex digits")
 
 
 def add_model_arguments(parser: argparse.ArgumentParser, *, with_overrides: bool = True) -> None:
-    group = parser.add_argument_group("models", "A MODEL is a folder, org/repo, hf://org/repo@revision or pvc://...")
+    group = parser.add_argument_group("models", f"A MODEL is {MODEL_HELP}")
     group.add_argument("--target", metavar="MODEL", help="the model that answers")
     group.add_argument("--drafter", metavar="MODEL", help="the model that proposes tokens")
     if with_overrides:

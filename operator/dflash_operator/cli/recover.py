@@ -13,7 +13,8 @@ import yaml
 
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import ExitStatus
-from dflash_operator.api.uri import HubRepo, parse_uri
+from dflash_operator.api.uri import HubRepo, RegistryArtifact, parse_uri
+from dflash_operator.cli import fetch_progress
 from dflash_operator.cli.model_arguments import add_model_arguments
 from dflash_operator.cli.reporting import add_output_arguments, logging_to_stderr, reporting_faults
 from dflash_operator.cli.trial_arguments import PROMPTS_HELP, add_floor_arguments, chosen_floors, chosen_prompts
@@ -21,6 +22,10 @@ from dflash_operator.models.addresses import open_source, parse_address
 from dflash_operator.models.documents import compact
 from dflash_operator.models.faults import FaultError, InputError, printable
 from dflash_operator.models.layout import FORMAT
+from dflash_operator.models.local_cache import default_store, open_unpacked
+from dflash_operator.models.progress import TransferProgress
+from dflash_operator.models.source import Source
+from dflash_operator.models.store import Store
 from dflash_operator.recover.pair import Pair
 from dflash_operator.recover.recovery import Request, recover
 from dflash_operator.recover.report import Measurement, RecoveryReport
@@ -52,13 +57,22 @@ def run(options: argparse.Namespace) -> ExitStatus:
     _require_the_extra()
     request = _request(options)
     _require_writable(options.out, options.force)
-    target = open_source(parse_address(options.target), options.target_commit, options.claims_dir)
-    drafter = open_source(parse_address(options.drafter), options.drafter_commit, options.claims_dir)
+    target = _open(options.target, options.target_commit, options.claims_dir)
+    drafter = _open(options.drafter, options.drafter_commit, options.claims_dir)
     report = recover(Pair(target, drafter), request)
     if report.ok and report.config:
         _write(options.out, report.config, options.force)
     print(json.dumps(report.to_json(), indent=2) if options.output == "json" else _as_text(report, options.out))
     return ExitStatus.FINE if report.ok else ExitStatus.NEGATIVE_VERDICT
+
+
+def _open(model: str, commit: str | None, claims_dir: Path | None) -> Source:
+    address = parse_address(model)
+    if not isinstance(address, RegistryArtifact):
+        return open_source(address, commit, claims_dir)
+    progress = TransferProgress()
+    with logging_to_stderr("dflash_operator"), fetch_progress.logged(progress):
+        return open_unpacked(Store(default_store()), address, commit, claims_dir, progress)
 
 
 def _require_the_extra() -> None:

@@ -15,14 +15,18 @@ from dflash_operator.api.reports import CheckReport, ExitStatus
 from dflash_operator.api.spec import Ability, Guard, Trial
 from dflash_operator.cli import check, fetch_progress, tune_arguments, tune_table
 from dflash_operator.cli.check_manifests import NamedSpec, read_manifests
+from dflash_operator.cli.check_models import facts_of, open_models
 from dflash_operator.cli.check_requests import CheckRequest, from_flags, from_spec
 from dflash_operator.cli.reporting import as_a_job, reporting_faults
 from dflash_operator.cli.trial_arguments import chosen_prompts
 from dflash_operator.engines.registry import ENGINES
 from dflash_operator.guard.floors import floors_of
+from dflash_operator.models.addresses import Address
 from dflash_operator.models.faults import InputError
 from dflash_operator.models.fetching import Wanted
+from dflash_operator.models.local_cache import open_unpacked
 from dflash_operator.models.progress import TransferProgress
+from dflash_operator.models.source import Source
 from dflash_operator.models.store import Store
 from dflash_operator.preflight.facts import Facts, PreflightSetup
 from dflash_operator.preflight.verdict import judge
@@ -44,7 +48,7 @@ def run(options: argparse.Namespace) -> ExitStatus:
     prompts = chosen_prompts(options, "BadPrompts")
     lowest, *higher = options.concurrency or trial.levels(request.setup.max_num_seqs)
     load = Load(prompts, lowest, options.reply_tokens, options.rounds, options.reply_timeout, _say)
-    facts = check.read_facts(options, request)
+    facts = _read_facts(options, request)
     if facts.method == "none":
         raise InputError("WrongUsage", "the method is none, so there is nothing to tune: give a drafter or a method")
     checked = judge(facts)
@@ -94,6 +98,16 @@ def _chosen(resources: list[NamedSpec], name: str | None) -> NamedSpec:
         names = ", ".join(resource.name for resource in resources)
         raise InputError("WrongUsage", f"tune takes one resource, and the manifest has {names}: pick one with --name")
     return chosen[0]
+
+
+def _read_facts(options: argparse.Namespace, request: CheckRequest) -> Facts:
+    store, progress = Store(options.store), TransferProgress()
+
+    def open_model(_role: str, address: Address, commit: str | None) -> Source:
+        return open_unpacked(store, address, commit, options.claims_dir, progress)
+
+    with fetch_progress.logged(progress):
+        return facts_of(request, open_models(options, request, open_model))
 
 
 def _search(

@@ -1,7 +1,6 @@
 """The options of dflashctl tune."""
 
 import argparse
-import os
 import shlex
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from dflash_operator.cli.check_requests import add_setup_arguments
 from dflash_operator.cli.model_arguments import add_model_arguments
 from dflash_operator.cli.reporting import add_output_arguments
 from dflash_operator.cli.trial_arguments import PROMPTS_HELP, concurrency_levels
+from dflash_operator.models.local_cache import default_store
 from dflash_operator.probe.trial import REPLY_TOKENS
 from dflash_operator.tune.setups import MOST_TOKENS, USUAL_MOST_TOKENS
 
@@ -52,9 +52,8 @@ def _add_engine_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--engine-command", type=_command, metavar="COMMAND", help="e.g. /opt/venv/bin/vllm or 'numactl -N0 vllm serve'"
     )
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111  never raises
-    store = cache / "dflashctl" / "store"
-    group.add_argument("--store", type=Path, default=store, metavar="DIR", help="for Hub repos; default: %(default)s")
+    downloads = "for downloaded models; default: %(default)s"
+    group.add_argument("--store", type=Path, default=default_store(), metavar="DIR", help=downloads)
     group.add_argument("--log-dir", type=Path, metavar="DIR", help="keep each start's log here, as engine-K.log")
     for flag, default in (("--start-timeout", 1800), ("--reply-timeout", 600)):
         group.add_argument(flag, type=_up_to_a_day, default=default, metavar="SECONDS", help=f"default: {default}")

@@ -8,13 +8,17 @@ from pathlib import Path
 import httpx2
 from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
-from dflash_operator.api.uri import HubRepo
+from dflash_operator.api.uri import HubRepo, parse_uri
 from dflash_operator.models.faults import FaultError
+from dflash_operator.models.fetching import Wanted
 from dflash_operator.models.folder import FolderSource
 from dflash_operator.models.hub_client import HubClient
 from dflash_operator.models.limits import in_units
+from dflash_operator.models.local_cache import default_store, fetched_folder
+from dflash_operator.models.progress import TransferProgress
 from dflash_operator.models.repo import Repo
 from dflash_operator.models.source import Source
+from dflash_operator.models.store import Store
 
 _BESIDE_THE_WEIGHTS = re.compile(r"[^/]*[.](json|jinja|txt|model|tiktoken)|mask_embedding[.]pt")
 
@@ -22,9 +26,12 @@ log = logging.getLogger(__name__)
 
 
 def local_folder(source: Source, repo: Repo) -> Path:
-    """Return a local folder with the model. A hub's repo is downloaded into the Hub client's cache, if needed."""
+    """Return a local folder with the model. If needed, it is downloaded into the Hub client's cache, or ours."""
     if isinstance(source, FolderSource):
         return source.root
+    if source.repo_id is None:
+        log.info("Fetching %s (%s) into %s", source.name, in_units(repo.size), default_store())
+        return fetched_folder(Store(default_store()), Wanted(parse_uri(source.name), source.commit), TransferProgress())
     client = HubClient(HubRepo(source.name, source.commit))
     paths = [path for path in source.files if path in repo.shards or _BESIDE_THE_WEIGHTS.fullmatch(path)]
     missing = [p for p in paths if not isinstance(try_to_load_from_cache(source.name, p, revision=source.commit), str)]

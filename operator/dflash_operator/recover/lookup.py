@@ -25,7 +25,7 @@ from dflash_operator.models.hub_client import HubClient
 from dflash_operator.models.layout import model_folder
 from dflash_operator.models.limits import MAX_CONFIG_BYTES
 from dflash_operator.models.repo import CONFIG
-from dflash_operator.models.source import COMMIT, Source, read
+from dflash_operator.models.source import COMMIT, RepoFile, Source, read
 
 MOST_COMMITS = 200
 
@@ -87,7 +87,12 @@ def _sizes(source: Source) -> list[int]:
 
 
 def _digests(source: Source) -> list[str]:
-    return sorted(source.files[path].digest or _sha256(source.stream(path)) for path in _shards(source))
+    return sorted(_stated_hash(source.files[path]) or _sha256(source.stream(path)) for path in _shards(source))
+
+
+def _stated_hash(file: RepoFile) -> str | None:
+    """Return the file's hash, if its source gives one. A bucket's ETag cannot be compared with a hash."""
+    return file.digest if re.fullmatch("[0-9a-f]+", file.digest or "") else None
 
 
 def _sha256(chunks: Iterable[bytes]) -> str:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from dflash_operator.api.uri import ClaimFolder, HubRepo
-from dflash_operator.models.fetching import Retention, Wanted, fetch
+from dflash_operator.api.uri import ClaimFolder
+from dflash_operator.models.fetching import Wanted
 from dflash_operator.models.folder import snapshot_of
+from dflash_operator.models.local_cache import fetched_folder
 from dflash_operator.models.progress import TransferProgress
 from dflash_operator.models.store import Store
 
@@ -13,7 +14,7 @@ from dflash_operator.models.store import Store
 @dataclass(frozen=True)
 class ModelFiles:
     store: Store
-    """Holds repos from the Hub, which are kept for later runs."""
+    """Holds downloaded models, which are kept for later runs."""
     scratch: Store
     claims_dir: Path | None
     progress: TransferProgress
@@ -32,6 +33,5 @@ class ModelFiles:
         return self._fetched(model)
 
     def _fetched(self, model: Wanted) -> Path:
-        store = self.store if isinstance(model.address, HubRepo) else self.scratch
-        [fetched] = fetch(store, [model], Retention("by-hand"), self.progress, self.claims_dir)
-        return fetched.folder.absolute()
+        store = self.scratch if isinstance(model.address, Path | ClaimFolder) else self.store
+        return fetched_folder(store, model, self.progress, self.claims_dir)

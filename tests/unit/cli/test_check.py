@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from dflash_operator.api.reports import JobMessage
-from dflash_operator.cli import check as check_command
+from dflash_operator.cli import check_models
 from dflash_operator.cli.check_manifests import read_manifests
 from dflash_operator.cli.main import main
 from dflash_operator.models.faults import InputError
@@ -130,7 +130,7 @@ def test_with_no_commit_there_is_no_verdict(job, uri, status, reason):
 
 
 def test_a_bug_is_no_verdict_either(job, monkeypatch):
-    monkeypatch.setattr(check_command, "judge", lambda *_, **__: {}["secret"])
+    monkeypatch.setattr(check_models, "judge", lambda *_, **__: {}["secret"])
     status, message = job(SPEC)
     assert (status, message.fault.reason) == (3, "InternalError")
     assert "secret" not in message.fault.message
