@@ -10,7 +10,9 @@ from testbed.local_cluster.polling import eventually
 
 def operator_image(cluster, dflashctl, *, warm):
     cold = [sys.executable, "-P", in_cluster.__file__, str(dflashctl)]
-    return Image({"dflashctl": _with_warm_jobs(cluster, cold) if warm else cold}, runs_as_root=False)
+    # Without credentials, an AWS client would ask the cloud's metadata address for some.
+    env = {"AWS_EC2_METADATA_DISABLED": "true"}
+    return Image({"dflashctl": _with_warm_jobs(cluster, cold) if warm else cold}, env, runs_as_root=False)
 
 
 def _with_warm_jobs(cluster, cold):

@@ -1277,7 +1277,8 @@ spec:
                     x-kubernetes-validations:
                     - message: 'write the object''s name: lower-case letters, digits, ''-'' and ''.'''
                       rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
-                    description: By default the engine pod's. Its token is not mounted.
+                    description: By default the engine pod's. Its token for the API server is not mounted. Its cloud role,
+                      if it has one, reads s3:// models that have no secretRef.
                 type: object
                 description: Settings of the Jobs that check, fetch and try a revision, over those in site.jobs. They make
                   no new revision.

@@ -14,7 +14,8 @@ class JobSettings(UserModel):
     resources: Resources | None = None
     """CPU and memory of each container. It replaces the default: requests of 100m and 256Mi, limits of 4 and 2Gi."""
     service_account_name: ObjectName | None = None
-    """By default the engine pod's. Its token is not mounted."""
+    """By default the engine pod's. Its token for the API server is not mounted. Its cloud role, if it has one, reads
+    s3:// models that have no secretRef."""
 
     def over(self, defaults: "JobSettings") -> "JobSettings":
         """Fill in the site's defaults. Labels and annotations merge by key."""

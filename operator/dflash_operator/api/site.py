@@ -28,6 +28,7 @@ _MirrorUrl = Annotated[
     Rule("keep a password out of the settings: give a token in hfTokenSecretRef", "", lambda url: "@" not in url),
 ]
 _DirectHost = Annotated[str, matching(r"[^, ]+", "write one host or .domain to an entry")]
+_Registry = Annotated[str, matching(r"[^,/@\s]+", "write a registry as host or host:port")]
 
 
 class Proxy(UserModel):
@@ -52,6 +53,8 @@ class PodDefaults(Model):
     """An image with dflashctl on its PATH, for the preflight, fetch and trial Jobs."""
     hub_endpoint: str | None = None
     """A mirror of huggingface.co."""
+    plain_http_registries: list[_Registry] | None = None
+    """Registries of oci:// models that speak plain HTTP, as host or host:port. A login to one is not encrypted."""
     proxy: Proxy | None = None
     """The proxy for outgoing HTTP and HTTPS. The operator and the trial never use it."""
     ca_bundle: KeyRef | None = None
@@ -71,7 +74,7 @@ class PodDefaults(Model):
     tolerations: list[Json] = [{"key": GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}]
     """Tolerations of Jobs and engines. Your list replaces the default."""
     image_pull_secrets: list[str] = []
-    """Names of Secrets in each resource's namespace."""
+    """Names of Secrets in each resource's namespace, for images and for oci:// models that have no secretRef."""
     runtime_class_name: str | None = None
     """The engine pods' RuntimeClass."""
     priority_class_name: str | None = None

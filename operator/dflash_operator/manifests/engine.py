@@ -17,9 +17,11 @@ from dflash_operator.manifests.inheritance import Applied, inherited
 from dflash_operator.manifests.merging import merged
 from dflash_operator.manifests.metadata import PORT_NAME, labels, metadata, revision_name, write_marker
 from dflash_operator.manifests.placement import engine_spec, on_products, past_cordon
+from dflash_operator.manifests.source_access import SourceAccess, source_access
 from dflash_operator.models.layout import compile_cache_folder
 from dflash_operator.rollout.model.observed import Takeover
 from dflash_operator.rollout.model.revision import Record, Revision
+from dflash_operator.rollout.model.sources import sources_of
 from dflash_operator.rollout.model.world import Resource, World
 
 _COMPONENT = "engine"
@@ -163,19 +165,19 @@ def _init_containers(resource: Resource, record: Record, volumes: pods.Volumes) 
     """Add a container that fills the node's hostPath, or that checks that a target read in place has not changed."""
     fills_store = bool(record.setup.storage.host_path)
     if fills_store:
-        env = pods.hub_environment(record.defaults, record.hub_token)
         mounts = [
             volumes.store(resource.claim_name, record, writable=True),
             *volumes.source_claims(record.setup.source_claims),
         ]
+        access = source_access(sources_of(record.setup), record.setup, record.defaults, record.hub_token, volumes)
     elif claims := pods.target_claims(record):
-        env, mounts = [], volumes.source_claims(claims)
+        mounts, access = volumes.source_claims(claims), SourceAccess([], [], [])
     else:
         return []
-    arguments = pods.fetch_arguments(resource, record, into_store=fills_store)
+    arguments = pods.fetch_arguments(resource, record, into_store=fills_store) + access.arguments
     arguments += pods.flags({"compile-cache": record.compile_cache_key if fills_store else None})
     name = f"{names.OWN_VOLUME_PREFIX}fetch"
-    return [pods.dflashctl(name, record.defaults, arguments, env, [*mounts, *volumes.scratch()])]
+    return [pods.dflashctl(name, record.defaults, arguments, access.env, [*mounts, *access.mounts, *volumes.scratch()])]
 
 
 def _env(record: Record, engine: InferenceEngine) -> list[Json]:

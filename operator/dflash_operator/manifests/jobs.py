@@ -1,10 +1,12 @@
 """The preflight, fetch, verify, trial and poll Jobs. They do all the work that needs credentials, and take no GPU."""
 
 import json
+from collections.abc import Mapping
 
 from dflash_operator.api import names
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import ExitStatus
+from dflash_operator.api.spec import ModelSource
 from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.engines.registry import PROFILES
 from dflash_operator.manifests import pods
@@ -16,6 +18,7 @@ from dflash_operator.manifests.merging import merged
 from dflash_operator.manifests.metadata import PORT_NAME, labels, own_metadata, present
 from dflash_operator.manifests.placement import on_one_of, pinned_even_if_cordoned
 from dflash_operator.manifests.references import with_references_of
+from dflash_operator.manifests.source_access import source_access
 from dflash_operator.models.census import Census
 from dflash_operator.rollout.model.jobs import (
     CheckJob,
@@ -28,6 +31,7 @@ from dflash_operator.rollout.model.jobs import (
     VerifyJob,
 )
 from dflash_operator.rollout.model.revision import Revision
+from dflash_operator.rollout.model.sources import at_digest, sources_of, with_secrets_of
 from dflash_operator.rollout.model.world import World
 
 _ATTEMPTS = 5
@@ -103,21 +107,24 @@ def _pod_spec(world: World, request: JobRequest, census: Census | None) -> Json:
 
 def _check_pod(world: World, request: CheckJob) -> Json:
     site, setup, volumes = world.site, request.setup, pods.Volumes()
+    spec = setup.replace(pod_template=None).to_json()
+    for role, source in setup.sources.items():
+        if digest := world.digest_of(request.commits.get(role)):
+            spec[role]["uri"] = str(at_digest(source.location, digest))
     values = {
-        "spec": json.dumps(setup.replace(pod_template=None).to_json()),
+        "spec": json.dumps(spec),
         **{f"{role}-commit": commit for role, commit in request.commits.items()},
         "engine-image": site.engine_images[setup.engine_name],
         "gpu-product": site.gpu_product,
         "gpu-count": site.gpu_count,
         "claims-dir": names.CLAIMS_MOUNT,
     }
-    env = pods.hub_environment(site, world.spec.hf_token_secret_ref)
     mounts = []
     if request.store_of:
         values["store"] = names.STORE_MOUNT
         mounts = [volumes.store(world.claim_name, request.store_of.record, writable=False)]
     mounts += [*volumes.source_claims(setup.source_claims), *volumes.scratch()]
-    check = pods.dflashctl(request.kind, site, ["check", *pods.flags(values)], env, mounts)
+    check = _reader(world, request, sources_of(setup), ["check", *pods.flags(values)], volumes, mounts)
     return _reader_pod(world, volumes, check, request.node)
 
 
@@ -129,9 +136,22 @@ def _poll_pod(world: World, request: PollJob) -> Json:
         *(f"--known={content}" for content in request.known),
         *(["--no-config"] if request.drafter.config_overrides else []),
     ]
-    env = pods.hub_environment(world.site, world.spec.hf_token_secret_ref)
     mounts = [*volumes.source_claims([location.claim] if isinstance(location, ClaimFolder) else []), *volumes.scratch()]
-    return _reader_pod(world, volumes, pods.dflashctl(request.kind, world.site, arguments, env, mounts), request.node)
+    look = _reader(world, request, {"drafter": request.drafter}, arguments, volumes, mounts)
+    return _reader_pod(world, volumes, look, request.node)
+
+
+def _reader(
+    world: World,
+    request: JobRequest,
+    sources: Mapping[str, ModelSource],
+    arguments: list[str],
+    volumes: pods.Volumes,
+    mounts: list[Json],
+) -> Json:
+    """Build a container that reads these sources, with their credentials."""
+    access = source_access(sources, world.setup, world.site, world.spec.hf_token_secret_ref, volumes)
+    return pods.dflashctl(request.kind, world.site, arguments + access.arguments, access.env, mounts + access.mounts)
 
 
 def _reader_pod(world: World, volumes: pods.Volumes, container: Json, node: str | None) -> Json:
@@ -159,8 +179,7 @@ def _fetch_pod(world: World, request: FetchJob, census: Census | None) -> Json:
         *volumes.source_claims(record.setup.source_claims),
         *volumes.scratch(),
     ]
-    env = pods.hub_environment(site, world.spec.hf_token_secret_ref)
-    fetch = pods.dflashctl(request.kind, site, arguments, env, mounts)
+    fetch = _reader(world, request, with_secrets_of(world.setup, record.setup), arguments, volumes, mounts)
     fetch["ports"] = [{"name": PORT_NAME, "containerPort": site.engine_port}]
     dry_runs = _dry_runs(world, request.revision, volumes, reads_prompts=request.reads_prompts)
     spec = pods.pod_spec(site, volumes, containers=[fetch], initContainers=dry_runs)

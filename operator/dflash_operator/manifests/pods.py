@@ -7,11 +7,13 @@ from typing import Any
 from dflash_operator.api import names
 from dflash_operator.api.jobs import JobSettings
 from dflash_operator.api.model import Json
+from dflash_operator.api.reports import PinnedModel
 from dflash_operator.api.site import PodDefaults, Proxy
-from dflash_operator.api.spec import KeyRef
+from dflash_operator.api.spec import KeyRef, ModelSource
 from dflash_operator.api.uri import ClaimFolder
 from dflash_operator.manifests.metadata import present
 from dflash_operator.rollout.model.revision import Record
+from dflash_operator.rollout.model.sources import at_digest
 from dflash_operator.rollout.model.world import Resource, World
 
 TERMINATION_LOG = "/dev/termination-log"
@@ -136,15 +138,18 @@ def flags(values: Json) -> list[str]:
 
 
 def fetch_arguments(resource: Resource, record: Record, *, into_store: bool) -> list[str]:
-    target, drafter = record.setup.target, record.setup.drafter
-    values: Json = {"target": target.location, "target-commit": record.target.commit, "claims-dir": names.CLAIMS_MOUNT}
+    def naming(role: str, source: ModelSource, model: PinnedModel) -> Json:
+        return {role: at_digest(source.location, model.digest), f"{role}-commit": model.commit}
+
+    drafter = record.setup.drafter
+    values = naming("target", record.setup.target, record.target) | {"claims-dir": names.CLAIMS_MOUNT}
     if into_store:
         values |= {"store": names.STORE_MOUNT, "user": resource.store_user}
     if into_store and drafter and record.drafter:
         overrides = json.dumps(drafter.config_overrides) if drafter.config_overrides else None
-        values |= {"drafter": drafter.location, "drafter-commit": record.drafter.commit, "config-overrides": overrides}
+        values |= naming("drafter", drafter, record.drafter) | {"config-overrides": overrides}
     if into_store and record.fallback_drafter and (spare := record.setup.speculation.fallback_drafter):
-        values |= {"fallback-drafter": spare.location, "fallback-drafter-commit": record.fallback_drafter.commit}
+        values |= naming("fallback-drafter", spare, record.fallback_drafter)
     return ["fetch", *flags(values)]
 
 

@@ -16,6 +16,7 @@ from dflash_operator.api.spec import Canary
 from dflash_operator.api.status import ConditionType
 from dflash_operator.rollout.model.observed import Pod
 from dflash_operator.rollout.model.revision import Rejection, Revision, RoomHold
+from dflash_operator.rollout.model.sources import sources_of, with_secrets_of
 from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.baselines import needs_baseline
 from dflash_operator.rollout.policy.fallbacks import Targets
@@ -51,7 +52,7 @@ class Held(Recorded):
 
 
 class Outdated(Recorded):
-    """It is stalled, its engine never ran, and the site settings or the hub token have changed since it was made."""
+    """It is stalled, its engine never ran, and the site settings or its pods' credentials have changed since."""
 
 
 class Fetching(Recorded):
@@ -181,6 +182,9 @@ def _trusted(world: World, revision: Revision, place: Place) -> Lifecycle:
 def _is_outdated(world: World, revision: Revision) -> bool:
     record, status = revision.record, world.resource.status
     has_changed = record.defaults != world.site.pod_defaults or record.hub_token != world.spec.hf_token_secret_ref
+    if record.setup.storage.host_path:
+        # Each pod fills its own node's store, with the Secrets that the record names.
+        has_changed |= with_secrets_of(world.setup, record.setup) != sources_of(record.setup)
     has_run = revision.state.promotion or any(pod.started_at for pod in world.pods_of(revision.id))
     # Deleting the revision takes several passes, and the first one ends the stall.
     ready = status.condition(ConditionType.READY)

@@ -25,6 +25,7 @@ from dflash_operator.rollout.policy.fallbacks import Targets, choose_targets
 from dflash_operator.rollout.policy.retries import retry_time
 from dflash_operator.rollout.stages import (
     approval,
+    archives,
     autoscaling,
     baseline,
     canary,
@@ -32,6 +33,7 @@ from dflash_operator.rollout.stages import (
     cutover,
     fetch,
     preflight,
+    remaking,
     requests,
     restart,
     start,
@@ -53,7 +55,7 @@ def next_step(world: World, targets: Targets, state: Lifecycle) -> Step:  # noqa
         case lifecycle.Held():
             return Step()  # Only an edit or a retry ends a hold.
         case lifecycle.Outdated(revision):
-            return preflight.check_again(world, revision)
+            return remaking.check_again(world, revision)
         case lifecycle.Fetching(revision):
             return fetch.fetch_models(world, revision)
         case lifecycle.WaitingForRoom(revision, place, room_hold):
@@ -125,6 +127,7 @@ def plan(world: World) -> Plan:
     step |= takeover.maintain_takeovers(world, step.takeovers)
     step |= autoscaling.keep_nodes(world, stable_step.progress if goal is stable else desired_step.progress)
     needed_jobs = step.jobs + (following.ended_jobs if following else ())
+    step |= archives.delete_unused_records(world, needed_jobs)
     step |= cleanup.clean_up(world, targets, goal.revision if goal else None, needed_jobs)
 
     stable_is_unrecorded = bool(targets.stable_entry and not targets.stable)

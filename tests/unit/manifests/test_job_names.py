@@ -17,6 +17,7 @@ OTHER_VALUES = {
     "engineImages": {"vllm": "other"},
     "gpuProduct": "NVIDIA-L40S",
     "gpuCount": 1,
+    "plainHttpRegistries": ["127.0.0.1:5000"],
     "enginePort": 9000,
     "drainDelay": "9s",
     "drainTimeout": "9m",

@@ -10,6 +10,7 @@ from dflash_operator.api.site import PodDefaults
 from dflash_operator.api.spec import Drafter
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.setup import Setup, digest
+from dflash_operator.rollout.model.sources import with_secrets_of
 from dflash_operator.rollout.model.world import World
 
 # With the kind and the digest, a name stays within a label's 63 characters.
@@ -25,13 +26,13 @@ class CheckJob:
     retry: str | None
     node: str | None
     store_of: Revision | None = None
-    """Read the pinned models from this revision's store, and not from the hub."""
+    """Read the pinned models from this revision's store, and not from their sources."""
 
     def inputs(self, world: World) -> object:
         site = world.site
         engine = site.engine_images[self.setup.engine_name], site.gpu_product, site.gpu_count
         store = [self.store_of.id] if self.store_of else []
-        return [self.setup, self.commits, self.retry, self.node, engine, _hub_access(world), *store]
+        return [self.setup, self.commits, self.retry, self.node, engine, _source_access(world), *store]
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,10 @@ class FetchJob:
         image = revision.pod_template["spec"]["containers"][0]["image"]
         repairs = [revision.state.repair.count] if revision.state.repair else []
         prompts = prompts if self.reads_prompts else None
-        return [attempt, where, image, prompts, _hub_access(world), _node_access(revision.record.defaults), *repairs]
+        sources = with_secrets_of(world.setup, revision.record.setup)
+        secrets = [(role, source.secret_ref) for role, source in sources.items() if source.secret_ref]
+        access = _source_access(world), _node_access(revision.record.defaults)
+        return [attempt, where, image, prompts, *access, *repairs, *secrets]
 
 
 @dataclass(frozen=True)
@@ -111,7 +115,7 @@ class PollJob:
 
     def inputs(self, world: World) -> object:
         """Inputs that name the poll Job. Rollout state is left out, so that a rollout does not trigger a poll."""
-        return [self.drafter, self.turn, world.resource.retry, _hub_access(world)]
+        return [self.drafter, self.turn, world.resource.retry, _source_access(world)]
 
 
 @dataclass(frozen=True)
@@ -148,8 +152,10 @@ def job_name(world: World, request: JobRequest) -> str:
     return f"{world.resource.name[:_NAME_PREFIX_LENGTH].rstrip('-')}-{request.kind}-{suffix}"
 
 
-def _hub_access(world: World) -> object:
-    return world.spec.hf_token_secret_ref, world.site.hub_endpoint, world.site.proxy, world.site.ca_bundle
+def _source_access(world: World) -> object:
+    site = world.site
+    registries = site.plain_http_registries or ()
+    return world.spec.hf_token_secret_ref, site.hub_endpoint, site.proxy, site.ca_bundle, *registries
 
 
 def _node_access(defaults: PodDefaults) -> object:

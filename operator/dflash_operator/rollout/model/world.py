@@ -59,13 +59,23 @@ class World:
 
     @cached_property
     def revisions(self) -> list[Revision]:
-        """The history, newest first. Baselines are not part of it."""
-        history = (revision for revision in self.observed.revisions if not revision.record.baseline_of)
+        """The history, newest first. Baselines and provisional records are not part of it."""
+        history = (each for each in self.observed.revisions if not (each.record.baseline_of or each.record.provisional))
         return sorted(history, key=lambda revision: revision.number, reverse=True)
 
     @property
     def baselines(self) -> list[Revision]:
         return [revision for revision in self.observed.revisions if revision.record.baseline_of]
+
+    @property
+    def provisional(self) -> list[Revision]:
+        return [revision for revision in self.observed.revisions if revision.record.provisional]
+
+    def digest_of(self, commit: str | None) -> str | None:
+        """Find the digest of a model from a registry, if a record has it."""
+        records = (revision.record for revision in self.observed.revisions)
+        models = (model for each in records for model in (each.target, each.drafter, each.fallback_drafter) if model)
+        return next((model.digest for model in models if model.commit == commit and model.digest), None)
 
     @cached_property
     def promoted(self) -> list[Revision]:

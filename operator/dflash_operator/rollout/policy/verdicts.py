@@ -11,6 +11,7 @@ from dflash_operator.guard.diagnosis import Difference, Symptoms, describe_chang
 from dflash_operator.models.documents import compact
 from dflash_operator.rollout.model.jobs import FetchJob
 from dflash_operator.rollout.model.revision import Candidacy, ChainStart, Record, Rejection, Revision, Stage, State
+from dflash_operator.rollout.model.sources import at_digest
 from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.donors import choose_chain
 from dflash_operator.rollout.policy.fallbacks import Targets
@@ -148,7 +149,8 @@ def _recover_command(record: Record) -> str | None:
     if isinstance(drafter, HubRepo) and record.drafter:
         # The branch may have moved on since.
         drafter = HubRepo(drafter.repo_id, record.drafter.commit)
-    return recover_command(str(setup.target.location), str(drafter))
+    target = at_digest(setup.target.location, record.target.digest)
+    return recover_command(str(target), str(at_digest(drafter, record.drafter.digest if record.drafter else None)))
 
 
 def _changes(good: Record, bad: Record) -> tuple[list[Difference], list[Difference]]:

@@ -18,7 +18,7 @@ from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.checkpoints import follow_interval
 from dflash_operator.rollout.policy.placement import Place, blame_the_claim, find_place, is_stored, needs_new_claim
 from dflash_operator.rollout.stages import autoscaling
-from dflash_operator.rollout.stages.preflight import check_again
+from dflash_operator.rollout.stages.remaking import check_again
 
 _HEADROOM = 1.1
 _MOST_NODES = 100
@@ -39,9 +39,9 @@ def fetch_models(world: World, revision: Revision) -> Step:
 
 
 def fetch_to_node(world: World, revision: Revision, place: Place, node: str | None) -> Step:
-    is_desired = revision.is_of(world.setup)
+    is_desired = revision.record.provisional or revision.is_of(world.setup)
     reads_prompts = is_desired and not revision.state.good
-    keys = (each.record.compile_cache_key for each in world.revisions if world.keeps_models_of(each))
+    keys = (each.record.compile_cache_key for each in _keeping_models(world))
     caches = tuple(sorted(set(filter(None, keys))))
     request = FetchJob(revision, place.volume, node, place.choices, _folders_to_keep(world), reads_prompts, caches)
     name, message, state = job_name(world, request), message_of(world, request), revision.state
@@ -87,15 +87,19 @@ def maintain_claim(world: World, incoming: Revision | None) -> Step:
     claim, storage = world.observed.claims.get(world.claim_name), world.spec.storage
     if claim is None or storage.claim_name or storage.host_path:
         return Step()
-    needed = 0
+    needed, incoming = 0, next(iter(world.provisional), incoming)
     if storage.size:
         needed = parse_size(storage.size)
     elif incoming and incoming.record.setup.uses_own_claim and not is_stored(incoming, claim.uid):
-        kept = (each for each in world.revisions if world.keeps_models_of(each) and each.record.setup.uses_own_claim)
+        kept = (each for each in _keeping_models(world) if each.record.setup.uses_own_claim)
         sizes = {commit: size for each in kept for commit, size in each.record.sizes.items()}
         needed = _with_headroom(sum(sizes.values()))
     desired = UpdateClaim(max(claim.size, needed) if claim.bound else claim.size, storage.retain_policy == "Delete")
     return Step() if desired == UpdateClaim(claim.size, claim.deleted_with_resource) else do(desired)
+
+
+def _keeping_models(world: World) -> list[Revision]:
+    return [each for each in (*world.revisions, *world.provisional) if world.keeps_models_of(each)]
 
 
 def _release_pin(world: World, revision: Revision, place: Place) -> Step:
@@ -112,6 +116,11 @@ def _fetching(revision: Revision) -> Progress:
         return Progress(Phase.FETCHING, reasons.STORE_DAMAGED, message)
     size = sum(revision.record.sizes.values())
     amount = f" ({in_units(size)} in all)" if size else ""
+    if revision.record.provisional:
+        message = (
+            "A model is in an archive, which preflight cannot read. So the models are fetched first, then checked."
+        )
+        return Progress(Phase.FETCHING, "FetchingToCheck", message)
     return Progress(Phase.FETCHING, "Fetching", f"Fetching the models of revision {revision.id}{amount}.")
 
 

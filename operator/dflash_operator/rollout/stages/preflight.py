@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from dflash_operator.api import reasons
 from dflash_operator.api.host_access import host_access_of
-from dflash_operator.api.reports import CheckReport
+from dflash_operator.api.reports import CheckReport, PinnedModel
 from dflash_operator.api.status import Phase
-from dflash_operator.api.uri import HubRepo
-from dflash_operator.rollout.model.actions import CreateRevision, DeleteJob, DeleteReplicaSet, UpdateRevision
+from dflash_operator.api.uri import BucketFolder, ClaimFolder, Location
+from dflash_operator.rollout.model.actions import Action, CreateRevision, UpdateRevision
 from dflash_operator.rollout.model.jobs import CheckJob, job_name
 from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.revision import Checkpoint, Record, Rejection, Revision, State
@@ -19,28 +19,30 @@ from dflash_operator.rollout.policy.fallbacks import Targets
 from dflash_operator.rollout.policy.placement import ready_place
 from dflash_operator.rollout.policy.retries import retry_time
 from dflash_operator.rollout.policy.thresholds import have_changed
-from dflash_operator.rollout.policy.tombstones import retire
 from dflash_operator.rollout.policy.verdicts import refusal, reopened
+from dflash_operator.rollout.stages.archives import Check, check_after_fetch
 
 _CHECKING = Progress(Phase.CHECKING, "Checking", "Preflight is checking the models' files.")
-_REMAKING = Progress(Phase.CHECKING, reasons.REMAKING, "The revision's inputs have changed, so it is checked again.")
 
 
 def check_spec(world: World) -> Step:
     if forbidden := forbidden_host_access(world):
         return waiting(_CHECKING.blocked_by(forbidden, world))
-    request = CheckJob(world.setup, _pinned_commits(world), world.resource.retry, node_with_the_sources(world))
-    if report := message_of(world, request).check:
-        return record_report(world, report, job_name(world, request))
-    step, offline = run_job(world, request, _CHECKING), _from_the_store(world, request)
-    if offline is None or not (message_of(world, request).fault or job_name(world, offline) in world.observed.jobs):
-        return step
-    if report := message_of(world, offline).check:
-        # The revision keeps the other Job. This one's pod would keep the claim from being deleted.
-        return record_report(world, report, job_name(world, request)) | Step(jobs=(job_name(world, offline),))
-    second = run_job(world, offline, _CHECKING)
-    has_failed = message_of(world, offline).fault or (second.progress and second.progress.stalled)
-    return step | second if has_failed else second | step
+    return run_preflight(world, _pinned_commits(world), _CHECKING)
+
+
+def run_preflight(world: World, commits: dict[str, str], progress: Progress, *, as_checkpoint: bool = False) -> Step:
+    """Check the spec's models, at these commits by role, and record the result as a revision."""
+    request = CheckJob(world.setup, commits, world.resource.retry, node_with_the_sources(world))
+    check = _check_where_possible(world, request, progress)
+    if check.report and check.report.deferred:
+        later = check_after_fetch(world, request, _record_of(world, check.report), check.job)
+        check = replace(later, step=later.step | check.step | waiting(progress))
+    if check.report is None:
+        return check.step
+    # The revision keeps the Job that read the sources. The pod of another would keep the claim from being deleted.
+    write = _recorded(world, check.report, check.state, job_name(world, request), as_checkpoint)
+    return Step((write,), jobs=check.step.jobs)
 
 
 def reopen_when_due(world: World, revision: Revision, rejection: Rejection) -> Step:
@@ -68,16 +70,6 @@ def record_stable(world: World, targets: Targets) -> Step:
     return do(CreateRevision(entry.record, state, world.next_number))
 
 
-def check_again(world: World, revision: Revision) -> Step:
-    """Delete a revision that never served, so that preflight makes it again."""
-    if replica_set := world.observed.replica_sets.get(revision.id):
-        return Step((DeleteReplicaSet(replica_set),), _REMAKING)
-    # A finished Job would give its old report again.
-    checked_by = revision.state.jobs.get(CheckJob.kind, "")
-    step = do(DeleteJob(checked_by)) if checked_by in world.observed.jobs else retire(world, [revision])
-    return step | waiting(_REMAKING)
-
-
 def forbidden_host_access(world: World) -> Obstacle | None:
     """Report a spec that reaches into the node where the site forbids that. No Job is built from such a spec."""
     if world.site.allow_host_path or not (fields := host_access_of(world.spec.storage, world.spec.pod_template)):
@@ -100,14 +92,31 @@ def node_with_the_sources(world: World) -> str | None:
     return None
 
 
+def _check_where_possible(world: World, request: CheckJob, progress: Progress) -> Check:
+    """Check the models at their sources, or in the store while a source cannot be read."""
+    name, message = job_name(world, request), message_of(world, request)
+    if message.check:
+        return Check(Step(jobs=(name,)), message.check, name)
+    step, offline = run_job(world, request, progress), _from_the_store(world, request)
+    if offline is None or not (message.fault or job_name(world, offline) in world.observed.jobs):
+        return Check(step)
+    other, message = job_name(world, offline), message_of(world, offline)
+    if message.check:
+        return Check(Step(jobs=(name, other)), message.check, other)
+    second = run_job(world, offline, progress)
+    has_failed = message.fault or (second.progress and second.progress.stalled)
+    return Check(step | second if has_failed else second | step)
+
+
 def _from_the_store(world: World, request: CheckJob) -> CheckJob | None:
-    """Build the same check on the models that are already fetched, for when the hub cannot be read."""
+    """Build the same check on the models that are already fetched, for when a source cannot be read."""
     for holder in (*world.promoted, *world.revisions):
         record, place = holder.record, ready_place(world, holder)
         has_a_model = not record.sizes.keys().isdisjoint(request.commits.values())
         if place and has_a_model and world.keeps_models_of(holder) and record.setup.storage == world.setup.storage:
-            commits, spare = dict(request.commits), world.setup.speculation.fallback_drafter
-            if record.fallback_drafter and record.setup.speculation.fallback_drafter == spare:
+            commits = dict(request.commits)
+            ours, theirs = (each.speculation.fallback_drafter for each in (world.setup, record.setup))
+            if record.fallback_drafter and ours and theirs and ours.location == theirs.location:
                 commits["fallback-drafter"] = record.fallback_drafter.commit
             return replace(request, commits=commits, node=request.node or place.node, store_of=holder)
     return None
@@ -129,25 +138,42 @@ def _pinned_commits(world: World) -> dict[str, str]:
         known = [getattr(holder.record, role).commit] if holder else []
         if role == "target" or not world.retry_is_pending:
             known[:0] = filter(None, (each.commits.get(source_name(role, source)) for each in world.unrecorded))
-        if known and isinstance(source.location, HubRepo):
+        if known and _can_be_read_again(world, source.location, holder):
             commits[role] = known[0]
     return commits
 
 
-def record_report(world: World, report: CheckReport, job: str, *, as_checkpoint: bool = False) -> Step:
-    record = Record(
+def _can_be_read_again(world: World, location: Location, holder: Revision | None) -> bool:
+    """Whether a version is still to be had once the source has moved on. A folder has only its present content."""
+    if isinstance(location, BucketFolder):
+        # The store's copy stands in for it. No address names a newer version, so a retry has to bring that in.
+        is_stored = holder is None or (holder.state.stored is not None and world.keeps_models_of(holder))
+        return is_stored and not world.retry_is_pending
+    return not isinstance(location, ClaimFolder)
+
+
+def _record_of(world: World, report: CheckReport) -> Record:
+    def with_digest(model: PinnedModel) -> PinnedModel:
+        # A model that was read from the store has none.
+        return model.replace(digest=model.digest or world.digest_of(model.commit))
+
+    return Record(
         setup=world.setup.with_method(report.method),
-        target=report.target,
-        drafter=report.drafter,
+        target=with_digest(report.target),
+        drafter=report.drafter and with_digest(report.drafter),
         num_speculative_tokens=report.num_speculative_tokens,
         drafter_config=report.drafter_config,
         usable_fallbacks=report.usable_fallbacks,
-        fallback_drafter=report.fallback_drafter,
+        fallback_drafter=report.fallback_drafter and with_digest(report.fallback_drafter),
         defaults=world.site.pod_defaults,
         hub_token=world.spec.hf_token_secret_ref,
     )
+
+
+def _recorded(world: World, report: CheckReport, initial: State, job: str, as_checkpoint: bool) -> Action:
+    record = _record_of(world, report)
     known = world.revision(record.id) or _good_duplicate(world, record)
-    state = known.state if known else State()
+    state = known.state if known else initial if report.ok else State()
     if state.rejection and world.retry_is_pending:
         state = reopened(state)
     if not (report.ok or state.good or state.rejection):
@@ -160,8 +186,7 @@ def record_report(world: World, report: CheckReport, job: str, *, as_checkpoint:
         checkpoint=_checkpoint_mark(state, as_checkpoint),
     )
     number = world.next_number
-    write = UpdateRevision(known, state, number) if known else CreateRevision(record, state, number)
-    return Step((write,), jobs=(job,))
+    return UpdateRevision(known, state, number) if known else CreateRevision(record, state, number)
 
 
 def _good_duplicate(world: World, record: Record) -> Revision | None:

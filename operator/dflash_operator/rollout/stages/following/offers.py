@@ -7,9 +7,8 @@ from dflash_operator.api import reasons
 from dflash_operator.api.reports import LookReport
 from dflash_operator.api.status import LastLook, Phase
 from dflash_operator.rollout.model.actions import UpdateRevision
-from dflash_operator.rollout.model.jobs import CheckJob, job_name
 from dflash_operator.rollout.model.revision import Checkpoint, Revision, Stage
-from dflash_operator.rollout.model.step import Progress, Step, do, message_of, run_job
+from dflash_operator.rollout.model.step import Progress, Step, do
 from dflash_operator.rollout.model.world import World
 from dflash_operator.rollout.policy.checkpoints import follow_interval, with_same_content
 from dflash_operator.rollout.policy.fallbacks import Targets
@@ -18,7 +17,7 @@ from dflash_operator.rollout.policy.tombstones import was_rejected
 from dflash_operator.rollout.policy.verdicts import reopened, without_fetch
 from dflash_operator.rollout.stages.following.polling import LONGEST_PAUSE_AFTER_TROUBLE, Polls, keep_polling
 from dflash_operator.rollout.stages.following.room import ROOM_POLL
-from dflash_operator.rollout.stages.preflight import forbidden_host_access, node_with_the_sources, record_report
+from dflash_operator.rollout.stages.preflight import forbidden_host_access, run_preflight
 
 
 @dataclass(frozen=True)
@@ -146,11 +145,7 @@ def _offer(world: World, targets: Targets, desired: Revision, known: Revision | 
         step = do(_offered_again(world, targets, known))
     else:
         commits = {"target": desired.record.target.commit, "drafter": report.commit}
-        request = CheckJob(world.setup, commits, world.resource.retry, node_with_the_sources(world))
-        if checked := message_of(world, request).check:
-            step = record_report(world, checked, job_name(world, request), as_checkpoint=True)
-        else:
-            step = run_job(world, request, checking)
+        step = run_preflight(world, commits, checking, as_checkpoint=True)
     progress = step.progress or checking
     message = f"Checkpoint {_short(report.commit)}: {progress.message}"
     return Following(not progress.stalled, progress.reason, message, replace(step, progress=None))

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from dflash_operator.api.reports import LookReport
 from dflash_operator.api.spec import Drafter
+from dflash_operator.api.uri import RegistryArtifact
 from dflash_operator.rollout.model.actions import CreateJob
 from dflash_operator.rollout.model.jobs import PollJob, job_name
 from dflash_operator.rollout.model.observed import Job
@@ -37,7 +38,9 @@ def keep_polling(world: World, drafter: Drafter, interval: timedelta) -> Polls:
     """Start a poll when one is due. Two Job names take turns, so that the last result stays while the next runs."""
     contents = (revision.record.drafter.content for revision in world.revisions if revision.record.drafter)
     known = tuple(dict.fromkeys(filter(None, contents)))[:_MOST_KNOWN]
-    settle, node = min(interval, _LONGEST_SETTLE), node_with_the_sources(world)
+    # A push to a registry is atomic.
+    settle = timedelta() if isinstance(drafter.location, RegistryArtifact) else min(interval, _LONGEST_SETTLE)
+    node = node_with_the_sources(world)
     requests = {
         job_name(world, each): each for turn in (0, 1) for each in [PollJob(drafter, turn, known, settle, node)]
     }
