@@ -2,6 +2,8 @@ import pytest
 
 from testbed.harness.bench import stand_in_platform
 from testbed.local_cluster import unsupported_reason
+from testbed.sources.registry import Registry
+from testbed.sources.s3 import S3Server
 
 
 @pytest.fixture(scope="session")
@@ -28,3 +30,15 @@ def qwen(bench):
     """A resource that is yet to be applied, on one node whose two GPUs it will take."""
     bench.add_node("gpu-1")
     return bench.deployment("qwen")
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with S3Server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def registry():
+    with Registry(login=True) as server:
+        yield server
