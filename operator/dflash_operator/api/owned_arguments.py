@@ -67,3 +67,8 @@ EXTRA_OPTIONS_SCHEMA: Json = {
     },
 }
 OWNED_ARGUMENT_RULES = tuple(_refusal(flags, advice) for flags, advice in _WHAT_TO_USE.items())
+
+
+def refusal_of(argument: str) -> str | None:
+    """Return the message that refuses an argument, if the operator owns it."""
+    return next((rule.message for rule in OWNED_ARGUMENT_RULES if not rule.holds(argument)), None)

@@ -45,7 +45,7 @@ def test_the_fields_silence_it(engine):
 
 
 def test_so_do_the_same_flags_in_extra_args():
-    flags = ("--reasoning_parser", "qwen3", "--tool-call-parser=qwen3_xml")
+    flags = ("--reasoning-parser", "qwen3", "--tool-call-parser=qwen3_xml")
     assert hint(engine="sglang", extra_args=flags) == hint(extra_args=(*flags, "--enable-auto-tool-choice")) == ""
     assert hint(extra_args=flags) == "Write engine.toolCallParser: qwen3_coder."
 

@@ -12,6 +12,7 @@ from dflash_operator.preflight.rules import (
     engine,
     files,
     gpus,
+    kernels,
     pairing,
     parsers,
     settings,
@@ -19,7 +20,19 @@ from dflash_operator.preflight.rules import (
     tensors,
 )
 
-SUBJECTS_OF_ANY_SETUP = (files, configs, tensors, pairing, engine, settings, arguments, parsers, speculation, gpus)
+SUBJECTS_OF_ANY_SETUP = (
+    files,
+    configs,
+    tensors,
+    pairing,
+    engine,
+    settings,
+    arguments,
+    parsers,
+    speculation,
+    kernels,
+    gpus,
+)
 
 
 def usable_fallbacks(facts: Facts) -> dict[str, int]:

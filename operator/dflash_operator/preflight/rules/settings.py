@@ -1,10 +1,12 @@
 """The engine's settings"""
 
 from dflash_operator.api import reasons
-from dflash_operator.api.owned_arguments import OWNED_ARGUMENT_RULES
-from dflash_operator.engines.profile import Ability, Flags
+from dflash_operator.api.owned_arguments import refusal_of
+from dflash_operator.engines.base import flag_of
+from dflash_operator.engines.profile import Ability
 from dflash_operator.engines.registry import other_engine_of
 from dflash_operator.models.documents import flatten
+from dflash_operator.preflight.arguments import Arguments
 from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.rule import Found, rule, some
 
@@ -53,23 +55,29 @@ def context_too_long(facts: Facts) -> Found:
 
 @rule("ArgumentOwned", "error")
 def argument_owned(facts: Facts) -> Found:
-    """`extraArgs` holds an argument that the operator renders itself. `kubectl apply` refuses it too."""
-    for owned in OWNED_ARGUMENT_RULES:
-        if not all(map(owned.holds, facts.setup.extra_args)):
-            what, _, advice = owned.message.partition(": ")
-            yield f"engine.extraArgs holds a forbidden argument: {what}.", f"{advice[:1].upper()}{advice[1:]}."
+    """`extraArgs` holds an argument that the operator renders itself. `kubectl apply` refuses it too, unless it is
+    abbreviated."""
+    for refusal in dict.fromkeys(filter(None, map(refusal_of, _flags_of(facts)))):
+        what, _, advice = refusal.partition(": ")
+        yield f"engine.extraArgs holds a forbidden argument: {what}.", f"{advice[:1].upper()}{advice[1:]}."
 
 
 @rule("ArgumentForeign", "error")
 def argument_foreign(facts: Facts) -> Found:
     """`extraArgs` holds a common argument of another engine, as when only `engine.name` was changed."""
-    given = Flags(facts.setup.extra_args)
+    given = set(map(flag_of, _flags_of(facts)))
     for foreign, own in facts.profile.foreign_flags.items():
-        if given.has(foreign):
+        if foreign in given:
             yield (
                 f"engine.extraArgs holds {foreign}, with which {facts.profile.title} does not start.",
                 f"Remove it. The closest argument of {facts.profile.title} is {own}." if own else "Remove it.",
             )
+
+
+def _flags_of(facts: Facts) -> list[str]:
+    """List the arguments as they were written, and the flags that they were meant as."""
+    read = Arguments(facts).flags
+    return [*facts.setup.extra_args, *read.spelt_out, *(fault.flag for fault in read.faults)]
 
 
 @rule("ImageForeign", "error")
@@ -96,13 +104,13 @@ def served_name_unsupported(facts: Facts) -> Found:
 @rule("AcceptanceFaked", "error")
 def acceptance_faked(facts: Facts) -> Found:
     """A setting makes the engine accept drafts without verifying them, which corrupts replies and fools the guard."""
-    options = (f"{key}={value}" for key, value in flatten(facts.setup.extra_options).items())
-    for text in (*facts.setup.extra_args, *options, *facts.setup.environment):
-        if found := facts.profile.fakes_acceptance.search(text):
-            yield (
-                f"The engine is told to fake its acceptance ({found[0]}).",
-                "Remove that setting: it is for benchmarks.",
-            )
+    in_full = Arguments(facts).options.values
+    options = (
+        f"{key}={value}" for each in (facts.setup.extra_options, in_full) for key, value in flatten(each).items()
+    )
+    matches = map(facts.profile.fakes_acceptance.search, (*facts.setup.extra_args, *options, *facts.setup.environment))
+    for setting in dict.fromkeys(found[0].replace("-", "_") for found in matches if found):
+        yield f"The engine is told to fake its acceptance ({setting}).", "Remove that setting: it is for benchmarks."
 
 
 @rule(reasons.HOST_PATH_NOT_ALLOWED, "error")
