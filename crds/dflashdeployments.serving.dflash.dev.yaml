@@ -194,7 +194,8 @@ spec:
                   rule: '!has(self.revision) || !has(self.uri) || self.uri.matches(r''^((?:hf://([A-Za-z0-9_][-A-Za-z0-9_.]*(?:/[A-Za-z0-9_][-A-Za-z0-9_.]*)?)|([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*))/?|https://(?:www[.])?(?:huggingface[.]co|hf[.]co)/([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*)/?(?:[?#].*)?)$'')'
                 - rule: has(self.uri)
                   message: 'uri is missing: write uri: hf://org/repo'
-                description: The DFlash or EAGLE3 drafter that proposes tokens for the target.
+                description: The model that proposes tokens for the target. ngram, suffix and none ignore it, and so does
+                  mtp if the target has an MTP layer of its own.
               hfTokenSecretRef:
                 properties:
                   name:
@@ -240,20 +241,25 @@ spec:
                   method:
                     enum:
                     - dflash
+                    - dspark
                     - eagle3
+                    - eagle
+                    - draft_model
                     - mtp
                     - ngram
+                    - suffix
                     - none
                     type: string
-                    description: dflash, eagle3, mtp, ngram or none. By default the drafter's own method, or none if there
-                      is no drafter.
+                    description: dflash, dspark, eagle3, eagle, draft_model, mtp, ngram, suffix or none. By default the drafter's
+                      own method, or none if there is no drafter.
                   numSpeculativeTokens:
                     type: integer
                     x-kubernetes-validations:
                     - message: 'write 1 or more; to turn speculation off, write method: none'
                       rule: self >= 1
-                    description: Tokens proposed at each step. By default the block size less one for dflash, 3 for eagle3
-                      and mtp, and 4 for ngram; with tokensByConcurrency, its highest count.
+                    description: Tokens proposed at each step. By default as many as the drafter's block holds for dflash
+                      and dspark, 3 for eagle3, eagle and mtp, 4 for draft_model and ngram, and 8 for suffix; with tokensByConcurrency,
+                      its highest.
                   tokensByConcurrency:
                     items:
                       properties:
@@ -335,11 +341,16 @@ spec:
                     items:
                       properties:
                         method:
-                          description: Required. eagle3, mtp, ngram or none.
+                          description: Required. Any that speculation.method takes.
                           enum:
+                          - dflash
+                          - dspark
                           - eagle3
+                          - eagle
+                          - draft_model
                           - mtp
                           - ngram
+                          - suffix
                           - none
                           type: string
                         numSpeculativeTokens:
@@ -347,7 +358,7 @@ spec:
                           x-kubernetes-validations:
                           - message: 'write 1 or more; to turn speculation off, write method: none'
                             rule: self >= 1
-                          description: Tokens proposed at each step. By default 3 for eagle3 and mtp, and 4 for ngram.
+                          description: Tokens proposed at each step, with the same default as speculation.numSpeculativeTokens.
                         drafter:
                           properties:
                             uri:
@@ -400,19 +411,22 @@ spec:
                             rule: '!has(self.revision) || !has(self.uri) || self.uri.matches(r''^((?:hf://([A-Za-z0-9_][-A-Za-z0-9_.]*(?:/[A-Za-z0-9_][-A-Za-z0-9_.]*)?)|([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*))/?|https://(?:www[.])?(?:huggingface[.]co|hf[.]co)/([A-Za-z0-9_][-A-Za-z0-9_.]*/[A-Za-z0-9_][-A-Za-z0-9_.]*)/?(?:[?#].*)?)$'')'
                           - rule: has(self.uri)
                             message: 'uri is missing: write uri: hf://org/repo'
-                          description: The drafter of an eagle3 fallback. Changing it makes a new revision, which checks and
-                            fetches it.
+                          description: Its drafter; one fallback may have one. Changing it makes a new revision, which checks
+                            and fetches it.
                       type: object
                       x-kubernetes-validations:
-                      - message: 'a fallback has a drafter if its method is eagle3, and only then: write {method: eagle3,
+                      - message: 'a fallback of dflash, eagle3, eagle, draft_model needs a drafter: write {method: eagle3,
                           drafter: {uri: hf://org/repo}}'
-                        rule: '!has(self.method) || has(self.drafter) == (self.method == ''eagle3'')'
+                        rule: has(self.drafter) || !has(self.method) || !(self.method in ['dflash', 'eagle3', 'eagle', 'draft_model'])
+                      - message: 'remove drafter: this fallback''s method takes none'
+                        rule: '!has(self.drafter) || !has(self.method) || self.method in [''dflash'', ''eagle3'', ''eagle'',
+                          ''draft_model'', ''dspark'', ''mtp'']'
                       - rule: has(self.method)
                         message: 'method is missing: write method: none'
                     maxItems: 8
                     type: array
                     x-kubernetes-validations:
-                    - message: keep one eagle3 fallback
+                    - message: keep one fallback with a drafter
                       rule: self.filter(each, has(each.drafter)).size() <= 1
                     description: 'The fallback chain: what to serve, in order, when no drafter is good. By default mtp, then
                       none. Any that preflight refuses is skipped. The last keeps running even if it fails, because nothing
@@ -465,6 +479,11 @@ spec:
                       - DraftsOutsideTheBatch
                       - DraftCounters
                       - TokensByConcurrency
+                      - DSpark
+                      - Suffix
+                      - RequestsPastEagle
+                      - OtherDrafters
+                      - PipelinedSpeculation
                       type: string
                     maxItems: 32
                     type: array
@@ -1284,10 +1303,10 @@ spec:
                   no new revision.
             type: object
             x-kubernetes-validations:
-            - message: 'methods dflash and eagle3 need a drafter: write drafter: {uri: hf://org/repo}, or speculation.method:
-                none'
+            - message: 'methods dflash, eagle3, eagle, draft_model need a drafter: write drafter: {uri: hf://org/repo}, or
+                speculation.method: none'
               rule: has(self.drafter) || !has(self.speculation) || !has(self.speculation.method) || !(self.speculation.method
-                in ['dflash', 'eagle3'])
+                in ['dflash', 'eagle3', 'eagle', 'draft_model'])
             - rule: has(self.target)
               message: 'target is missing: write target: {uri: hf://org/repo}'
             description: What to serve. The operator never writes it.

@@ -21,6 +21,7 @@ from dflash_operator.api.reports import (
 from dflash_operator.api.requests import SteeringRequest, requests_in
 from dflash_operator.api.site import Site
 from dflash_operator.api.spec import Spec
+from dflash_operator.api.speculation import fallback_key
 from dflash_operator.api.status import Status
 from dflash_operator.controller.observe.nodes import demand_of
 from dflash_operator.guard.canary import CanaryReading, Shortfall, Side
@@ -56,6 +57,12 @@ def spec(drafter="good", **changes):
 def followed(drafter="good", interval="1h", **changes):
     plain = spec(drafter, **changes)
     return plain.replace(drafter=plain.drafter and plain.drafter.replace(follow_interval=interval))
+
+
+def method_of(drafter):
+    """The method that preflight would find, going by the drafter's name."""
+    methods = {"eagle": "eagle3", "assistant": "mtp", "small": "draft_model", "novel": "unknown"}
+    return next((method for word, method in methods.items() if word in drafter), "dflash")
 
 
 def kind_of(record):
@@ -424,18 +431,24 @@ class Simulation:
             for role, source in setup.sources.items()
         }
         ok, kind = True, None
+        if setup.speculation.method == "mtp" and "mtp" in setup.target.uri:
+            pinned.pop("drafter", None)
         if drafter := pinned.get("drafter"):
             pinned["drafter"] = drafter.replace(content=self.contents[drafter.commit])
             kind = self.contents[drafter.commit].split()[0]
             ok = kind != "bare" and drafter.commit not in self.unfinished
-        usable = {"none": 0, "ngram": 4} | ({"mtp": 3} if "mtp" in setup.target.uri else {})
+        usable = {"none": 0, "ngram": 4, "suffix": 8} | ({"mtp": 3} if "mtp" in setup.target.uri else {})
         findings = [] if ok else [Finding(code="no-config", severity="error", message="No config.json", fix="Add it")]
-        made_for = kind and ("eagle3" if "eagle" in kind else "dflash")
-        if made_for and setup.speculation.method not in (None, made_for):
+        made_for, asked = kind and method_of(kind), setup.speculation.method
+        if asked == "mtp" and "mtp" not in setup.target.uri and made_for != "mtp":
+            findings.append(Finding(code="MtpMissing", severity="error", message="No MTP layer", fix="Add one"))
+        elif made_for == "unknown" and not asked:
+            findings.append(Finding(code="MethodUnknown", severity="error", message="Unknown", fix="Name the method"))
+        elif made_for not in (None, "unknown") and asked not in (None, made_for):
             findings.append(Finding(code="MethodMismatch", severity="error", message="Another method", fix="Use it"))
-        if (spare := setup.speculation.fallback_drafter) and "eagle" in spare.uri:
-            pinned["fallback_drafter"] = PinnedModel(commit=self._head_of(spare.uri), size=self.model_size)
-            usable["eagle3"] = 3
+        if (spare := setup.speculation.drafting_fallback) and method_of(spare.drafter.uri) == spare.method:
+            pinned["fallback_drafter"] = PinnedModel(commit=self._head_of(spare.drafter.uri), size=self.model_size)
+            usable[fallback_key(spare.method, has_drafter=True)] = 3
         return CheckReport(
             ok=not findings,
             findings=findings,

@@ -46,8 +46,8 @@ INVALID = {
     "dflash with no drafter": (with_target(speculation={"method": "dflash"}), "write drafter: {uri: hf://org/repo}"),
     "eagle3 with no drafter": (with_target(speculation={"method": "eagle3"}), "write drafter: {uri: hf://org/repo}"),
     "a fallback with no drafter": (falling_back({"method": "eagle3"}), "write {method: eagle3, drafter:"),
-    "mtp with a drafter": (falling_back(EAGLE3 | {"method": "mtp"}), "if its method is eagle3, and only then"),
-    "two eagle3 fallbacks": (falling_back(EAGLE3, EAGLE3), "keep one eagle3 fallback"),
+    "ngram with a drafter": (falling_back(EAGLE3 | {"method": "ngram"}), "this fallback's method takes none"),
+    "two eagle3 fallbacks": (falling_back(EAGLE3, EAGLE3), "keep one fallback with a drafter"),
     "an owned option": (with_target(speculation={"extraOptions": {"method": "ddtree"}}), "use speculation.method"),
     "an owned count": (with_target(speculation={"extraOptions": {"num_steps": 5}}), "speculation.numSpeculativeTokens"),
     "an option as an argument": (with_target(engine={"extraArgs": ["--speculative-adaptive"]}), "extraOptions"),
@@ -103,6 +103,7 @@ VALID = [
     with_target(gpu={"products": ["NVIDIA-L40S", "NVIDIA-A40"]}, engine={"reasoningParser": "deepseek-r1"}),
     with_target(service={"type": "LoadBalancer", "labels": {"a.io/b": ""}, "annotations": {"a.io/b": "any: {text}"}}),
     with_target(trial={"concurrency": [16, 1], "maxTokens": 2048, "baseline": "Always", "rescore": False}),
+    falling_back(EAGLE3 | {"method": "mtp"}, {"method": "mtp"}, {"method": "suffix"}),
     falling_back(EAGLE3 | {"numSpeculativeTokens": 2}, {"method": "ngram"}),
     with_target(
         speculation={"method": "ngram", "extraOptions": {"budget": 32, "tree": {"shape": [1, 2]}, "on": True}},

@@ -27,7 +27,7 @@ def with_config(drafter, config):
 
 
 @contextlib.contextmanager
-def serving(target, drafter, tokens, *arguments, max_num_seqs=MAX_NUM_SEQS):
+def serving(target, drafter, tokens, *arguments, max_num_seqs=MAX_NUM_SEQS, method="dflash", variables=None):
     """Run real vLLM with the drafter, or with no speculation if `tokens` is 0."""
     vllm = ensure_vllm()
     launch = Launch(
@@ -37,15 +37,15 @@ def serving(target, drafter, tokens, *arguments, max_num_seqs=MAX_NUM_SEQS):
         port=8000,
         tensor_parallel_size=1,
         shutdown_seconds=0,
-        method="dflash" if tokens else "none",
-        drafter_path=str(drafter),
+        method=method if tokens else "none",
+        drafter_path=drafter and str(drafter),
         num_speculative_tokens=tokens,
         max_model_len=MAX_MODEL_LEN,
         max_num_seqs=max_num_seqs,
         extra_args=(*CPU_ARGUMENTS, *arguments),
     )
     with tempfile.TemporaryDirectory() as home:
-        environment = os.environ | vllm.environment | Vllm().environment() | {"HOME": home}
+        environment = os.environ | vllm.environment | Vllm().environment() | {"HOME": home} | (variables or {})
         command = [vllm.executable, "serve", *Vllm().arguments(launch)]
         with running_engine(command, environment, Path(home, "engine.log")) as engine:
             yield engine

@@ -11,6 +11,7 @@ from dflash_operator.api.resources import Resources
 from dflash_operator.api.values import KeyRef, at_least, matching
 
 EngineName = Literal["vllm", "sglang"]
+Release = tuple[int, int, int]
 
 
 class Ability(Enum):
@@ -32,6 +33,11 @@ class Ability(Enum):
     DRAFTS_OUTSIDE_THE_BATCH = "DraftsOutsideTheBatch"
     DRAFT_COUNTERS = "DraftCounters"
     TOKENS_BY_CONCURRENCY = "TokensByConcurrency"
+    DSPARK = "DSpark"
+    SUFFIX = "Suffix"
+    REQUESTS_PAST_EAGLE = "RequestsPastEagle"
+    OTHER_DRAFTERS = "OtherDrafters"
+    PIPELINED_SPECULATION = "PipelinedSpeculation"
 
 
 AbilityName: TypeAlias = Literal[*(each.value for each in Ability)]  # type: ignore[valid-type]

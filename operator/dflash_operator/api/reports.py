@@ -60,7 +60,7 @@ class CheckReport(Model):
     usable_fallbacks: dict[str, int] = {"none": 0}
     """The fallbacks that pass preflight, with their token counts. Stored so that a rollback does not need the hub."""
     fallback_drafter: PinnedModel | None = None
-    """The drafter of the eagle3 fallback, if it passes preflight."""
+    """The drafter of a fallback, if it passes preflight."""
     drafter_config: dict[str, str] = {}
     """The config as the engine will see it: JSON values by dotted key, to show what differs between revisions."""
     deferred: bool = False

@@ -6,7 +6,7 @@ appear on stored objects and restart their engines.
 
 from typing import Annotated, Literal
 
-from pydantic import Field, WithJsonSchema
+from pydantic import Field
 
 from dflash_operator.api.engine import Ability as Ability
 from dflash_operator.api.engine import AbilityName as AbilityName
@@ -16,13 +16,19 @@ from dflash_operator.api.engine import EnvSource as EnvSource
 from dflash_operator.api.engine import EnvVar as EnvVar
 from dflash_operator.api.gpu import Gpu as Gpu
 from dflash_operator.api.jobs import JobSettings
-from dflash_operator.api.model import Json, Rule, UserModel
-from dflash_operator.api.owned_arguments import EXTRA_OPTIONS_SCHEMA, OWNED_OPTION_RULES
+from dflash_operator.api.model import Rule, UserModel
 from dflash_operator.api.pod_template import PodTemplate
 from dflash_operator.api.resources import Resources as Resources
 from dflash_operator.api.service import ServiceSettings
 from dflash_operator.api.source import Drafter as Drafter
 from dflash_operator.api.source import ModelSource as ModelSource
+from dflash_operator.api.speculation import METHODS_THAT_NEED_A_DRAFTER
+from dflash_operator.api.speculation import METHODS_WITH_A_DRAFTER as METHODS_WITH_A_DRAFTER
+from dflash_operator.api.speculation import Fallback as Fallback
+from dflash_operator.api.speculation import FallbackMethod as FallbackMethod
+from dflash_operator.api.speculation import Method as Method
+from dflash_operator.api.speculation import ScheduleEntry as ScheduleEntry
+from dflash_operator.api.speculation import Speculation as Speculation
 from dflash_operator.api.values import (
     NO_PARENT_FOLDER,
     Duration,
@@ -34,9 +40,6 @@ from dflash_operator.api.values import (
 )
 from dflash_operator.api.values import KeyRef as KeyRef
 
-Method = Literal["dflash", "eagle3", "mtp", "ngram", "none"]
-FallbackMethod = Literal["eagle3", "mtp", "ngram", "none"]
-METHODS_WITH_A_DRAFTER = ("dflash", "eagle3")
 Strategy = Literal["Auto", "Surge", "Replace"]
 
 MOST_LEVELS = 6
@@ -45,109 +48,15 @@ MOST_STREAMS = 512
 MOST_REPLY_TOKENS = 16384
 
 
-_ExtraOptions = Annotated[Json, WithJsonSchema(EXTRA_OPTIONS_SCHEMA), *OWNED_OPTION_RULES]
 _ModelName = Annotated[
     str, Field(max_length=255), matching(r"[^-\s][^\n]*", "write a name that does not start with '-' or a space")
 ]
 _ABSOLUTE = matching(r"/+[^/].*", "write a folder's absolute path, such as /var/lib/models")
 _HostPath = Annotated[str, Field(max_length=1024), NO_PARENT_FOLDER, _ABSOLUTE]
-_TokenCount = Annotated[int, at_least(1, "write 1 or more; to turn speculation off, write method: none")]
 _AboveZero = Annotated[float, Rule("write a number above 0, or leave the field out", "self > 0.0", lambda n: n > 0)]
 _Fraction = Annotated[
     float, Rule("write a fraction from 0 to 1: 10 % is 0.1", "self >= 0.0 && self <= 1.0", lambda n: 0 <= n <= 1)
 ]
-
-
-class Fallback(UserModel):
-    method: FallbackMethod = Field(examples=["none"])
-    """eagle3, mtp, ngram or none."""
-    num_speculative_tokens: _TokenCount | None = None
-    """Tokens proposed at each step. By default 3 for eagle3 and mtp, and 4 for ngram."""
-    drafter: ModelSource | None = None
-    """The drafter of an eagle3 fallback. Changing it makes a new revision, which checks and fetches it."""
-
-    rules = (
-        Rule(
-            "a fallback has a drafter if its method is eagle3, and only then: write {method: eagle3, drafter: {uri:"
-            " hf://org/repo}}",
-            "!has(self.method) || has(self.drafter) == (self.method == 'eagle3')",
-            lambda fallback: (fallback.drafter is not None) == (fallback.method == "eagle3"),
-        ),
-    )
-
-
-_Fallbacks = Annotated[
-    list[Fallback],
-    Field(max_length=8),
-    Rule(
-        "keep one eagle3 fallback",
-        "self.filter(each, has(each.drafter)).size() <= 1",
-        lambda fallbacks: sum(each.drafter is not None for each in fallbacks) <= 1,
-    ),
-]
-
-
-class ScheduleEntry(UserModel):
-    up_to: Annotated[int, at_least(1, "write 1 or more, or leave the field out of the last entry")] | None = None
-    """The most requests in a batch for which this entry holds. The last entry has none, and holds for all the rest."""
-    tokens: Annotated[int, at_least(0, "write 0 or more")] = Field(examples=["3"])
-    """Tokens proposed at each step; 0 for none."""
-
-
-def _rises_to_an_open_end(entries: list[ScheduleEntry]) -> bool:
-    limits = [entry.up_to for entry in entries if entry.up_to]
-    return len(limits) == len(entries) - 1 and entries[-1].up_to is None and limits == sorted(set(limits))
-
-
-_Schedule = Annotated[
-    list[ScheduleEntry],
-    Field(max_length=8),
-    Rule(
-        "give each entry but the last a higher upTo than the one before, and the last none: write [{upTo: 4, tokens:"
-        " 15}, {upTo: 16, tokens: 3}, {tokens: 0}]",
-        "self.exists_one(each, !has(each.upTo)) && !has(self[self.size() - 1].upTo)"
-        " && [0, 1, 2, 3, 4, 5].all(n, n + 2 >= self.size() || self[n].upTo < self[n + 1].upTo)",
-        _rises_to_an_open_end,
-    ),
-    Rule(
-        "write 1 or more tokens in the first entry; to turn speculation off, write method: none",
-        "self.size() == 0 || !has(self[0].tokens) || self[0].tokens > 0",
-        lambda entries: entries[0].tokens > 0,
-    ),
-]
-
-
-class Speculation(UserModel):
-    method: Method | None = None
-    """dflash, eagle3, mtp, ngram or none. By default the drafter's own method, or none if there is no drafter."""
-    num_speculative_tokens: _TokenCount | None = None
-    """Tokens proposed at each step. By default the block size less one for dflash, 3 for eagle3 and mtp, and 4 for
-    ngram; with tokensByConcurrency, its highest count."""
-    tokens_by_concurrency: _Schedule | None = None
-    """Fewer tokens, or none, as the batch grows, such as [{upTo: 4, tokens: 15}, {upTo: 16, tokens: 3}, {tokens: 0}].
-    It needs vLLM 0.24 or later, and fallbacks get none. Unset by default."""
-    extra_options: _ExtraOptions | None = None
-    """More speculative options, such as those of a patched image: keys of vLLM's --speculative-config, or SGLang's
-    --speculative-KEY arguments. Those that the operator owns are refused, and fallbacks get none."""
-    fallbacks: _Fallbacks | None = None
-    """The fallback chain: what to serve, in order, when no drafter is good. By default mtp, then none. Any that
-    preflight refuses is skipped. The last keeps running even if it fails, because nothing could replace it."""
-
-    rules = (
-        Rule(
-            "remove numSpeculativeTokens: it is under the highest count of tokensByConcurrency, which is its default",
-            "!has(self.numSpeculativeTokens) || !has(self.tokensByConcurrency)"
-            " || self.tokensByConcurrency.all(each, !has(each.tokens) || each.tokens <= self.numSpeculativeTokens)",
-            lambda chosen: all(
-                each.tokens <= (chosen.num_speculative_tokens or each.tokens)
-                for each in chosen.tokens_by_concurrency or ()
-            ),
-        ),
-    )
-
-    @property
-    def fallback_drafter(self) -> ModelSource | None:
-        return next((each.drafter for each in self.fallbacks or () if each.drafter), None)
 
 
 class Storage(UserModel):
@@ -273,7 +182,8 @@ class Spec(UserModel):
     target: ModelSource = Field(examples=["{uri: hf://org/repo}"])
     """The model that answers."""
     drafter: Drafter | None = None
-    """The DFlash or EAGLE3 drafter that proposes tokens for the target."""
+    """The model that proposes tokens for the target. ngram, suffix and none ignore it, and so does mtp if the target
+    has an MTP layer of its own."""
     hf_token_secret_ref: KeyRef | None = None
     """The Secret with a Hugging Face token, for gated and private repos. The engine never gets it."""
     served_model_names: Annotated[list[_ModelName], Field(max_length=16)] | None = None
@@ -306,10 +216,10 @@ class Spec(UserModel):
 
     rules = (
         Rule(
-            "methods dflash and eagle3 need a drafter: write drafter: {uri: hf://org/repo}, or speculation.method:"
-            " none",
+            f"methods {', '.join(METHODS_THAT_NEED_A_DRAFTER)} need a drafter: write drafter: {{uri: hf://org/repo}},"
+            " or speculation.method: none",
             "has(self.drafter) || !has(self.speculation) || !has(self.speculation.method)"
-            f" || !(self.speculation.method in {list(METHODS_WITH_A_DRAFTER)})",
-            lambda spec: spec.drafter is not None or spec.speculation.method not in METHODS_WITH_A_DRAFTER,
+            f" || !(self.speculation.method in {list(METHODS_THAT_NEED_A_DRAFTER)})",
+            lambda spec: spec.drafter is not None or spec.speculation.method not in METHODS_THAT_NEED_A_DRAFTER,
         ),
     )

@@ -4,11 +4,10 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from dflash_operator.api.engine import Release as Release
 from dflash_operator.api.spec import Ability as Ability
 from dflash_operator.engines.base import Launch
 from dflash_operator.engines.parsers import ParserCatalog
-
-Release = tuple[int, int, int]
 
 _CUDA_13_DRIVER = 580
 
@@ -63,16 +62,17 @@ class EngineProfile:
     """The repository of the images that are built for CUDA 13, unless their tag has a suffix."""
     compile_cache_variables: Mapping[str, str] = field(default_factory=dict)
     """The variables that move what it compiles, each with a folder's name."""
+    pipeline_flag: str = "--pipeline-parallel-size"
     listens_on_both_families: bool = False
     """Whether it takes IPv4 connections too when it listens on ::."""
     reasoning_parsers: ParserCatalog = field(default_factory=ParserCatalog)
     tool_call_parsers: ParserCatalog = field(default_factory=ParserCatalog)
 
     def memory_share(self, release: Release | None) -> float:
-        return 1.0 if self._has_reached(self.uses_all_memory_since, release) else self.usual_memory_share
+        return 1.0 if self.has_reached(self.uses_all_memory_since, release) else self.usual_memory_share
 
     def counts_every_ngram_step(self, release: Release | None) -> bool:
-        return self._has_reached(self.counts_every_ngram_step_since, release)
+        return self.has_reached(self.counts_every_ngram_step_since, release)
 
     def min_driver(self, image: str) -> int | None:
         """Return the oldest NVIDIA driver branch that runs the image, if its name tells. A mirror's prefix may lead."""
@@ -86,9 +86,9 @@ class EngineProfile:
 
     def can(self, ability: Ability, release: Release | None) -> bool:
         """Whether the release has the ability. An unknown release is treated as the newest."""
-        return self._has_reached(self.since.get(ability, (0, 0, 0)), release)
+        return self.has_reached(self.since.get(ability, (0, 0, 0)), release)
 
-    def _has_reached(self, first: Release | None, release: Release | None) -> bool:
+    def has_reached(self, first: Release | None, release: Release | None) -> bool:
         return first is not None and (release or self.newest_known) >= first
 
 

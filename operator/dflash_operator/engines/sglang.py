@@ -8,8 +8,7 @@ from dflash_operator.engines.base import CounterNames, Launch, around
 from dflash_operator.engines.parsers import REASONING_FLAG, TOOL_CALL_FLAG, ModelFamily, ParserCatalog
 from dflash_operator.engines.profile import Ability, EngineProfile, EngineSettings, Flags
 from dflash_operator.engines.queries import Queries, Series
-
-_ALGORITHMS = {"dflash": "DFLASH", "eagle3": "EAGLE3", "mtp": "NEXTN", "ngram": "NGRAM"}
+from dflash_operator.methods.registry import first_releases, support_of
 
 _KEY_VARIABLE = "SGLANG_API_KEY"
 # SGLang takes its key only as an argument. Added inside the process, it is in no pod spec and no list of processes.
@@ -79,14 +78,13 @@ def _speculative_arguments(launch: Launch) -> list[str]:
     """Return the arguments that draft a chain of k tokens, as on vLLM. SGLang's count includes the target's token."""
     if launch.method == "none":
         return []
-    tokens = launch.num_speculative_tokens
-    defaults = {"ngram_max_bfs_breadth": 1} if launch.method == "ngram" else {}
+    tokens, support = launch.num_speculative_tokens, support_of(launch.method, "sglang")
     options = {
-        **defaults,
+        **support.default_options,
         **{key.replace("-", "_"): value for key, value in launch.free_options.items()},
-        "algorithm": _ALGORITHMS[launch.method],
+        "algorithm": support.name,
         "draft_model_path": launch.drafter_path,
-        **({"num_steps": tokens, "eagle_topk": 1} if launch.method in ("mtp", "eagle3") else {}),
+        **support.options_for(tokens),
         "num_draft_tokens": tokens + 1,
     }
     return [_as_argument(key, value) for key, value in options.items() if value is not None and value is not False]
@@ -165,10 +163,8 @@ PROFILE = EngineProfile(
     newest_known=(1, 0, 1),
     usual_memory_share=0.79,  # about: it derives its own from the GPU and the batch sizes
     since={
+        **first_releases("sglang"),
         Ability.DRAFT_COUNTERS: (1, 0, 0),
-        Ability.SPECULATORS_DFLASH: None,
-        Ability.SPECULATORS_DFLASH2: None,
-        Ability.SPECULATORS_EAGLE3: None,
         Ability.LAST_LAYER_OF_QWEN3_5: None,
         Ability.TOKENS_BY_CONCURRENCY: None,
     },
@@ -184,6 +180,7 @@ PROFILE = EngineProfile(
         "--enable-auto-tool-choice": None,
         "--shutdown-timeout": None,
     },
+    pipeline_flag="--pp-size",
     reserved_in_names=":",
     free_flags=("--preferred-sampling-params", "--sampling-defaults"),
     official_image="lmsysorg/sglang",

@@ -8,6 +8,7 @@ from dflash_operator.engines.base import CounterNames, Launch, around, without_f
 from dflash_operator.engines.parsers import REASONING_FLAG, TOOL_CALL_FLAG, ModelFamily, ParserCatalog
 from dflash_operator.engines.profile import Ability, EngineProfile, EngineSettings, Flags
 from dflash_operator.engines.queries import Queries, Series
+from dflash_operator.methods.registry import first_releases, support_of
 
 # vLLM's own defaults on an A6000.
 _BATCHED_TOKENS = 2048
@@ -84,11 +85,11 @@ def _speculative_config(launch: Launch) -> str | None:
     if launch.method == "none":
         return None
     model = {"model": launch.drafter_path} if launch.drafter_path else {}
-    # Left to itself, ngram drafts only after five tokens have repeated, which in a short reply is never.
-    lookup = {"prompt_lookup_min": 2, "prompt_lookup_max": 4} if launch.method == "ngram" else {}
+    support = support_of(launch.method, "vllm")
+    options = support.default_options | launch.free_options | support.options_for(launch.num_speculative_tokens)
     tokens = {"num_speculative_tokens": launch.num_speculative_tokens}
     schedule = {"num_speculative_tokens_per_batch_size": _ranges(launch)} if launch.schedule else {}
-    return json.dumps({"method": launch.method, **model, **lookup, **launch.free_options, **tokens, **schedule})
+    return json.dumps({"method": support.name, **model, **options, **tokens, **schedule})
 
 
 def _ranges(launch: Launch) -> list[tuple[int, int, int]]:
@@ -173,20 +174,7 @@ PROFILE = EngineProfile(
     oldest_known=(0, 20, 0),
     newest_known=(0, 35, 0),
     usual_memory_share=0.92,
-    since={
-        Ability.DFLASH: (0, 20, 0),
-        Ability.EXACT_LAYER_IDS: (0, 22, 0),
-        Ability.TOKENS_BY_CONCURRENCY: (0, 24, 0),
-        Ability.SLIDING_LAYERS: (0, 25, 0),
-        Ability.MIXED_LAYERS: (0, 26, 0),
-        Ability.DFLASH2: (0, 28, 0),
-        Ability.DRAFTS_OUTSIDE_THE_BATCH: (0, 28, 0),
-        Ability.SPECULATORS_DFLASH2: (0, 29, 0),
-        Ability.REQUESTS_PAST_THE_DRAFTER: (0, 30, 0),
-        Ability.QUANTIZED_DRAFTERS: (0, 30, 0),
-        Ability.DFLASH2_IN_FLOAT16: None,
-        Ability.PREFIXED_TENSORS: None,
-    },
+    since={**first_releases("vllm"), Ability.TOKENS_BY_CONCURRENCY: (0, 24, 0), Ability.PREFIXED_TENSORS: None},
     fakes_acceptance=re.compile(r"synthetic[-_]acceptance|rejection[-_]sample[-_]method\W+synthetic"),
     settings=_settings,
     foreign_flags={

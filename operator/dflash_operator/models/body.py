@@ -1,6 +1,6 @@
 """The stack of transformer layers that targets and drafters both have, and the tensors of one layer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dflash_operator.models.config import Config
@@ -66,3 +66,15 @@ class Body:
 
     def embeddings(self) -> Expected:
         return Expected((self.vocab_size or 0, self.hidden_size or 0), ("vocab_size", "hidden_size"))
+
+
+def biases(layer: Mapping[str, Expected], projections: str) -> dict[str, Expected]:
+    """Return the biases of a layer's attention, for projections given by their letters."""
+    return {
+        f"self_attn.{p}_proj.bias": Expected(layer[f"self_attn.{p}_proj.weight"].shape[:1], ("attention_bias",))
+        for p in projections
+    }
+
+
+def in_layers(layers: Sequence[Mapping[str, Expected]]) -> dict[str, Expected]:
+    return {f"layers.{index}.{name}": tensor for index, layer in enumerate(layers) for name, tensor in layer.items()}

@@ -1,34 +1,17 @@
 """What a drafter's config says, read in the order in which the engines read it."""
 
-from collections.abc import Collection, Mapping
-from enum import Enum
+from collections.abc import Mapping
 
 from dflash_operator.api.model import Json
-from dflash_operator.models.body import FULL, SLIDING, Body
+from dflash_operator.methods.base import DrafterKind as DrafterKind
+from dflash_operator.methods.base import Signs
+from dflash_operator.methods.registry import design_of, design_of_weights, method_named, method_of
+from dflash_operator.models.body import FULL, SLIDING, Body, Expected
 from dflash_operator.models.config import Config
 from dflash_operator.models.documents import merge_patch
 from dflash_operator.models.folder import cached_repo_id
 from dflash_operator.models.repo import CONFIG, Repo
 from dflash_operator.models.safetensors import Tensor
-
-
-class DrafterKind(Enum):
-    DFLASH = "DFlash"
-    DFLASH2 = "DFlash2"
-    EAGLE3 = "EAGLE3"
-
-    @property
-    def method(self) -> str:
-        return "eagle3" if self is DrafterKind.EAGLE3 else "dflash"
-
-
-_KIND_BY_NAME = {
-    **dict.fromkeys(("dflash", "DFlashDraftModel"), DrafterKind.DFLASH),
-    **dict.fromkeys(("dflash2", "DFlash2DraftModel"), DrafterKind.DFLASH2),
-    **dict.fromkeys(
-        ("eagle3", "LlamaForCausalLMEagle3", "Eagle3LlamaForCausalLM", "Eagle3Qwen3ForCausalLM"), DrafterKind.EAGLE3
-    ),
-}
 
 # The defaults that the config classes of the transformers library fill in.
 _SHARED_DEFAULTS = {"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32}
@@ -44,6 +27,8 @@ _BODY_DEFAULTS: Mapping[str, Mapping[str, int]] = {
     },
 }
 
+TARGET_WIDTH_KEYS = ("target_hidden_size", "backbone_hidden_size")
+_BODY_SECTIONS = ("transformer_layer_config", "text_config")
 _OTHER_NAMES = {"midlayer.": "layers.0.", "encoder.fc.": "fc.", "encoder.output_norm_enc.": "hidden_norm."}
 
 
@@ -55,7 +40,7 @@ class DrafterModel:
         self.has_config = (repo.config is not None or bool(overrides)) and not is_unreadable
         self.config = config = Config(merge_patch(repo.config, self.overrides))
         self.is_speculators = config.key("speculators_model_type") is not None
-        self.prefix = prefix = "transformer_layer_config." if config.has_section("transformer_layer_config") else ""
+        self.prefix = prefix = next((f"{key}." for key in _BODY_SECTIONS if config.has_section(key)), "")
         self.model_type = config.text(f"{prefix}model_type")
         # The speculators format does not pass through those classes.
         self.config_class = None if self.is_speculators else self.model_type
@@ -65,20 +50,26 @@ class DrafterModel:
 
         self.architecture = next(iter(config.texts("architectures") or ()), None)
         self.declared_as = config.text("speculators_model_type") or self.architecture or ""
-        self.kind = _KIND_BY_NAME.get(self.declared_as)
-        """None for an architecture that we do not know."""
-        self.kind_of_weights = _kind_of(self.tensors or ())
-        self.method = self._method()
+        self.signs = Signs(self.declared_as, self.model_type, config, self.tensors)
+        self.design, self.design_of_weights = design_of(self.signs), design_of_weights(self.tensors or ())
+        self.kind: DrafterKind | None = self.design.kind if self.design else None
+        """None for an architecture whose tensors we do not know."""
+        self.kind_of_weights = self.design_of_weights.kind if self.design_of_weights else None
+        self.method = method_of(self.signs)
+        """None for an architecture that we do not know at all."""
+        self.drafts_blocks = method_named(self.method).drafts_blocks
 
         self.layer_ids_key, self.layer_id_offset = self._where_layer_ids_are()
         self.layer_ids = config.wholes(self.layer_ids_key) or None
         """The ids as the config has them. Subtract `layer_id_offset` to get the layer whose output is used."""
         self.mask_key = config.key(*self.keys_of("mask_token_id")) or self.keys_of("mask_token_id")[0]
         self.mask_token_id = config.whole(self.mask_key, least=0)
-        self.samples_from_anchor = bool(config.flag(*self.keys_of("sample_from_anchor")))
+        anchor = config.flag(*self.keys_of("sample_from_anchor"))
+        usual_anchor = method_named(self.method).samples_from_anchor and not self.is_speculators
+        self.samples_from_anchor = usual_anchor if anchor is None else anchor
         self.block_size = config.whole(*self.keys_of("block_size"), least=1 if self.samples_from_anchor else 2)
         self.target_layers = config.whole(*self.keys_of("num_target_layers"))
-        self.target_hidden_size = config.whole("target_hidden_size") or self.body.hidden_size
+        self.target_hidden_size = config.whole(*TARGET_WIDTH_KEYS) or self.body.hidden_size
         self.draft_vocab_size = config.whole("draft_vocab_size") or self.body.vocab_size
         self.is_quantized = config.key("quantization_config", f"{prefix}quantization_config") is not None
 
@@ -125,6 +116,14 @@ class DrafterModel:
         return SLIDING in self.layer_types
 
     @property
+    def captures(self) -> int | None:
+        """How many hidden states of the target the engine will pass."""
+        if self.layer_ids:
+            return len(self.layer_ids)
+        usual = self.design.usual_captures if self.design else None
+        return usual and (self.config.whole("num_aux_hidden_states") or usual)
+
+    @property
     def captures_in_weights(self) -> int | None:
         """How many hidden states of the target the weights take."""
         match (self.tensors or {}).get("fc.weight"):
@@ -133,20 +132,19 @@ class DrafterModel:
                 return None if rest else captures
         return None
 
-    def _method(self) -> str | None:
-        if kind := self.kind:
-            return kind.method
-        for method in ("eagle3", "dflash"):
-            if method in self.declared_as.lower():
-                return method
-        if self.config.key("dflash_config"):
-            return "dflash"
-        return self.kind_of_weights.method if self.kind_of_weights else None
+    def vocabulary_tensors(self) -> dict[str, Expected]:
+        body, vocabulary = self.body, self.draft_vocab_size or 0
+        return {
+            "embed_tokens.weight": body.embeddings(),
+            "lm_head.weight": Expected((vocabulary, body.hidden_size or 0), ("draft_vocab_size", "hidden_size")),
+            "d2t": Expected((vocabulary,), ("draft_vocab_size",)),
+            "t2d": Expected((body.vocab_size or 0,), ("vocab_size",)),
+        }
 
     def _where_layer_ids_are(self) -> tuple[str, int]:
         """Return the key of the layer ids and their offset: aux_ keys count the embeddings as state 0."""
-        if self.method == "eagle3":
-            keys = ["eagle_aux_hidden_state_layer_ids", "eagle_config.eagle_aux_hidden_state_layer_ids"]
+        if own := method_named(self.method).layer_id_keys:
+            keys = list(own)
         elif self.is_speculators:
             keys = ["aux_hidden_state_layer_ids"]
         else:
@@ -171,14 +169,6 @@ def usual_name(name: str) -> str:
     name = name.removeprefix("model.")
     other = next((other for other in _OTHER_NAMES if name.startswith(other)), None)
     return _OTHER_NAMES[other] + name.removeprefix(other) if other else name
-
-
-def _kind_of(names: Collection[str]) -> DrafterKind | None:
-    if "layers.0.hidden_norm.weight" in names:
-        return DrafterKind.EAGLE3
-    if "hidden_norm.weight" not in names:
-        return None
-    return DrafterKind.DFLASH2 if any(name.startswith("candidate_selector.") for name in names) else DrafterKind.DFLASH
 
 
 Drafter = DrafterModel  # its name in 0.1.0

@@ -2,18 +2,27 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import get_args
 
 from dflash_operator.api.model import Json
 from dflash_operator.api.spec import METHODS_WITH_A_DRAFTER, ScheduleEntry
+from dflash_operator.api.speculation import (
+    METHODS_THAT_NEED_A_DRAFTER,
+    NO_SPECULATION,
+    UNKNOWN_METHOD,
+    Method,
+)
 from dflash_operator.engines.base import Launch
 from dflash_operator.engines.profile import Ability, Release, spell
 from dflash_operator.engines.registry import DEFAULT_ENGINE, PROFILES
+from dflash_operator.methods.registry import method_named, support_of
 from dflash_operator.models.drafter import DrafterModel
 from dflash_operator.models.repo import Repo
 from dflash_operator.models.target import Target
 
-USUAL_TOKENS = {"dflash": 15, "eagle3": 3, "mtp": 3, "ngram": 4, "none": 0}
-METHODS = tuple(USUAL_TOKENS)
+METHODS: tuple[str, ...] = get_args(Method)
+USUAL_TOKENS = {name: method_named(name).usual_tokens for name in METHODS}
 
 
 @dataclass(frozen=True)
@@ -47,10 +56,19 @@ class PreflightSetup:
     """The rest of a mixed pool."""
     reasoning_parser: str | None = None
     tool_call_parser: str | None = None
+    fallback_method: str = "eagle3"
+    """The method of the fallback that has a drafter."""
+    insists_on_drafter: bool = False
+    """Use the drafter even if the target has an MTP layer of its own."""
 
     @property
     def uses_drafter(self) -> bool:
         return self.method is None or self.method in METHODS_WITH_A_DRAFTER
+
+    def uses_drafter_for(self, target: Repo) -> bool:
+        """Whether to read the drafter. People switch to mtp and leave it in the spec, so a target's own layer wins."""
+        is_needless = self.method == "mtp" and method_named("mtp").is_in_target(Target(target))
+        return self.uses_drafter and (self.insists_on_drafter or not is_needless)
 
 
 class Facts:
@@ -59,13 +77,14 @@ class Facts:
     ) -> None:
         self.setup, self.fallback_drafter = setup, fallback_drafter
         self.target = Target(target)
-        self.drafter = DrafterModel(drafter, setup.config_overrides) if drafter and setup.uses_drafter else None
-        self.method = setup.method or ((self.drafter.method or "dflash") if self.drafter else "none")
-        from_block = self.drafter.max_tokens if self.drafter and self.method == "dflash" else None
-        self.schedule = () if self.method == "none" else setup.schedule
+        drafter = drafter if setup.uses_drafter_for(target) else None
+        self.drafter = DrafterModel(drafter, setup.config_overrides) if drafter else None
+        self.method = setup.method or ((self.drafter.method or UNKNOWN_METHOD) if self.drafter else NO_SPECULATION)
+        self.traits, self.support = method_named(self.method), support_of(self.method, setup.engine)
+        self.schedule = () if self.method == NO_SPECULATION else setup.schedule
         scheduled = max((entry.tokens for entry in self.schedule), default=None)
-        tokens = setup.num_speculative_tokens or scheduled or from_block or USUAL_TOKENS[self.method]
-        self.tokens = 0 if self.method == "none" else tokens
+        tokens = setup.num_speculative_tokens or scheduled or self.block_tokens or self.traits.usual_tokens
+        self.tokens = 0 if self.method == NO_SPECULATION else tokens
         self.parallel_size = setup.tensor_parallel_size or setup.gpu_count or 1
         self.context = setup.max_model_len or self.target.body.context
         self.profile = PROFILES[setup.engine]
@@ -80,11 +99,26 @@ class Facts:
     def models(self) -> Iterator[tuple[str, Target | DrafterModel]]:
         yield "target", self.target
         if self.drafter and self.drafter.has_config:
-            yield "drafter", self.drafter
+            yield "drafter", self.draft_model or self.drafter
 
-    def falling_back_to(self, method: str) -> "Facts":
+    @cached_property
+    def draft_model(self) -> Target | None:
+        """The drafter, if it is a whole language model. It is checked as a target is."""
+        if self.drafter and method_named(self.drafter.method).drafts_with_a_whole_model:
+            return Target(replace(self.drafter.repo, config=self.drafter.config.document))
+        return None
+
+    @property
+    def block_tokens(self) -> int | None:
+        """The most tokens that the drafter's block holds, if it drafts in blocks."""
+        if not self.traits.drafts_blocks:
+            return None
+        return self.drafter.max_tokens if self.drafter else self.traits.tokens_in_target(self.target)
+
+    def falling_back_to(self, method: str, *, with_drafter: bool = False) -> "Facts":
         setup = replace(self.setup, method=method, num_speculative_tokens=None, config_overrides=None, extra_options={})
-        return Facts(replace(setup, schedule=()), self.target.repo, self.fallback_drafter)
+        drafter = self.fallback_drafter if with_drafter or method in METHODS_THAT_NEED_A_DRAFTER else None
+        return Facts(replace(setup, schedule=(), insists_on_drafter=True), self.target.repo, drafter)
 
     def engine_can(self, ability: Ability) -> bool:
         return ability in self.setup.abilities or self.profile.can(ability, self.setup.release)

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from dflash_operator.api.speculation import METHODS_WITH_A_DRAFTER
 from dflash_operator.models.caches import Cache, Caches, KvCache, RecurrentState
 from dflash_operator.models.drafter import DrafterModel
 from dflash_operator.models.limits import MIB
@@ -106,13 +107,13 @@ def estimate(facts: Facts, tokens: int | None = None) -> Estimate | None:
 
 
 def _drafts_with_its_own_head(facts: Facts) -> bool:
-    return facts.drafter is None and facts.method in ("mtp", "dspark")
+    return facts.drafter is None and facts.method in METHODS_WITH_A_DRAFTER
 
 
 def _loaded_tensors(facts: Facts) -> Iterator[Tensor]:
     yield from facts.target.loaded_tensors(with_mtp=_drafts_with_its_own_head(facts))
-    if facts.drafter and facts.method == "draft_model":
-        yield from Target(facts.drafter.repo).loaded_tensors(with_mtp=False)
+    if facts.draft_model:
+        yield from facts.draft_model.loaded_tensors(with_mtp=False)
     elif facts.drafter:
         yield from (facts.drafter.repo.tensors or {}).values()
 
@@ -121,8 +122,8 @@ def _caches_for_drafting(facts: Facts) -> Iterable[Cache]:
     drafter = facts.drafter
     if drafter is None:
         return _mtp_caches(facts.target) if _drafts_with_its_own_head(facts) else ()
-    if facts.method == "draft_model":
-        return _caches_of(Target(drafter.repo)).of_all_layers()
+    if facts.draft_model:
+        return _caches_of(facts.draft_model).of_all_layers()
     if facts.method == "mtp":
         # Gemma 4's assistant declares no MTP layers, since it reads the target's cache.
         return _mtp_caches(Target(drafter.repo))

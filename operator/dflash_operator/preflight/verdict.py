@@ -2,6 +2,7 @@
 
 from dflash_operator.api.model import Json
 from dflash_operator.api.reports import CheckReport, PinnedModel
+from dflash_operator.api.speculation import fallback_key
 from dflash_operator.models.documents import flatten
 from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.rule import findings_of, rules_of
@@ -18,7 +19,7 @@ _MOST_REPORTED_KEYS = 256
 def judge(facts: Facts, *, target_in_place: bool = False) -> CheckReport:
     findings = findings_of(SUBJECTS, facts)
     target, drafter, usable = facts.target.repo, facts.drafter, fallbacks.usable_fallbacks(facts)
-    spare = facts.fallback_drafter if "eagle3" in usable else None
+    spare = facts.fallback_drafter if fallback_key(facts.setup.fallback_method, has_drafter=True) in usable else None
     return CheckReport(
         ok=all(finding.severity != "error" for finding in findings),
         findings=sorted(findings, key=lambda finding: _GRAVEST_FIRST.index(finding.severity)),

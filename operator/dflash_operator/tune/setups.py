@@ -15,8 +15,7 @@ _MODEL_NAME = "tuned"
 
 
 def highest_asked(facts: Facts) -> int:
-    block = facts.drafter.max_tokens if facts.drafter and facts.method == "dflash" else None
-    return min(MOST_TOKENS, max(facts.tokens, block or USUAL_MOST_TOKENS))
+    return min(MOST_TOKENS, max(facts.tokens, facts.block_tokens or USUAL_MOST_TOKENS))
 
 
 def highest_passing(facts: Facts, most: int) -> int:
@@ -35,5 +34,5 @@ def launch_at(facts: Facts, target: Path, drafter: Path | None, tokens: int) -> 
 
 def _at(facts: Facts, tokens: int) -> Facts:
     setup = replace(facts.setup, method=facts.method if tokens else "none", num_speculative_tokens=tokens or None)
-    setup = replace(setup, schedule=())
+    setup = replace(setup, schedule=(), insists_on_drafter=True)
     return Facts(setup, facts.target.repo, facts.drafter.repo if facts.drafter else None, facts.fallback_drafter)

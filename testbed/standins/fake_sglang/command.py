@@ -9,6 +9,7 @@ from testbed.standins.engine import serve
 from testbed.standins.fake_sglang.server import Server
 
 METHODS = {"DFLASH": "dflash", "EAGLE3": "eagle3", "NEXTN": "mtp", "NGRAM": "ngram"}
+METHODS |= {"DSPARK": "dspark", "EAGLE": "eagle", "STANDALONE": "draft_model"}
 
 
 def parser():

@@ -11,7 +11,6 @@ COLLAPSED = 0.09
 # A reply ends by itself after this many tokens, unless the request ignores the end of text.
 NATURAL_REPLY_TOKENS = 256
 
-METHODS_WITH_A_DRAFTER = ("dflash", "eagle3")
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
@@ -25,7 +24,7 @@ class Model:
         self.faults, self.default_temperature, self.parses_tool_calls = set(), 1.0, False
         self.drafter_is_sound = True
         self.chances = {"sound": SOUND, "collapsed": COLLAPSED}
-        if speculation and speculation.get("method") in METHODS_WITH_A_DRAFTER:
+        if speculation and speculation.get("model"):
             self.drafter_is_sound = is_configured_as_trained(Path(speculation["model"]))
             self.chances |= chances_of(Path(speculation["model"]))
 

@@ -30,7 +30,9 @@ def mentions(source):
 
 def test_nothing_outside_engines_branches_on_an_engines_name():
     files = {str(path.relative_to(PACKAGE)): path for path in PACKAGE.rglob("*.py")}
-    found = {name: list(mentions(path.read_text())) for name, path in files.items() if not name.startswith("engines/")}
+    # A method's file lists what each engine needs for it.
+    outside = {name: path for name, path in files.items() if not name.startswith(("engines/", "methods/"))}
+    found = {name: list(mentions(path.read_text())) for name, path in outside.items()}
     assert {name: each for name, each in found.items() if each} == LISTS
 
 

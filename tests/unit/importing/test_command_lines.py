@@ -138,13 +138,37 @@ def test_a_tree_of_drafts_becomes_a_chain_and_says_so():
     assert "a chain, not a tree" in done.err
 
 
+TOKENS = "numSpeculativeTokens"
+SGLANG_DRAFT = f"{SGLANG} --speculative-draft-model-path lab/d --speculative-algorithm"
+
+
+@pytest.mark.parametrize(
+    ("line", "speculation", "drafter"),
+    [
+        ("vllm serve lab/target --spec-method mtp --spec-model lab/d", {"method": "mtp"}, "hf://lab/d"),
+        ("vllm serve lab/target --spec-method mtp --spec-model lab/target", {"method": "mtp"}, None),
+        ("vllm serve lab/target --spec-method draft_model --spec-model lab/d", {"method": "draft_model"}, "hf://lab/d"),
+        ("vllm serve lab/target --spec-model lab/d-DSpark", {"method": "dspark"}, "hf://lab/d-DSpark"),
+        ("vllm serve lab/target --spec-method dspark", {"method": "dspark"}, None),
+        ("vllm serve lab/target --spec-method suffix", {"method": "suffix"}, None),
+        (f"{SGLANG_DRAFT} STANDALONE --speculative-num-steps 2", {"method": "draft_model", TOKENS: 2}, "hf://lab/d"),
+        (f"{SGLANG_DRAFT} DSPARK --speculative-dspark-block-size 5", {"method": "dspark", TOKENS: 5}, "hf://lab/d"),
+        (f"{SGLANG_DRAFT} NEXTN --speculative-num-steps 2", {"method": "mtp", TOKENS: 2}, "hf://lab/d"),
+        # Only the drafter's files can tell these, so preflight does.
+        ("vllm serve lab/target --spec-model lab/d --spec-tokens 2", {TOKENS: 2}, "hf://lab/d"),
+        (f"{SGLANG_DRAFT} EAGLE --speculative-num-steps 2", {TOKENS: 2}, "hf://lab/d"),
+    ],
+)
+def test_each_method_is_carried_over_with_its_drafter(line, speculation, drafter):
+    spec = imported(line).spec
+    assert (spec["speculation"], spec.get("drafter", {}).get("uri")) == (speculation, drafter)
+
+
 @pytest.mark.parametrize(
     ("line", "method"),
     [
         ("vllm serve lab/target --spec-method medusa --spec-model lab/heads", "medusa"),
-        ("vllm serve lab/target --speculative-model lab/small", "draft_model"),
-        ("vllm serve lab/target --spec-method mtp --spec-model lab/assistant", "mtp with a model of its own"),
-        (f"{SGLANG} --speculative-algorithm EAGLE --speculative-draft-model-path lab/eagle", "eagle"),
+        (f"{SGLANG} --speculative-algorithm UNO", "uno"),
     ],
 )
 def test_a_method_that_the_operator_lacks_is_listed_and_the_target_still_serves(line, method):
@@ -295,7 +319,7 @@ def test_control_codes_reach_no_terminal():
         ('vllm serve a/b -sc {"method":"mtp"}', (), "put it in single quotes"),
         ("vllm serve a/b -tp two", (), "--tensor-parallel-size is not a number"),
         ("vllm serve a/b --spec-method dflash", (), "names no drafter"),
-        ("vllm serve a/b", ("--drafter=a/c",), "no DFlash or EAGLE3 drafter"),
+        ("vllm serve a/b", ("--drafter=a/c",), "no drafter for --drafter"),
         ("vllm serve a/b", ("--target=/data",), "--target is not a model's address"),
         ("vllm serve a/b", ("--name=My_Model",), "--name takes"),
         ("vllm serve a/b", ("--env=HOME",), "write --env NAME=VALUE"),

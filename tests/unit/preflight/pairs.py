@@ -1,6 +1,7 @@
 """A target and a drafter on disk, to be changed and then judged."""
 
 import json
+import shutil
 
 from dflash_operator.models.folder import FolderSource
 from dflash_operator.models.reading import read_repo
@@ -18,6 +19,17 @@ HYBRID = {
     "linear_value_head_dim": 64,
     "linear_conv_kernel_dim": 4,
     "mtp_num_hidden_layers": 1,
+}
+WIDTH = repos.TARGET_CONFIG["hidden_size"]
+NOT_IN_EAGLE = ("q_norm.weight", "k_norm.weight", "input_layernorm.weight")
+ASSISTANT = {
+    "model_type": "gemma4_text",
+    "hidden_size": 8,
+    "num_hidden_layers": 2,
+    "layer_types": ["sliding_attention", "full_attention"],
+    "global_head_dim": 8,
+    "rope_theta": None,
+    "rope_parameters": {"full_attention": {"rope_theta": 1e6, "partial_rotary_factor": 0.25}},
 }
 
 
@@ -61,6 +73,59 @@ class Pair:
             named = {"architectures": ["LlamaForCausalLMEagle3"], "model_type": "llama", "num_hidden_layers": 1}
             config = repos.changed(config, gone | named)
         return self._write("drafter", _as_speculators(kind, config) if speculators else config, shapes)
+
+    def dspark(self, *, rank=2, speculators=False, **changes):
+        self.drafter(**changes)
+        config, shapes = json.loads((self.root / "drafter/config.json").read_text()), self.shapes["drafter"]
+        head = {"markov_rank": rank, "markov_head_type": "vanilla"}
+        if rank:
+            shapes["markov_head.markov_w1.weight"] = (config["vocab_size"], rank)
+            shapes["markov_head.markov_w2.weight"] = (config.get("draft_vocab_size", config["vocab_size"]), rank)
+        if speculators:
+            config = _as_speculators("dspark", config) | {"architectures": ["DSparkDraftModel"]}
+        else:
+            config |= config.pop("dflash_config") | {"architectures": ["Qwen3DSparkModel"]}
+        return self._write("drafter", config | head, shapes)
+
+    def eagle(self, **changes):
+        named = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "num_hidden_layers": 1}
+        config = repos.changed(repos.TARGET_CONFIG, named | changes)
+        layer = repos.layer_shapes("layers.0", config)
+        shapes = {name: shape for name, shape in layer.items() if not name.endswith(NOT_IN_EAGLE)}
+        return self._write("drafter", config, shapes | {"fc.weight": (WIDTH, 2 * WIDTH)})
+
+    def draft_model(self, **changes):
+        config = repos.changed(repos.TARGET_CONFIG, {"num_hidden_layers": 2} | changes)
+        return self._write("drafter", config, repos.target_shapes(config))
+
+    def assistant(self):
+        """Gemma 4's, which is narrower than its target and has larger heads in its full layer."""
+        self.says("target", model_type="gemma4", architectures=["Gemma4ForCausalLM"])
+        text = repos.changed(repos.TARGET_CONFIG, ASSISTANT)
+        shapes = {"model.embed_tokens.weight": (text["vocab_size"], 8), "model.norm.weight": (8,)}
+        for index, head in enumerate((text["head_dim"], text["global_head_dim"])):
+            layer = repos.layer_shapes(prefix := f"model.layers.{index}", text | {"head_dim": head})
+            shapes |= {name: shape for name, shape in layer.items() if ".k_" not in name and ".v_" not in name}
+            shapes |= {f"{prefix}.{side}_feedforward_layernorm.weight": (8,) for side in ("pre", "post")}
+            shapes[f"{prefix}.layer_scalar"] = (1,)
+        shapes |= {"pre_projection.weight": (8, 2 * WIDTH), "post_projection.weight": (WIDTH, 8)}
+        config = {"architectures": ["Gemma4AssistantForCausalLM"], "model_type": "gemma4_assistant"}
+        return self._write("drafter", config | {"backbone_hidden_size": WIDTH, "text_config": text}, shapes)
+
+    def as_target(self):
+        """The drafter's config and weights take the target's place."""
+        for name in ("config.json", "model.safetensors"):
+            (self.root / "drafter" / name).replace(self.root / "target" / name)
+        return self.alone()
+
+    def twice(self):
+        """The target is the drafter too."""
+        shutil.copytree(self.root / "target", self.root / "drafter", dirs_exist_ok=True)
+        self.has_drafter = True
+        return self
+
+    def pickled(self):
+        return self.remove("drafter/model.safetensors").put("drafter/pytorch_model.bin", b"PK\x03\x04")
 
     def as_fallback(self):
         """The drafter becomes the fallback's, and a sound one takes its place."""

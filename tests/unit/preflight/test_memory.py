@@ -38,9 +38,8 @@ def repo(config, **mib):
 
 
 def served(target, drafter=None, *, method="none", tokens=0, **setup):
-    facts = Facts(PreflightSetup(gpu_memory_mib=81920, **{"gpu_count": 1} | setup), target, drafter)
-    facts.method, facts.tokens = method, tokens
-    return estimate(facts)
+    setup = {"gpu_count": 1, "method": method, "num_speculative_tokens": tokens, "insists_on_drafter": True} | setup
+    return estimate(Facts(PreflightSetup(gpu_memory_mib=81920, **setup), target, drafter))
 
 
 def test_about_thirteen_short_requests_fit(facts):
@@ -116,7 +115,8 @@ def test_a_target_may_ask_for_an_8_bit_cache(dtype, kib):
 def test_each_method_adds_what_it_loads_and_caches(method, drafter, weights, kv, states):
     config = FAMILIES["dense"][0] | {"num_nextn_predict_layers": 2, "tie_word_embeddings": True}
     target = repo(config, layers__3__w=100, layers__4__w=3, layers__5__w=3, lm_head__weight=50)
-    fit = served(target, drafter and repo(FAMILIES[drafter][0], w=10, mtp__w=1), method=method, tokens=3)
+    named = {"architectures": ["SmallForCausalLM"]} if method == "draft_model" else {}
+    fit = served(target, drafter and repo(FAMILIES[drafter][0] | named, layers__0__w=10, mtp__w=1), method=method, tokens=3)
     assert (fit.weights / MIB, fit.kv_a_token / KIB, fit.state_a_request) == (weights, kv, states)
 
 

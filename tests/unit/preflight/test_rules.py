@@ -12,6 +12,7 @@ from dflash_operator.engines.profile import Ability
 from dflash_operator.preflight import manual
 from dflash_operator.preflight.verdict import SUBJECTS, rules_of
 from testbed.standins.repos import DRAFTER_CONFIG
+from tests.unit.preflight.method_faults import METHOD_FAULTS
 from tests.unit.preflight.pairs import MIXED, Pair
 
 WEIGHTS = "drafter/model.safetensors"
@@ -22,6 +23,7 @@ SLIDING = MIXED | {"layer_types": ["sliding_attention"] * 2}
 QUANTIZED = {"quantization_config": {"quant_method": "awq"}}
 SGLANG = {"engine": "sglang", "release": (1, 0, 1)}
 SCHEDULE = (ScheduleEntry(upTo=4, tokens=5), ScheduleEntry(tokens=0))
+ALWAYS_USABLE = {"ngram": 4, "suffix": 8, "none": 0}
 HUGE = {"model.visual.huge": (24 * 2**30,)}
 
 
@@ -184,7 +186,7 @@ CAUGHT = [
     ("CaptureCountMismatch", "takes 3", lambda p: p.dflash_says(target_layer_ids=[1, 5])),
     ("TensorsLeftOut", "layers.1", lambda p: p.says(num_hidden_layers=1, layer_types=["full_attention"])),
     ("TensorsLeftOut", "DFlash2 weights", lambda p: p.drafter("dflash2").says(architectures=["DFlashDraftModel"])),
-    ("TensorUnknown", "markov_head", lambda p: p.tensors(add={"markov_head.weight": (1,)})),
+    ("TensorUnknown", "extra_head", lambda p: p.tensors(add={"extra_head.weight": (1,)})),
     ("MtpMissing", "mtp_num_hidden_layers", lambda p: p.served(method="mtp")),
     (
         "MtpMissing",
@@ -289,6 +291,7 @@ CAUGHT = [
         lambda p: p.drafter(**MIXED).served(release=(0, 24, 0), abilities={Ability.MIXED_LAYERS, Ability.DFLASH}),
     ),
     ("WidthMismatch", "hidden_size is 32", lambda p: in_training(p.drafter(hidden_size=32))),
+    *METHOD_FAULTS,
     ("SpeculationCutsRequests", "50 with mtp", lambda p: p.target(hybrid=True).served(gpu_memory_mib=64)),
     ("FallbackSkipped", "not eagle3", lambda p: p.as_fallback()),
     ("ConfigMissing", "`dflashctl recover --target ", lambda p: p.remove("drafter/config.json")),
@@ -357,14 +360,18 @@ def test_all_findings_come_at_once_and_the_gravest_first(tmp_path):
 @pytest.mark.parametrize(
     ("change", "usable"),
     [
-        (lambda p: p.remove("drafter/config.json"), {"ngram": 4, "none": 0}),
-        (lambda p: p.target(hybrid=True).served(num_speculative_tokens=7), {"mtp": 3, "ngram": 4, "none": 0}),
-        (lambda p: p.target(hybrid=True).tensors("target", drop=("mtp",)), {"ngram": 4, "none": 0}),
+        (lambda p: p.remove("drafter/config.json"), ALWAYS_USABLE),
+        (lambda p: p.target(hybrid=True).served(num_speculative_tokens=7), {"mtp": 3} | ALWAYS_USABLE),
+        (lambda p: p.target(hybrid=True).tensors("target", drop=("mtp",)), ALWAYS_USABLE),
         (lambda p: p.remove("target/tokenizer.json"), {}),
         (lambda p: p.served(schedule=SCHEDULE, **SGLANG), {"ngram": 4, "none": 0}),
-        (lambda p: p.drafter("eagle3").as_fallback(), {"eagle3": 3, "ngram": 4, "none": 0}),
-        (lambda p: p.drafter("eagle3").tensors(drop=("fc",)).as_fallback(), {"ngram": 4, "none": 0}),
-        (lambda p: p.served(extra_options={"synthetic_acceptance_length": 3}), {"ngram": 4, "none": 0}),
+        (lambda p: p.drafter("eagle3").as_fallback(), {"eagle3": 3} | ALWAYS_USABLE),
+        (lambda p: p.drafter("eagle3").tensors(drop=("fc",)).as_fallback(), ALWAYS_USABLE),
+        (lambda p: p.served(extra_options={"synthetic_acceptance_length": 3}), ALWAYS_USABLE),
+        (lambda p: p.served(release=(0, 33, 0)), {"ngram": 4, "none": 0}),
+        (lambda p: p.dspark().as_fallback().served(fallback_method="dspark"), {"dspark+drafter": 8} | ALWAYS_USABLE),
+        (lambda p: p.assistant().as_fallback().served(fallback_method="mtp"), {"mtp+drafter": 3} | ALWAYS_USABLE),
+        (lambda p: p.target(hybrid=True).as_fallback().served(fallback_method="mtp"), {"mtp": 3} | ALWAYS_USABLE),
     ],
 )
 def test_the_report_tells_which_fallbacks_would_pass(tmp_path, change, usable):

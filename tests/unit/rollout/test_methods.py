@@ -100,3 +100,56 @@ def test_a_collapse_in_a_trial_points_to_recover_only_for_a_dflash_drafter():
     assert f"`dflashctl recover --target hf://acme/target --drafter {drafter} --out config.json`" in sim.message
     assert "recover" not in started(spec("eagle"), eagle=1.1).message
     assert "recover" not in serving(spec("good"), spec("weakest")).message
+
+
+MTP = {"method": "mtp"}
+HEALTHY = {"assistant": 3, "small": 3, "novel": 3, "mtp": 3, "suffix": 3}
+
+
+def test_an_unknown_drafter_is_refused_as_unknown_until_its_method_is_named():
+    sim = started(spec("novel"), **HEALTHY)
+    assert sim.serving == ["none"]
+    assert {entry.method for entry in sim.status.history} == {"unknown", "none"}
+    assert sim.apply(spec("novel", speculation={"method": "dflash"})).serving == ["novel"]
+
+
+def test_mtp_drafts_with_a_head_of_its_own_once_the_spec_names_one():
+    sim = started(spec(None, speculation=MTP), **HEALTHY)
+    assert sim.serving == ["none"]
+    assert (sim.apply(spec("assistant", speculation=MTP)).serving, sim.status.method) == (["assistant"], "mtp")
+    assert '"model"' in arguments(sim)
+    pods = list(sim.pods)
+    assert list(sim.apply(spec("assistant")).pods) == pods
+
+
+def test_a_drafter_that_is_left_in_the_spec_does_not_change_the_revision_of_a_target_with_its_own_layer():
+    bare = started(spec(None, target=WITH_MTP, speculation=MTP), **HEALTHY)
+    left = started(spec(target=WITH_MTP, speculation=MTP), **HEALTHY)
+    assert (left.status.phase, left.status.serving_revision) == ("Serving", bare.status.serving_revision)
+
+    # As after an upgrade: the revision has never heard of the drafter, and no check is needed to keep it.
+    pods, jobs = list(bare.pods), set(bare.jobs)
+    bare.apply(spec(target=WITH_MTP, speculation=MTP))
+    assert (bare.status.phase, list(bare.pods), set(bare.jobs) - jobs) == ("Serving", pods, set())
+
+
+def test_removing_mtp_from_a_target_that_lacks_it_brings_the_drafter_back():
+    sim = started(spec(speculation=MTP))
+    assert sim.serving == ["none"]
+    assert sim.apply(spec()).serving == ["good"]
+
+
+@pytest.mark.parametrize(("method", "drafter"), [("mtp", "assistant"), ("draft_model", "small")])
+def test_any_method_may_be_the_fallback_with_a_drafter(method, drafter):
+    fallbacks = [{"method": method, "drafter": {"uri": f"acme/{drafter}"}}, MTP, {"method": "suffix"}]
+    sim = started(spec(speculation={"fallbacks": fallbacks}), **HEALTHY)
+    assert (sim.breach().settle().serving, sim.status.method) == ([drafter], method)
+    assert sim.breach().settle().serving == ["suffix"]
+
+
+def test_correcting_the_method_of_a_fallback_has_its_drafter_checked_again():
+    def with_fallback(method):
+        return spec(speculation={"fallbacks": [{"method": method, "drafter": {"uri": "acme/small"}}]})
+
+    sim = started(with_fallback("eagle3"), **HEALTHY).apply(with_fallback("draft_model"))
+    assert sim.breach().settle().serving == ["small"]

@@ -7,7 +7,7 @@ from testbed.simulation import spec
 
 
 def revision_id(*arguments, commits=("t", "d"), **changes):
-    return Setup.of(spec(*arguments, **changes)).revision_id(*commits)
+    return Setup.of(spec(*arguments, **changes)).with_method("dflash").revision_id(*commits)
 
 
 def test_the_id_of_a_spec_never_changes_between_releases():

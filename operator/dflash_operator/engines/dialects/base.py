@@ -12,7 +12,8 @@ class Drafting:
     """How a command line speculates."""
 
     method: str = "none"
-    """The operator's name for it, or the engine's if the operator lacks the method."""
+    """The operator's name for it, or the engine's if the operator lacks the method. Unknown if only the drafter
+    can tell."""
     model: str | None = None
     revision: str | None = None
     tokens: int | None = None

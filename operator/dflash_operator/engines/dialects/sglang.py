@@ -1,10 +1,13 @@
 """SGLang's command line."""
 
 from dflash_operator.api.model import Json
+from dflash_operator.api.speculation import UNKNOWN_METHOD
 from dflash_operator.engines.dialects.base import Dialect, Drafting
 from dflash_operator.engines.dialects.options import GivenOptions
 
 _PREFIX = "--speculative-"
+_METHODS = {"nextn": "mtp", "frozen_kv_mtp": "mtp", "standalone": "draft_model"}
+_DRAFT_TREES = ("mtp", "eagle3", "draft_model", UNKNOWN_METHOD)
 _NGRAM_TOKENS, _NGRAM_BREADTH = 12, 10
 
 
@@ -19,16 +22,18 @@ def _take_drafting(options: GivenOptions, target: str) -> Drafting:
     )
     steps, branches = options.take_number(f"{_PREFIX}num-steps"), options.take_number(f"{_PREFIX}eagle-topk")
     verified = options.take_number(f"{_PREFIX}num-draft-tokens", f"{_PREFIX}dflash-block-size")
+    block = options.take_number(f"{_PREFIX}dspark-block-size")
     drafting.options = _take_other_options(options)
-    if drafting.method in ("nextn", "eagle") and drafting.model in (None, target):
-        drafting.method = "mtp"
-    elif drafting.method == "nextn":
-        drafting.method = "mtp with a model of its own"
+    drafting.model = None if drafting.model == target else drafting.model
+    drafting.method = _METHODS.get(drafting.method, drafting.method)
+    if drafting.method == "eagle":
+        # SGLang runs MTP heads under this name too.
+        drafting.method = UNKNOWN_METHOD if drafting.model else "mtp"
     if drafting.method == "ngram":
         verified = verified or _NGRAM_TOKENS
         drafting.options.setdefault("ngram_max_bfs_breadth", _NGRAM_BREADTH)
-    drafting.tokens = verified - 1 if verified else None
-    if drafting.method in ("mtp", "eagle3"):
+    drafting.tokens = verified - 1 if verified else block
+    if drafting.method in _DRAFT_TREES:
         # A chain has a token for each step, whatever the count says.
         drafting.tokens = steps or drafting.tokens
         if branches and branches > 1:

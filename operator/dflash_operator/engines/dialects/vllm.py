@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from dflash_operator.api.model import Json
+from dflash_operator.api.speculation import UNKNOWN_METHOD
 from dflash_operator.engines.dialects.base import Dialect, Drafting
 from dflash_operator.engines.dialects.options import GivenOptions, OptionError, parse_count
 from dflash_operator.engines.vllm import AUTO_TOOL_CHOICE
@@ -33,7 +34,7 @@ def _take_drafting(options: GivenOptions, target: str) -> Drafting:
         return Drafting()
     model, revision, tokens = (config.pop(key, None) for key in ("model", "revision", "num_speculative_tokens"))
     drafting = Drafting(
-        method=str(config.pop("method", None) or _method_of(str(model).lower())),
+        method=str(config.pop("method", None) or _method_of(str(model).lower()) or UNKNOWN_METHOD),
         model=None if model is None else str(model),
         revision=None if revision is None else str(revision),
         tokens=None if tokens is None else parse_count("num_speculative_tokens", str(tokens)),
@@ -47,7 +48,9 @@ def _take_drafting(options: GivenOptions, target: str) -> Drafting:
         bound = config.get("prompt_lookup_min") or config.get("prompt_lookup_max") or _NGRAM_LOOKUP
         drafting.options = {"prompt_lookup_min": bound, "prompt_lookup_max": bound} | config
     if drafting.method.endswith("mtp"):
-        drafting.method = "mtp" if model in (None, target) else "mtp with a model of its own"
+        drafting.method = "mtp"
+    if model in (target, "ngram", "[ngram]") and drafting.method != "draft_model":
+        drafting.model = None
     if schedule := _schedule(config.get(_SCHEDULE), drafting.tokens):
         drafting.schedule = schedule
         del drafting.options[_SCHEDULE]
@@ -83,11 +86,11 @@ def _parsed(text: str) -> Any:
         return text
 
 
-def _method_of(model: str) -> str:
-    """Guess the method from the drafter's name, as vLLM does."""
+def _method_of(model: str) -> str | None:
+    """Tell the method from the drafter's name, as vLLM does. Failing that, it reads the drafter, and so do we."""
     if model in ("ngram", "[ngram]"):
         return "ngram"
-    return next((each.rstrip("-") for each in ("eagle-", "eagle3", "dflash", "dspark") if each in model), "draft_model")
+    return next((each.rstrip("-") for each in ("eagle-", "eagle3", "dflash", "dspark") if each in model), None)
 
 
 def _schedule(ranges: Any, most_tokens: int | None) -> list[Json] | None:

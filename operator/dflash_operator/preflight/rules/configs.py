@@ -3,16 +3,17 @@
 import difflib
 from collections.abc import Iterator
 
+from dflash_operator.api.speculation import UNKNOWN_METHOD
+from dflash_operator.methods.registry import method_named
 from dflash_operator.models.body import FULL, SLIDING
 from dflash_operator.models.documents import flatten
-from dflash_operator.models.drafter import DrafterKind, DrafterModel
-from dflash_operator.preflight.facts import USUAL_TOKENS, Facts
+from dflash_operator.models.drafter import DrafterModel
+from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.rule import Found, drafter_rule, rule, shown, some
 
 AS_TRAINED = "Write the value that it was trained with, in its config.json or in drafter.configOverrides."
 
 _BODY_KEYS = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "vocab_size")
-_DFLASH2_KEYS = ("conv_kernel_size", "conv_group_size", "selector_rank", "selector_top_k")
 
 
 @rule("ConfigValueInvalid", "error")
@@ -54,24 +55,25 @@ def target_unknown(facts: Facts) -> Found:
 
 @drafter_rule("NotADrafter", "error")
 def not_a_drafter(facts: Facts, drafter: DrafterModel) -> Found:
-    """The drafter is an ordinary language model, or its config says so."""
-    name = drafter.declared_as
-    is_plain = name.endswith(("ForCausalLM", "ForConditionalGeneration"))
-    if is_plain and not any(word in name.lower() for word in ("flash", "eagle", "spark", "draft", "mtp")):
-        fix = "Name a drafter that was trained for this target."
-        if drafter.kind_of_weights:
-            fix = f"Its weights are a {drafter.kind_of_weights.value} drafter's: use that drafter's own config.json."
-        yield f"The drafter's architectures names {name}, which is an ordinary language model, not a drafter.", fix
+    """The drafter is an ordinary language model and the method is not `draft_model`, or its config alone says so."""
+    problem = f"The drafter's architectures names {drafter.declared_as}, which is an ordinary language model"
+    if drafter.signs.is_plain and drafter.drafts_blocks and (kind := drafter.kind_of_weights):
+        yield f"{problem}.", f"Its weights are a {kind.value} drafter's: use that drafter's own config.json."
+    elif facts.draft_model and not facts.traits.drafts_with_a_whole_model:
+        yield (
+            f"{problem}, not a drafter for {facts.method}.",
+            f"Name a drafter that was trained for this target, or use the method {drafter.method}.",
+        )
 
 
 @drafter_rule("DrafterUnknown", "info")
 def drafter_unknown(facts: Facts, drafter: DrafterModel) -> Found:
     """The rules do not know the drafter's architecture. It passes, with a note of what was not checked."""
-    if drafter.declared_as and not drafter.kind:
+    is_known = (facts.draft_model or drafter).is_known
+    if drafter.declared_as and not is_known and facts.method != UNKNOWN_METHOD:
         yield (
-            f"The drafter's architecture ({drafter.declared_as}) is not one that these rules know. Unchecked: its"
-            f" tensors, widths and vocabulary, the keys that it needs,"
-            f" and whether the engine runs it as {facts.method}.",
+            f"The drafter's architecture ({drafter.declared_as}) is unknown to these rules. Unchecked: its tensors and"
+            f" widths, the keys that it needs, and whether the engine runs it as {facts.method}.",
             "Judge it by its acceptance in a trial.",
         )
 
@@ -92,17 +94,8 @@ def _needed_keys(drafter: DrafterModel) -> Iterator[tuple[tuple[str, ...], str]]
         names += [drafter.prefix + name for name in _BODY_KEYS if name not in drafter.defaults]
     for name in names:
         yield (name,), "the engine cannot load it"
-    kind = drafter.kind if drafter.declared_as else drafter.kind_of_weights
-    if kind in (DrafterKind.DFLASH, DrafterKind.DFLASH2):
-        captures = drafter.captures_in_weights
-        yield (
-            (drafter.layer_ids_key,),
-            f"the engine would guess which {f'{captures} ' if captures else ''}layers it takes",
-        )
-        yield drafter.keys_of("mask_token_id"), "the engine has no token to fill the block with"
-    if kind is DrafterKind.DFLASH2:
-        for name in _DFLASH2_KEYS:
-            yield drafter.keys_of(name), "the engine cannot build a DFlash2 drafter"
+    if design := drafter.design if drafter.declared_as else drafter.design_of_weights:
+        yield from design.needed_keys(drafter)
 
 
 @drafter_rule("DrafterKeyDefaulted", "warning")
@@ -117,10 +110,12 @@ def _defaults(drafter: DrafterModel) -> Iterator[tuple[tuple[str, ...], object]]
     prefix = drafter.prefix
     for key, value in drafter.defaults.items():
         yield (prefix + key,), value
-    yield drafter.rope_keys("rope_theta"), "its own default, which is rarely what a drafter was trained with"
+    theta_keys = (f"{prefix}rope_parameters.{FULL}.rope_theta", *drafter.rope_keys("rope_theta"))
+    yield theta_keys, "its own default, which is rarely what a drafter was trained with"
     yield (f"{prefix}rms_norm_eps",), 1e-6
-    if drafter.method == "dflash":
-        yield drafter.keys_of("block_size"), f"any number of speculative tokens ({USUAL_TOKENS['dflash']} by default)"
+    if drafter.drafts_blocks:
+        usual = method_named(drafter.method).usual_tokens
+        yield drafter.keys_of("block_size"), f"any number of speculative tokens ({usual} by default)"
         if not drafter.has_sliding_layers:
             yield (f"{prefix}layer_types",), "full attention for every layer, also for any that was trained sliding"
 
@@ -156,7 +151,7 @@ def layer_types_invalid(facts: Facts, drafter: DrafterModel) -> Found:
 @drafter_rule("SlidingWindowMissing", "error")
 def sliding_window_missing(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter has sliding layers, and no window size that reaches the engine."""
-    if drafter.kind and drafter.method == "dflash" and drafter.has_sliding_layers:
+    if drafter.kind and drafter.drafts_blocks and drafter.has_sliding_layers:
         if not drafter.window:
             yield "The drafter has sliding layers, but no sliding_window or dflash_config.swa_window_size.", AS_TRAINED
         elif drafter.config_class == "qwen3" and drafter.window_key == "sliding_window" and not drafter.uses_window:
@@ -171,7 +166,7 @@ def sliding_window_missing(facts: Facts, drafter: DrafterModel) -> Found:
 def sliding_window_unused(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter enables a sliding window, but `layer_types` has no sliding layer. The config may be a guess."""
     is_on = drafter.uses_window and drafter.window
-    if is_on and drafter.method == "dflash" and drafter.body.layer_types and not drafter.has_sliding_layers:
+    if is_on and drafter.drafts_blocks and drafter.body.layer_types and not drafter.has_sliding_layers:
         yield (
             f"The drafter has use_sliding_window and a sliding_window of {drafter.window}, but no sliding layer in"
             " layer_types. If it was trained with some, acceptance collapses past the window.",
@@ -182,7 +177,7 @@ def sliding_window_unused(facts: Facts, drafter: DrafterModel) -> Found:
 @drafter_rule("PartialRotary", "warning")
 def partial_rotary(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter has a `partial_rotary_factor`. Some are trained with one; in others it was copied from the target."""
-    if (factor := drafter.partial_rotary_factor) and factor != 1:
+    if (factor := drafter.partial_rotary_factor) and factor != 1 and not drafter.signs.is_plain:
         yield (
             f"The drafter's partial_rotary_factor is {factor}. If the drafter was not trained with it, as when it was"
             " copied from the target, almost nothing is accepted.",

@@ -4,18 +4,14 @@ from collections.abc import Iterator
 
 from dflash_operator.engines.profile import Ability, spell
 from dflash_operator.engines.registry import ENGINES
+from dflash_operator.methods.registry import method_named
 from dflash_operator.models.body import FULL, SLIDING
 from dflash_operator.models.drafter import DrafterKind, DrafterModel
 from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.rule import Found, drafter_rule, rule
 
-_ABILITIES = {
-    DrafterKind.DFLASH: (Ability.DFLASH, Ability.SPECULATORS_DFLASH),
-    DrafterKind.DFLASH2: (Ability.DFLASH2, Ability.SPECULATORS_DFLASH2),
-}
 
-
-def _upgrade(facts: Facts, ability: Ability) -> str:
+def upgrade(facts: Facts, ability: Ability) -> str:
     first = facts.profile.since.get(ability)
     usual = f"Use {facts.profile.title} {spell(first)} or later" if first else "Use another engine"
     return f"{usual} (for an image that is patched for it, add {ability.value} to engine.abilities)"
@@ -45,7 +41,7 @@ def engine_too_old(facts: Facts) -> Found:
         yield (
             f"{facts.engine} has no running count of its drafts ({ENGINES[facts.setup.engine].counters.drafts}), so"
             " the trial and the guard cannot measure its acceptance.",
-            f"{_upgrade(facts, Ability.DRAFT_COUNTERS)}. If the tag is not the engine's version, write that in"
+            f"{upgrade(facts, Ability.DRAFT_COUNTERS)}. If the tag is not the engine's version, write that in"
             " engine.version.",
         )
 
@@ -66,18 +62,18 @@ def drafter_unsupported(facts: Facts, drafter: DrafterModel) -> Found:
     """This version of the engine cannot load this kind or format of drafter."""
     for ability, what in _needs(drafter):
         if not facts.engine_can(ability):
-            yield f"{facts.engine} cannot load {what}.", f"{_upgrade(facts, ability)}, or another drafter."
+            yield f"{facts.engine} cannot load {what}.", f"{upgrade(facts, ability)}, or another drafter."
 
 
 def _needs(drafter: DrafterModel) -> Iterator[tuple[Ability, str]]:
-    if drafter.kind in _ABILITIES:
-        ability, in_speculators_format = _ABILITIES[drafter.kind]
-        yield ability, f"a {drafter.kind.value} drafter"
-        if drafter.is_speculators:
-            yield in_speculators_format, f"a {drafter.kind.value} drafter in the speculators format"
-    if drafter.kind is DrafterKind.EAGLE3 and drafter.is_speculators:
-        yield Ability.SPECULATORS_EAGLE3, "an EAGLE3 drafter in the speculators format"
-    if drafter.kind and "model.fc.weight" in (drafter.repo.tensors or ()):
+    if (design := drafter.design) is None:
+        return
+    what = f"{'an' if design.kind.value[0] in 'AEIOU' else 'a'} {design.kind.value} drafter"
+    if design.ability:
+        yield design.ability, what
+    if design.speculators_ability and drafter.is_speculators:
+        yield design.speculators_ability, f"{what} in the speculators format"
+    if "model.fc.weight" in (drafter.repo.tensors or ()):
         yield Ability.PREFIXED_TENSORS, "a drafter whose tensors' names start with 'model.'"
 
 
@@ -85,32 +81,33 @@ def _needs(drafter: DrafterModel) -> Iterator[tuple[Ability, str]]:
 def sliding_layers_unsupported(facts: Facts, drafter: DrafterModel) -> Found:
     """This version of the engine ignores or refuses the drafter's sliding layers."""
     ability = Ability.MIXED_LAYERS if FULL in drafter.layer_types else Ability.SLIDING_LAYERS
-    if drafter.method == "dflash" and drafter.has_sliding_layers and not facts.engine_can(ability):
+    if drafter.drafts_blocks and drafter.has_sliding_layers and not facts.engine_can(ability):
         yield (
             f"{drafter.layer_types.count(SLIDING)} of the drafter's {len(drafter.layer_types)} layers use sliding"
             f" attention (layer_types), which {facts.engine} does not honour: it fails, or acceptance collapses once"
             " a request is longer than the window.",
-            f"{_upgrade(facts, ability)}.",
+            f"{upgrade(facts, ability)}.",
         )
 
 
 @drafter_rule("ModelRunnerOff", "error")
 def model_runner_off(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter needs vLLM's newer model runner, and `engine.env` turns it off."""
-    is_mixed = drafter.method == "dflash" and {SLIDING, FULL} <= set(drafter.layer_types)
+    is_mixed = drafter.drafts_blocks and {SLIDING, FULL} <= set(drafter.layer_types)
     variable = facts.profile.newer_runner_variable
-    if (is_mixed or drafter.kind is DrafterKind.DFLASH2) and variable and facts.setup.environment.get(variable) == "0":
-        what = "mixes sliding and full layers" if is_mixed else "uses DFlash2"
+    kind = drafter.kind if drafter.design and drafter.design.needs_newer_runner else None
+    if (is_mixed or kind) and variable and facts.setup.environment.get(variable) == "0":
+        what = f"uses {kind.value}" if kind and not is_mixed else "mixes sliding and full layers"
         yield f"The drafter {what}, which fails with {variable}=0.", f"Remove {variable} from engine.env."
 
 
 @drafter_rule("LayerIdsShifted", "warning")
 def layer_ids_shifted(facts: Facts, drafter: DrafterModel) -> Found:
     """This version of the engine takes each hidden state one layer too early."""
-    if drafter.method == "dflash" and not drafter.layer_id_offset and not facts.engine_can(Ability.EXACT_LAYER_IDS):
+    if drafter.drafts_blocks and not drafter.layer_id_offset and not facts.engine_can(Ability.EXACT_LAYER_IDS):
         yield (
             f"{facts.engine} reads {drafter.layer_ids_key} one layer too early, which costs some acceptance.",
-            f"{_upgrade(facts, Ability.EXACT_LAYER_IDS)}.",
+            f"{upgrade(facts, Ability.EXACT_LAYER_IDS)}.",
         )
 
 
@@ -124,30 +121,29 @@ def last_layer_unsupported(facts: Facts, drafter: DrafterModel) -> Found:
         yield (
             f"The drafter's {drafter.layer_ids_key} holds {last}, the target's last layer, which {facts.engine}"
             f" cannot capture from a {target.model_type} model.",
-            f"{_upgrade(facts, Ability.LAST_LAYER_OF_QWEN3_5)}, or another drafter.",
+            f"{upgrade(facts, Ability.LAST_LAYER_OF_QWEN3_5)}, or another drafter.",
         )
 
 
 @drafter_rule("LongRequestKillsEngine", "error")
 def long_request_kills_engine(facts: Facts, drafter: DrafterModel) -> Found:
     """Requests may be longer than the drafter's context, and this version of the engine crashes on such a request."""
-    own = drafter.body.context
-    is_affected = drafter.method == "dflash" and not facts.engine_can(Ability.REQUESTS_PAST_THE_DRAFTER)
-    if is_affected and own and (facts.context or 0) > own:
+    own, ability = drafter.body.context, method_named(drafter.method).long_requests
+    if ability and not facts.engine_can(ability) and own and (facts.context or 0) > own:
         yield (
             f"One request past the drafter's context (max_position_embeddings {own:,}) kills {facts.engine}, and"
             f" requests may have {facts.context:,} tokens.",
-            f"{_upgrade(facts, Ability.REQUESTS_PAST_THE_DRAFTER)}, or set engine.maxModelLen to {own}.",
+            f"{upgrade(facts, ability)}, or set engine.maxModelLen to {own}.",
         )
 
 
 @drafter_rule("QuantizedDrafter", "warning")
 def quantized_drafter(facts: Facts, drafter: DrafterModel) -> Found:
     """This version of the engine crashes or drafts badly with many quantized drafters."""
-    if drafter.method == "dflash" and drafter.is_quantized and not facts.engine_can(Ability.QUANTIZED_DRAFTERS):
+    if drafter.drafts_blocks and drafter.is_quantized and not facts.engine_can(Ability.QUANTIZED_DRAFTERS):
         yield (
             f"The drafter is quantized (quantization_config), with which {facts.engine} may crash or draft badly.",
-            f"{_upgrade(facts, Ability.QUANTIZED_DRAFTERS)}, or the drafter's bfloat16 weights.",
+            f"{upgrade(facts, Ability.QUANTIZED_DRAFTERS)}, or the drafter's bfloat16 weights.",
         )
 
 
@@ -179,7 +175,7 @@ def _fails_in_float16(facts: Facts, drafter: DrafterModel) -> bool:
 @drafter_rule("TokensPastBlock", "warning")
 def tokens_past_block(facts: Facts, drafter: DrafterModel) -> Found:
     """More tokens are asked for than the drafter's block holds. Engines allow it."""
-    if drafter.method == "dflash" and drafter.max_tokens and facts.tokens > drafter.max_tokens:
+    if drafter.drafts_blocks and drafter.max_tokens and facts.tokens > drafter.max_tokens:
         yield (
             f"{facts.tokens} speculative tokens are asked for, but the drafter's block_size of {drafter.block_size}"
             f" holds {drafter.max_tokens}. It was not trained for the others, which cost time and memory.",

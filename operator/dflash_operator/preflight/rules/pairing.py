@@ -5,13 +5,13 @@ from collections import Counter
 
 from dflash_operator.api.reasons import METHOD_MISMATCH
 from dflash_operator.api.spec import METHODS_WITH_A_DRAFTER
-from dflash_operator.models.drafter import DrafterModel
+from dflash_operator.methods.base import OWN_DRAFTER
+from dflash_operator.models.drafter import TARGET_WIDTH_KEYS, DrafterModel
 from dflash_operator.models.target import Target
 from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.rule import Found, drafter_rule, rule, shown, some
 from dflash_operator.preflight.rules.configs import AS_TRAINED
 
-_OWN_DRAFTER = "Use a drafter that was trained for this target."
 _MOST_PADDING = 1024
 _PRECISION = re.compile(r"(nv|mx)?(fp|bf|int)[0-9]+|w[0-9]+a[0-9]+|[0-9]bit|awq|gptq|bnb|dynamic|block|quantized.*")
 
@@ -19,17 +19,20 @@ _PRECISION = re.compile(r"(nv|mx)?(fp|bf|int)[0-9]+|w[0-9]+a[0-9]+|[0-9]bit|awq|
 @rule("DrafterMissing", "error")
 def drafter_missing(facts: Facts) -> Found:
     """The method needs a drafter, and none is given."""
-    if facts.method in METHODS_WITH_A_DRAFTER and not facts.drafter:
+    # For mtp, MtpMissing says more.
+    takes_one = facts.method in METHODS_WITH_A_DRAFTER and facts.method != "mtp"
+    if takes_one and not facts.drafter and not facts.traits.is_in_target(facts.target):
         yield f"The method {facts.method} needs a drafter, and none is given.", "Name a drafter, or another method."
 
 
 @drafter_rule(METHOD_MISMATCH, "error")
 def method_mismatch(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter was made for another method."""
-    if drafter.method and drafter.method != facts.method:
+    is_mtp_missing = facts.method == "mtp" and not facts.traits.is_in_target(facts.target)
+    if drafter.method and drafter.method != facts.method and not is_mtp_missing:
         yield (
             f"The drafter ({drafter.declared_as}) is for the method {drafter.method}, not {facts.method}.",
-            f"Use the method {drafter.method}, or a {facts.method} drafter.",
+            f"Use the method {drafter.method}, or a drafter for {facts.method}.",
         )
 
 
@@ -40,9 +43,9 @@ def width_mismatch(facts: Facts, drafter: DrafterModel) -> Found:
     if not (drafter.kind and width and own_width):
         return
     if drafter.target_hidden_size != width:
-        key = drafter.config.key("target_hidden_size") or "hidden_size"
+        key = drafter.config.key(*TARGET_WIDTH_KEYS) or "hidden_size"
         problem = f"The drafter's {key} is {drafter.target_hidden_size}, and the target's hidden_size {width}."
-        yield problem, _OWN_DRAFTER
+        yield problem, OWN_DRAFTER
     elif own_width != width and (borrowed := _borrowed(drafter)):
         yield (
             f"The drafter's hidden_size is {own_width}, but it borrows {some(borrowed)} from the target, whose"
@@ -52,8 +55,9 @@ def width_mismatch(facts: Facts, drafter: DrafterModel) -> Found:
 
 
 def _borrowed(drafter: DrafterModel) -> list[str]:
-    tensors = drafter.tensors
-    return [name for name in ("embed_tokens.weight", "lm_head.weight") if tensors is not None and name not in tensors]
+    if drafter.design is None or drafter.tensors is None:
+        return []
+    return [name for name in drafter.design.borrows if name not in drafter.tensors]
 
 
 @drafter_rule("VocabularyMismatch", "error")
@@ -63,7 +67,7 @@ def vocabulary_mismatch(facts: Facts, drafter: DrafterModel) -> Found:
     if not (drafter.kind and size and own_size):
         return
     if own_size != size and not _differ_by_padding(facts.target, drafter):
-        yield f"The drafter's vocab_size is {own_size}, and the target's {size}.", _OWN_DRAFTER
+        yield f"The drafter's vocab_size is {own_size}, and the target's {size}.", OWN_DRAFTER
     elif (drafter.draft_vocab_size or 0) > own_size:
         problem = f"The drafter's draft_vocab_size, {drafter.draft_vocab_size}, is over its vocab_size, {own_size}."
         yield problem, AS_TRAINED
@@ -76,7 +80,7 @@ def vocabulary_padding(facts: Facts, drafter: DrafterModel) -> Found:
         yield (
             f"The drafter's vocab_size is {drafter.body.vocab_size}, and the target's {facts.target.body.vocab_size}."
             " Both cover the tokenizer, but the drafter may be for another size of the model.",
-            _OWN_DRAFTER,
+            OWN_DRAFTER,
         )
 
 
@@ -96,7 +100,7 @@ def layer_id_out_of_range(facts: Facts, drafter: DrafterModel) -> Found:
             yield (
                 f"The drafter's {drafter.layer_ids_key} holds {shown(outside)}, but the target has {layers} layers:"
                 f" ids run from 0 to {last}.",
-                f"{_OWN_DRAFTER} If this one was, correct the ids.",
+                f"{OWN_DRAFTER} If this one was, correct the ids.",
             )
 
 
@@ -125,7 +129,7 @@ def target_depth_differs(facts: Facts, drafter: DrafterModel) -> Found:
     layers, stated = facts.target.body.layers, drafter.target_layers
     # Some trainers write the number of captured layers there.
     if layers and stated not in (None, layers, len(drafter.layer_ids or ())):
-        yield f"The drafter's num_target_layers is {stated}, but the target has {layers} layers.", _OWN_DRAFTER
+        yield f"The drafter's num_target_layers is {stated}, but the target has {layers} layers.", OWN_DRAFTER
 
 
 @drafter_rule("MaskTokenOutOfRange", "error")
@@ -173,7 +177,9 @@ def drafter_context_shorter(facts: Facts, drafter: DrafterModel) -> Found:
 @drafter_rule("BaseModelDiffers", "warning")
 def base_model_differs(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter names another model as its base. Generations of one model often have the very same shapes."""
-    target, fix = facts.target, f"{_OWN_DRAFTER} For a fine-tune of its base, judge it by a trial."
+    if facts.draft_model:
+        return
+    target, fix = facts.target, f"{OWN_DRAFTER} For a fine-tune of its base, judge it by a trial."
     names = _names_of(target)
     if drafter.base_models and names and not any(_same_model(a, b) for a in drafter.base_models for b in names):
         yield f"The drafter's base model is {some(drafter.base_models)}, but the target is {names[0]}.", fix
@@ -186,7 +192,7 @@ def base_model_differs(facts: Facts, drafter: DrafterModel) -> Found:
 @drafter_rule("BaseModelUnchecked", "info")
 def base_model_unchecked(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter names its base model, but the target is a folder that does not say which model it is."""
-    if drafter.base_models and not _names_of(facts.target):
+    if drafter.base_models and not facts.draft_model and not _names_of(facts.target):
         yield (
             f"The drafter's base model is {some(drafter.base_models)}; the target's files do not name their model.",
             "None needed if the target is that model.",

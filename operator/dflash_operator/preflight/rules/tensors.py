@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from dflash_operator.api.reasons import MTP_MISSING
 from dflash_operator.models.body import Expected
-from dflash_operator.models.drafter import DrafterKind, DrafterModel
-from dflash_operator.models.drafter_tensors import captures, optional_tensors, required_tensors
+from dflash_operator.models.drafter import DrafterModel
+from dflash_operator.models.drafter_tensors import optional_tensors, required_tensors
 from dflash_operator.models.safetensors import Tensor
 from dflash_operator.models.target import Target
 from dflash_operator.preflight.facts import Facts
@@ -22,7 +23,7 @@ _FUSED = {
 _UNPACKED = ("BF16", "F16", "F32", "F64", "F8_E4M3", "F8_E5M2")
 # Those that an engine skips, or loads when a key asks for them.
 _HARMLESS = re.compile(r"rotary_emb|^mask_embedding|sink|(qkv|gate_up)_proj|^(input|fc)_norm|[.](hidden|q|k)_norm[.]")
-_OF_THE_STRUCTURE = re.compile(r"^candidate_selector[.]|_conv[.]|_proj[.]bias$")
+_OF_THE_STRUCTURE = re.compile(r"^(candidate_selector|markov_head)[.]|_conv[.]|_proj[.]bias$")
 
 
 @rule("TensorMissing", "error")
@@ -101,7 +102,7 @@ def _misshapen(model: Target | DrafterModel) -> Iterator[tuple[str, Tensor, Expe
 @drafter_rule("CaptureCountMismatch", "error")
 def capture_count_mismatch(facts: Facts, drafter: DrafterModel) -> Found:
     """The number of layer ids is not the number of hidden states that the drafter's weights take."""
-    stated, trained = captures(drafter), drafter.captures_in_weights
+    stated, trained = drafter.captures, drafter.captures_in_weights
     if drafter.kind and stated and trained and stated != trained:
         ids = shown(drafter.layer_ids) if drafter.layer_ids else "unset"
         yield (
@@ -139,23 +140,29 @@ def tensor_unknown(facts: Facts, drafter: DrafterModel) -> Found:
 def _unexpected(drafter: DrafterModel) -> list[str]:
     expected = _required(drafter)
     optional = optional_tensors(drafter)
-    return [name for name in drafter.tensors or () if expected and name not in expected and name not in optional]
+    usual = drafter.design.may_have if drafter.design else None
+    others = (name for name in drafter.tensors or () if expected and name not in expected and name not in optional)
+    return [name for name in others if _is_past_the_last_layer(drafter, name) or not (usual and usual.search(name))]
 
 
 def _is_of_the_structure(drafter: DrafterModel, name: str) -> bool:
+    is_a_part = drafter.drafts_blocks and not drafter.is_quantized and bool(_OF_THE_STRUCTURE.search(name))
+    return is_a_part or _is_past_the_last_layer(drafter, name)
+
+
+def _is_past_the_last_layer(drafter: DrafterModel, name: str) -> bool:
     layer = re.match(r"layers[.]([0-9]{1,9})[.]", name)
-    if layer and int(layer[1]) >= (drafter.body.layers or 0):
-        return True
-    return drafter.kind is not DrafterKind.EAGLE3 and not drafter.is_quantized and bool(_OF_THE_STRUCTURE.search(name))
+    return layer is not None and int(layer[1]) >= (drafter.body.layers or 0)
 
 
-@rule("MtpMissing", "error")
+@rule(MTP_MISSING, "error")
 def mtp_missing(facts: Facts) -> Found:
-    """The method is `mtp`, and the target has no MTP layer, or its weights lost it, as quantized ones often do."""
+    """The method is `mtp`, and neither drafter nor target has an MTP layer. Quantized targets often lose it."""
     target = facts.target
-    if facts.method != "mtp" or target.repo.config is None:
+    has_head = facts.drafter is not None and facts.drafter.method in ("mtp", None)
+    if facts.method != "mtp" or has_head or target.repo.config is None:
         return
-    fix = "Use a version of the target that has its MTP tensors, or another method."
+    fix = "Use a version of the target with its MTP tensors, name its MTP head as the drafter, or use another method."
     found = target.mtp_tensors()
     if not target.mtp_layers and not found:
         yield "The target has no MTP layer: its config has no mtp_num_hidden_layers or num_nextn_predict_layers.", fix

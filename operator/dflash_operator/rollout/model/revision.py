@@ -3,6 +3,7 @@
 Both are stored, so keys may only be added. An alias keeps the stored key of a field that has another name in code.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -24,6 +25,8 @@ from dflash_operator.rollout.model.setup import NO_SPECULATION, Setup, digest, s
 FORMAT_VERSION = 1
 
 _FORWARD_COMPATIBILITY = "VLLM_ENABLE_CUDA_COMPATIBILITY"
+
+_WRONG_METHOD = (reasons.METHOD_MISMATCH, reasons.MTP_MISSING)
 
 
 class Record(Model):
@@ -371,7 +374,7 @@ class Revision:
 
     def is_of(self, setup: Setup) -> bool:
         """Whether the setup asks for this revision, commits aside. An unset method means the drafter's own method."""
-        was_mismatched = any(each.code == reasons.METHOD_MISMATCH for each in self.state.findings)
+        was_mismatched = any(each.code in _WRONG_METHOD for each in self.state.findings)
         if was_mismatched and setup.speculation.method is None:
             return False
         return self.id == setup.with_method(self.method).revision_id(*self.record.commits)
@@ -392,3 +395,15 @@ class Revision:
     @property
     def refused(self) -> bool:
         return self.state.was_rejected_at(Stage.PREFLIGHT)
+
+
+def without_unused_drafter(setup: Setup, revisions: Iterable[Revision]) -> Setup:
+    """Drop the drafter of an mtp setup, if the newest revision that could tell found an MTP layer in the target."""
+    if setup.speculation.method != "mtp":
+        return setup
+    for revision in revisions:
+        checked = revision.record.setup
+        if checked.method == "mtp" and not checked.drafter and checked.target.location == setup.target.location:
+            lacks_layer = any(each.code == reasons.MTP_MISSING for each in revision.state.findings)
+            return setup if lacks_layer else setup.replace(drafter=None)
+    return setup

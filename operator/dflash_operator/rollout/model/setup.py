@@ -6,6 +6,7 @@ import json
 
 from dflash_operator.api.model import Json, Model
 from dflash_operator.api.pod_template import PodTemplate
+from dflash_operator.api.reports import CheckReport
 from dflash_operator.api.spec import (
     METHODS_WITH_A_DRAFTER,
     Drafter,
@@ -20,11 +21,11 @@ from dflash_operator.api.spec import (
     Storage,
     Trial,
 )
+from dflash_operator.api.speculation import NO_SPECULATION as NO_SPECULATION
+from dflash_operator.api.speculation import UNKNOWN_METHOD
 from dflash_operator.api.uri import ClaimFolder, identifying_name
 from dflash_operator.engines.registry import DEFAULT_ENGINE
 
-NO_SPECULATION = "none"
-_USUAL_METHOD = "dflash"
 LATER_FIELDS = (
     "guard.confirmation",
     "guard.minSpeedup",
@@ -58,7 +59,7 @@ class Setup(Model):
             target=spec.target,
             drafter=spec.drafter if method in (None, *METHODS_WITH_A_DRAFTER) else None,
             served_model_names=spec.served_model_names,
-            speculation=_speculation(chosen.replace(method=method), chosen.fallback_drafter),
+            speculation=_speculation(chosen.replace(method=method), chosen.drafting_fallback),
             engine=spec.engine,
             gpu=spec.gpu.normalized(),
             storage=Storage().replace(claim_name=spec.storage.claim_name, host_path=spec.storage.host_path),
@@ -67,7 +68,7 @@ class Setup(Model):
 
     @property
     def method(self) -> str:
-        return self.speculation.method or (_USUAL_METHOD if self.drafter else NO_SPECULATION)
+        return self.speculation.method or (UNKNOWN_METHOD if self.drafter else NO_SPECULATION)
 
     @property
     def model_names(self) -> tuple[str, ...]:
@@ -99,22 +100,30 @@ class Setup(Model):
         chosen = Speculation().replace(method=fallback.method, num_speculative_tokens=fallback.num_speculative_tokens)
         return self.replace(
             drafter=Drafter.model_validate(fallback.drafter.to_json()) if fallback.drafter else None,
-            speculation=_speculation(chosen, self.speculation.fallback_drafter),
+            speculation=_speculation(chosen, self.speculation.drafting_fallback),
         )
 
     def with_method(self, found: str) -> "Setup":
-        """Fill in the method if it is unset."""
-        return self.replace(speculation=self.speculation.replace(method=self.speculation.method or found))
+        """Fill in the method if it is unset, and known."""
+        method = self.speculation.method or (None if found == UNKNOWN_METHOD else found)
+        return self.replace(speculation=self.speculation.replace(method=method))
+
+    def as_checked(self, report: CheckReport) -> "Setup":
+        """Fill in the method that preflight found, and drop a drafter that it did not use."""
+        return self.with_method(report.method).replace(drafter=self.drafter if report.drafter else None)
 
     def with_drafter_of(self, other: "Setup") -> "Setup":
-        speculation = _speculation(other.speculation, self.speculation.fallback_drafter)
+        speculation = _speculation(other.speculation, self.speculation.drafting_fallback)
         return self.replace(drafter=other.drafter, speculation=speculation)
 
     def identity(self, target_commit: str, drafter_commit: str | None) -> Json:
         """Return what the id hashes. A source is a name and a commit, so another spelling gives the same id."""
-        fields = self.with_method(self.method).to_json()
-        if spare := self.speculation.fallback_drafter:
-            fields["speculation"]["fallbacks"] = str(spare.location)
+        fields = self.to_json()
+        fields["speculation"]["method"] = self.method
+        if (spare := self.speculation.drafting_fallback) and spare.drafter:
+            # Release 0.1.0 had only eagle3 there, and did not hash its name.
+            method = "" if spare.method == "eagle3" else f"{spare.method} "
+            fields["speculation"]["fallbacks"] = f"{method}{spare.drafter.location}"
         fields["target"] = {"uri": identifying_name(self.target.location), "commit": target_commit}
         if self.drafter:
             overrides = {"configOverrides": self.drafter.config_overrides} if self.drafter.config_overrides else {}
@@ -148,11 +157,11 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
 
 
-def _speculation(chosen: Speculation, fallback_drafter: ModelSource | None) -> Speculation:
+def _speculation(chosen: Speculation, spare: Fallback | None) -> Speculation:
     """Drop the fallbacks, except for a fallback's drafter, which is checked and fetched with the revision."""
     if chosen.method == NO_SPECULATION:
         return Speculation(method=chosen.method)
-    fallbacks = [Fallback(method="eagle3", drafter=fallback_drafter)] if fallback_drafter else None
+    fallbacks = [spare.replace(num_speculative_tokens=None)] if spare else None
     return chosen.replace(extra_options=chosen.extra_options or None, fallbacks=fallbacks)
 
 

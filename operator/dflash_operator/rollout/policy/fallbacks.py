@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from dflash_operator.api.spec import Fallback
+from dflash_operator.api.speculation import fallback_key
 from dflash_operator.rollout.model.revision import ChainStart, Hold, Record, Revision, Stage, State
 from dflash_operator.rollout.model.setup import NO_SPECULATION, Setup
 from dflash_operator.rollout.model.world import World
@@ -116,10 +117,12 @@ def _fallbacks(world: World, failed: Revision) -> Iterator[ChainEntry]:
     chosen = world.spec.speculation.fallbacks
     fallbacks = list(_DEFAULT_FALLBACKS if chosen is None else chosen)
     setups = [failed.record.setup.falling_back_to(fallback) for fallback in fallbacks]
-    below = setups.index(failed.record.setup) + 1 if failed.record.setup in setups else 0
+    # By id, since a setup also holds the names of Secrets, which may have changed.
+    ids, own = [setup.revision_id("", "") for setup in setups], failed.record.setup.revision_id("", "")
+    below = ids.index(own) + 1 if own in ids else 0
     for setup in setups[below:]:
         if _was_checked(setup, failed.record):
-            tokens = setup.speculation.num_speculative_tokens or failed.record.usable_fallbacks[setup.method]
+            tokens = setup.speculation.num_speculative_tokens or failed.record.usable_fallbacks[_key(setup)]
             record = failed.record.stand_in(
                 setup=setup,
                 drafter=failed.record.fallback_drafter if setup.drafter else None,
@@ -134,7 +137,11 @@ def _was_checked(fallback: Setup, record: Record) -> bool:
     """Whether preflight passed this fallback. The spec may have named another fallback drafter since."""
     checked = record.setup.speculation.fallback_drafter
     same_drafter = fallback.drafter is None or (checked is not None and checked.location == fallback.drafter.location)
-    return fallback.method in record.usable_fallbacks and same_drafter
+    return _key(fallback) in record.usable_fallbacks and same_drafter
+
+
+def _key(fallback: Setup) -> str:
+    return fallback_key(fallback.method, has_drafter=fallback.drafter is not None)
 
 
 def _entry(world: World, record: Record, *origins: Revision) -> ChainEntry:

@@ -7,6 +7,7 @@ from dflash_operator.api import reasons
 from dflash_operator.api.reports import TrialReport
 from dflash_operator.engines.registry import PROFILES
 from dflash_operator.guard.speedup import slowdown_at_the_lowest
+from dflash_operator.methods.registry import method_named
 from dflash_operator.rollout.model.revision import Revision
 from dflash_operator.rollout.model.setup import digest
 from dflash_operator.rollout.model.world import World
@@ -46,7 +47,7 @@ def way_of_drafting(revision: Revision) -> object:
     record, setup = revision.record, revision.record.setup
     # A drafter's length is the same on every engine, but engines and their releases count ngrams differently.
     counting = " at every step" if PROFILES[setup.engine_name].counts_every_ngram_step(record.release) else ""
-    engine = setup.engine_name + counting if revision.method == "ngram" else None
+    engine = setup.engine_name + counting if method_named(revision.method).drafts_from_text else None
     schedule = setup.speculation.tokens_by_concurrency
     tokens = schedule[0].tokens if schedule else record.num_speculative_tokens
     return revision.method, tokens, setup.speculation.extra_options, engine

@@ -11,6 +11,7 @@ from dflash_operator.guard.counters import rounded
 from dflash_operator.guard.diagnosis import describe_positions
 from dflash_operator.guard.evidence import Breach
 from dflash_operator.guard.watch import Reading
+from dflash_operator.methods.registry import method_named
 from dflash_operator.rollout.model.actions import DeletePod, UpdateRevision
 from dflash_operator.rollout.model.jobs import TrialJob, job_name
 from dflash_operator.rollout.model.observed import Pod
@@ -74,8 +75,8 @@ class AcceptanceCheck:
             summary=_summary(breach),
             acceptance=rounded(breach.acceptance),
             thresholds=thresholds_at(Stage.GUARD, self.world.spec),
-            # ngram drafts from the prompt alone, so only the traffic can be at fault.
-            prompts_pass=self.revision.method == "ngram",
+            # With no drafter that could be broken, only the traffic can be at fault.
+            prompts_pass=method_named(self.revision.method).drafts_from_text,
         )
         return Decision(self._set_concern(concern))
 

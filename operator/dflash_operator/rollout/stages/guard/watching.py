@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from dflash_operator.guard.floors import floors_of
 from dflash_operator.guard.watch import Reading
+from dflash_operator.methods.registry import method_named
 from dflash_operator.rollout.model.jobs import job_name
 from dflash_operator.rollout.model.obstacle import Obstacle
 from dflash_operator.rollout.model.plan import WatchOrder
@@ -71,4 +72,4 @@ def _always_drafts(revision: Revision) -> bool:
     chosen = revision.record.setup.speculation
     has_scheduled_zeros = any(entry.tokens == 0 for entry in chosen.tokens_by_concurrency or ())
     pauses = has_scheduled_zeros or any(map(_DRAFTS_BY_LOAD.search, chosen.extra_options or {}))
-    return revision.method != "ngram" and not pauses
+    return not method_named(revision.method).drafts_from_text and not pauses

@@ -1,0 +1,75 @@
+"""The method"""
+
+import re
+
+from dflash_operator.api.speculation import METHODS_WITH_A_DRAFTER, UNKNOWN_METHOD
+from dflash_operator.engines.profile import Ability, spell
+from dflash_operator.models.drafter import DrafterModel
+from dflash_operator.preflight.facts import Facts
+from dflash_operator.preflight.rule import Found, drafter_rule, rule
+from dflash_operator.preflight.rules.engine import upgrade
+
+_TRUE = ("1", "true", "yes", "y")
+
+
+@drafter_rule("MethodUnknown", "error")
+def method_unknown(facts: Facts, drafter: DrafterModel) -> Found:
+    """No method is given, and the rules do not know the drafter's architecture. They do not guess."""
+    if facts.method == UNKNOWN_METHOD and drafter.declared_as:
+        yield (
+            f"The drafter's architecture ({drafter.declared_as}) does not tell these rules its method: it is unknown.",
+            f"If the engine runs it as one of {', '.join(METHODS_WITH_A_DRAFTER)}, write that in speculation.method.",
+        )
+
+
+@rule("MethodUnsupported", "error")
+def method_unsupported(facts: Facts) -> Found:
+    """This version of the engine does not have the method."""
+    if (ability := facts.traits.ability) and not facts.engine_can(ability):
+        note = facts.traits.note if facts.profile.since[ability] else ""
+        yield f"{facts.engine} lacks the method {facts.method}.", f"{upgrade(facts, ability)}. {note}".rstrip()
+
+
+@drafter_rule("DrafterUnfit", "error")
+def drafter_unfit(facts: Facts, drafter: DrafterModel) -> Found:
+    """The drafter breaks a rule of its method, as does a draft model with another vocabulary than the target's."""
+    if drafter.method in (None, facts.method):
+        yield from facts.traits.problems(facts.target, drafter)
+
+
+@drafter_rule("ArchitectureUnsupported", "error")
+def architecture_unsupported(facts: Facts, drafter: DrafterModel) -> Found:
+    """The drafter is sound, but this engine knows its kind under another name, or lacks a part of it."""
+    if not drafter.kind or drafter.method != facts.method or Ability.OTHER_DRAFTERS in facts.setup.abilities:
+        return
+    for problem, fix in facts.support.problems(drafter):
+        yield f"{facts.engine} cannot load this {drafter.kind.value} drafter: it {problem}.", fix
+    name, since = drafter.declared_as, facts.support.architectures
+    loaded = [each for each, first in since.items() if facts.profile.has_reached(first, facts.setup.release)]
+    if not since or drafter.is_speculators or name in loaded:
+        return
+    if same := [each for each in loaded if _family(each) == _family(name)]:
+        fix = f"Write architectures: [{same[0]}] in drafter.configOverrides."
+    else:
+        engine = f"{facts.profile.title} {spell(since[name])} or later" if name in since else "another engine"
+        fix = f"Use {engine} (for a patched image, add {Ability.OTHER_DRAFTERS.value} to engine.abilities)."
+    yield f"{facts.engine} has no {drafter.kind.value} drafter by the name in its architectures, {name}.", fix
+
+
+def _family(architecture: str) -> str:
+    return re.sub("Eagle3?|(?<=DSpark)Draft|Qwen3(?=DSpark)", "", architecture)
+
+
+@rule("PipelineUnsupported", "error")
+def pipeline_unsupported(facts: Facts) -> Found:
+    """The model is split into pipeline stages, with which the engine does not run this method."""
+    stages, support = facts.settings.pipeline_stages, facts.support
+    if stages < 2 or Ability.PIPELINED_SPECULATION in facts.setup.abilities:
+        return
+    first, variable = support.pipeline_since(facts.target, facts.drafter), support.pipeline_variable
+    problem = f"With {facts.profile.pipeline_flag} {stages}, {facts.engine} does not run {facts.method} on this target"
+    fix = f"Remove {facts.profile.pipeline_flag}, and split the model with engine.tensorParallelSize"
+    if not facts.profile.has_reached(first, facts.setup.release):
+        yield f"{problem}.", fix + (f", or use {facts.profile.title} {spell(first)} or later." if first else ".")
+    elif variable and (value := facts.setup.environment.get(variable, "")) is not None and value.lower() not in _TRUE:
+        yield f"{problem}, unless {variable} is 1.", f"{fix}, or set that in engine.env."

@@ -1,0 +1,85 @@
+"""Faults that are particular to a method, as cases for test_rules.py: the code, what it must say, and the change."""
+
+SGLANG = {"engine": "sglang", "release": (1, 0, 1)}
+PLAIN = {"architectures": ["LlamaForCausalLM"]}
+TWO_STAGES = {"extra_args": ("--pipeline-parallel-size", "2"), "gpu_count": 2, "tensor_parallel_size": 1}
+NOVEL = {"architectures": ["NovelDraftModel"]}
+
+
+def on(minor):
+    return {"release": (0, minor, 0)}
+
+
+METHOD_FAULTS = [
+    ("MethodUnknown", "NovelDraftModel", lambda p: p.says(**NOVEL)),
+    ("MethodUnknown", "speculation.method", lambda p: p.says(architectures=["MedusaModel"]).served(**SGLANG)),
+    ("MethodUnknown", "LlamaForCausalLM", lambda p: p.eagle().pickled()),
+    ("DrafterUnknown", "runs it as dflash", lambda p: p.says(**NOVEL).served(method="dflash")),
+    ("DrafterUnknown", "runs it as dspark", lambda p: p.dspark().says(architectures=["Gemma4DSparkModel"])),
+    ("DrafterUnknown", "runs it as draft_model", lambda p: p.draft_model(model_type="novel")),
+    ("MethodMismatch", "method dspark", lambda p: p.dspark().served(method="dflash")),
+    ("MethodMismatch", "method dflash", lambda p: p.served(method="dspark")),
+    ("MethodMismatch", "method eagle3", lambda p: p.drafter("eagle3").says(**PLAIN).served(method="eagle")),
+    ("MethodMismatch", "method eagle,", lambda p: p.eagle().served(method="draft_model")),
+    ("MethodMismatch", "method mtp", lambda p: p.assistant().served(method="eagle3")),
+    ("MethodUnsupported", "0.25.0 or later", lambda p: p.dspark().served(**on(24))),
+    ("MethodUnsupported", "arctic-inference", lambda p: p.served(method="suffix", **on(33))),
+    ("MethodUnsupported", "another engine", lambda p: p.served(method="suffix", **SGLANG)),
+    ("DrafterMissing", "dspark", lambda p: p.alone().served(method="dspark")),
+    ("DrafterKeyMissing", "markov_rank", lambda p: p.dspark(rank=0).says(markov_rank=None)),
+    ("DrafterKeyMissing", "mask_token_id", lambda p: p.dspark().says(mask_token_id=None)),
+    ("TensorMissing", "markov_w2", lambda p: p.dspark().tensors(drop=("markov_head.markov_w2",))),
+    ("TensorMissing", "mlp.up_proj", lambda p: p.eagle().tensors(drop=("layers.0.mlp.up",))),
+    ("TensorMissing", "post_projection", lambda p: p.assistant().tensors(drop=("post_projection",))),
+    ("TensorMissing", "drafter's weights", lambda p: p.draft_model().tensors(drop=("model.layers.1.",))),
+    ("TensorShapeMismatch", "markov_rank", lambda p: p.dspark().says(markov_rank=3)),
+    ("TensorShapeMismatch", "global_head_dim", lambda p: p.assistant().says(text_config={"global_head_dim": 4})),
+    ("TensorsLeftOut", "markov_head", lambda p: p.dspark().says(markov_rank=0)),
+    ("TensorsLeftOut", "DSpark weights", lambda p: p.dspark().says(architectures=["DFlashDraftModel"])),
+    ("LayerIdOutOfRange", "[9]", lambda p: p.dspark().says(target_layer_ids=[1, 3, 9])),
+    ("WidthMismatch", "backbone_hidden_size is 16", lambda p: p.assistant().says("target", hidden_size=32)),
+    ("TargetIsNotAModel", "Gemma 4 assistant", lambda p: p.assistant().as_target()),
+    ("DrafterUnfit", "is a qwen3", lambda p: p.assistant().target()),
+    ("DrafterUnfit", "vocab_size is 120", lambda p: p.draft_model(vocab_size=120)),
+    ("DrafterUnfit", "Swap the two", lambda p: p.draft_model(num_hidden_layers=20)),
+    ("DrafterUnfit", "the target itself", lambda p: p.draft_model().as_target().served(method="draft_model").twice()),
+    (
+        "ArchitectureUnsupported",
+        "architectures: [LlamaForCausalLMEagle3]",
+        lambda p: p.drafter("eagle3").says(**PLAIN).served(**SGLANG),
+    ),
+    ("ArchitectureUnsupported", "[LlamaForCausalLMEagle]", lambda p: p.eagle().served(**SGLANG)),
+    ("ArchitectureUnsupported", "[LlamaForCausalLM]", lambda p: p.eagle(architectures=["LlamaForCausalLMEagle"])),
+    ("ArchitectureUnsupported", "another engine", lambda p: p.eagle(architectures=["Qwen3ForCausalLM"])),
+    ("ArchitectureUnsupported", "0.21.0 or later", lambda p: p.assistant().served(**on(20))),
+    (
+        "ArchitectureUnsupported",
+        "[Qwen3DSparkModel]",
+        lambda p: p.dspark().says(architectures=["DSparkDraftModel"]).served(**on(28)),
+    ),
+    ("ArchitectureUnsupported", "markov_rank is 0", lambda p: p.dspark(rank=0).served(**SGLANG)),
+    ("ArchitectureUnsupported", "is gated", lambda p: p.dspark().says(markov_head_type="gated")),
+    (
+        "ArchitectureUnsupported",
+        "markov_rank: 2",
+        lambda p: p.dspark().says(markov_rank=None, dflash_config={"markov_rank": 2}),
+    ),
+    (
+        "ArchitectureUnsupported",
+        "draft_vocab_size",
+        lambda p: p.dspark(speculators=True, draft_vocab_size=32).served(**SGLANG),
+    ),
+    ("LongRequestKillsEngine", "0.27.0", lambda p: p.drafter("eagle3", max_position_embeddings=64).served(**on(26))),
+    ("ModelRunnerOff", "DSpark", lambda p: p.dspark().served(environment={"VLLM_USE_V2_MODEL_RUNNER": "0"})),
+    ("TokensPastBlock", "holds 8", lambda p: p.dspark().served(num_speculative_tokens=9)),
+    ("PipelineUnsupported", "--pp-size 2", lambda p: p.served(**TWO_STAGES, **SGLANG)),
+    ("PipelineUnsupported", "ngram", lambda p: p.served(method="ngram", **TWO_STAGES, **SGLANG)),
+    ("PipelineUnsupported", "0.30.0 or later", lambda p: p.drafter("eagle3").served(**TWO_STAGES, **on(29))),
+    ("PipelineUnsupported", "on this target", lambda p: p.target(hybrid=True).served(**TWO_STAGES)),
+    ("PipelineUnsupported", "mtp", lambda p: p.target(hybrid=True).served(method="mtp", **TWO_STAGES, **on(29))),
+    (
+        "PipelineUnsupported",
+        "SGLANG_ENABLE_PP_SPEC",
+        lambda p: p.target(hybrid=True).served(method="mtp", **TWO_STAGES, **SGLANG),
+    ),
+]
