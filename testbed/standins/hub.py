@@ -3,12 +3,12 @@
 import hashlib
 import json
 import re
-import threading
 import time
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
+
+from testbed.standins.serving import QuietHandler, Served
 
 SIGNATURE = "signature-of-the-link"
 
@@ -65,7 +65,7 @@ class Repo:
     gated: bool = False
 
 
-class Hub:
+class Hub(Served):
     def __init__(self):
         self.repos = {}
         self.requests = []
@@ -91,16 +91,8 @@ class Hub:
         """(path, offset, chunk) -> chunk: may change what is sent, cut it short by shortening it, or block."""
         self.tokens_seen = set()
 
-    def __enter__(self):
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.hub = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+    def handler(self):
+        return _Handler
 
     def publish(self, repo_id, folder, revision="main", hash_big_files=True):
         """Publish a folder as a commit. Big files that are not hashed can be checked, but not fetched."""
@@ -118,26 +110,12 @@ class Hub:
         repo.token, repo.gated = token, gated
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 64
-
-    def handle_error(self, request, client_address):
-        """Ignore broken connections: tests disconnect and kill clients on purpose."""
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    timeout = 60
-
-    def log_message(self, *_):
-        pass
-
-    def do_HEAD(self):
+class _Handler(QuietHandler):
+    def do_HEAD(self):  # noqa: N802  named by http.server
         self.do_GET()
 
-    def do_GET(self):
-        self.hub = hub = self.server.hub
+    def do_GET(self):  # noqa: N802  named by http.server
+        self.hub = hub = self.server.owner
         url = urlsplit(self.path)
         hub.requests.append(url.path)
         self.token = self.headers.get("Authorization", "").removeprefix("Bearer ") or None

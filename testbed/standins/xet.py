@@ -6,17 +6,16 @@ A file is a row of xorbs, and a xorb a row of chunks, each behind a header of 8 
 import hashlib
 import json
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 from testbed.standins.hub import SIGNATURE
+from testbed.standins.serving import QuietHandler, Served
 
 _CHUNK = 2**16
 _STORED_CHUNK = 8 + _CHUNK
 
 
-class XetStorage:
+class XetStorage(Served):
     token = "token-for-xet"
 
     def __init__(self, xorb_bytes=2**26):
@@ -27,16 +26,8 @@ class XetStorage:
         self.tamper = None
         """chunk -> chunk, of the same length."""
 
-    def __enter__(self):
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.storage = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+    def handler(self):
+        return _Handler
 
     def offer(self, blob):
         name = hashlib.sha256(blob.digest.encode()).hexdigest()
@@ -60,21 +51,9 @@ class XetStorage:
         return {"offset_into_first_range": start % _CHUNK, "terms": terms, "xorbs": xorbs}
 
 
-class _Server(ThreadingHTTPServer):
-    def handle_error(self, request, client_address):
-        """Ignore broken connections: clients are stopped on purpose."""
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    timeout = 60
-
-    def log_message(self, *_):
-        pass
-
-    def do_GET(self):
-        storage, path = self.server.storage, urlsplit(self.path).path
+class _Handler(QuietHandler):
+    def do_GET(self):  # noqa: N802  named by http.server
+        storage, path = self.server.owner, urlsplit(self.path).path
         token = self.headers.get("Authorization", "").removeprefix("Bearer ") or None
         storage.tokens_seen.add(token)
         start, last = map(int, re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"]).groups())
@@ -91,7 +70,7 @@ class _Handler(BaseHTTPRequestHandler):
         return self.start(403, 0)
 
     def send_chunks(self, blob, first, start, last):
-        storage = self.server.storage
+        storage = self.server.owner
         for number in range(first + start // _STORED_CHUNK, first + last // _STORED_CHUNK + 1):
             chunk = b"".join(blob.chunks(number * _CHUNK, min(blob.size, (number + 1) * _CHUNK)))
             storage.bytes_sent += len(chunk)

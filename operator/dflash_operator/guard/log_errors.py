@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from dflash_operator.guard.log_privacy import is_private, masked, public_match
 
-NAMED_ERROR = re.compile(r"(?<![\w.])[\w.]*(?:Error|Exception|\berror):(?: .*|$)")
+NAMED_ERROR = re.compile(r"(?<![\w.])(?:[\w.]*(?:Error|Exception)|(?:[A-Z]{3,} )?error):(?! Traceback)(?: .*|$)")
 
 _MOST_FURTHER_LINES = 6
 _HARMLESS_LEVELS = ("DEBUG", "INFO", "WARNING")
@@ -30,8 +30,8 @@ _NATIVE = re.compile(
 )
 _DEATH = re.compile(r"(?:Worker proc|RayWorkerProc) .* died unexpectedly[^,]*|Subprocess .* crashed with exit code \S+")
 _OTHER_RECORD = re.compile(
-    r"[\[/(]|(?:INFO|WARNING|ERROR|DEBUG)\b|[IWE]\d{4} |Traceback \(|Process \S+:|Exception (?:ignored|raised|in)"
-    r"|During handling of|The above exception| *\+-"
+    r"[\[/(]|(?:INFO|WARNING|ERROR|DEBUG|Warning)\b|[IWE]\d{4} |Traceback \(|Process \S+:"
+    r"|Exception (?:ignored|raised|in)|During handling of|The above exception| *\+-"
 )
 _ADVICE_FOR_DEBUGGING = re.compile(
     "CUDA kernel errors might|For debugging consider|Compile with|Search for `cuda|Set TORCH"
@@ -65,10 +65,8 @@ def errors_in(lines: Sequence[str]) -> list[LogError]:
     by_process = defaultdict(list)
     for number, line in enumerate(lines):
         if prefix := _PREFIX.match(line):
-            entry = _Line(
-                number, (prefix["header"] or "").strip(), prefix["level"] or "", line[prefix.end() :].rstrip()
-            )
-            by_process[prefix["process"].strip()].append(entry)
+            process, header, level = (part.strip() for part in prefix.groups(""))
+            by_process[process].append(_Line(number, header, level, line[prefix.end() :]))
     errors = (error for own in by_process.values() for error in _errors_of_a_process(own))
     return sorted(errors, key=lambda error: error.line)
 

@@ -29,7 +29,7 @@ def printed(prefix, text):
 SERVER_GIVES_UP = traceback("RuntimeError: Engine core initialization failed. See root cause above.", "raise error")
 FORMATS = {
     "plain": lambda text: f"{text}\n/lib/tracker.py:1: UserWarning: leaked objects\n",
-    "vLLM's server": lambda text: printed("(APIServer pid=1) ", text),
+    "vLLM's server": lambda text: printed("(APIServer pid=1) ", f"{text}\nWarning: something else"),
     "vLLM's core": lambda text: (
         logged("EngineCore", f"EngineCore failed to start.\n{text}")
         + printed("(EngineCore pid=7) ", f"Process EngineCore:\n{text}")
@@ -56,6 +56,7 @@ FORMATS = {
     "PyTorch's ranks": lambda text: (
         printed("[rank1]: ", text) + "[rank0]:[W102 03:04:05.6 group.cpp:1] Warning: leak\n"
     ),
+    "SGLang's warm-up": lambda text: f"[2026-01-02 03:04:05] Initialization failed. warmup error: {text}\n\n",
     "SGLang": lambda text: (
         f"[2026-01-02 03:04:05 TP0] Scheduler hit an exception: {text}\n\n"
         "[2026-01-02 03:04:05] Received sigquit from a child process. It usually means the child failed.\n"
@@ -153,6 +154,10 @@ AFTER_A_DEATH = (
 )
 def test_a_crash_outside_python(crash, expected):
     assert telling_lines(f"{crash}\n{AFTER_A_DEATH}") == expected
+
+
+def test_an_error_of_native_code_keeps_its_library_s_name():
+    assert telling_lines("[rank0]:[E102 group.cpp:1] thread ended: CUDA error: no room") == "CUDA error: no room"
 
 
 def test_the_first_worker_to_fail_is_not_crowded_out_by_the_others():
