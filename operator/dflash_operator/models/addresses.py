@@ -33,8 +33,14 @@ def open_source(
         from dflash_operator.models.hub import HubSource
 
         return HubSource(address, commit)
-    if isinstance(address, BucketFolder | RegistryArtifact):
-        raise InputError("BadAddress", f"{address} cannot be read yet")
+    if isinstance(address, BucketFolder):
+        from dflash_operator.models.s3.source import BucketSource
+
+        return BucketSource(address, commit, credentials.secret if credentials else None)
+    if isinstance(address, RegistryArtifact):
+        from dflash_operator.models.oci.source import open_artifact
+
+        return open_artifact(address, commit, credentials or Credentials())
     folder = _on_claim(address, claims_dir) if isinstance(address, ClaimFolder) else FolderSource(snapshot_of(address))
     if commit:
         folder.require_fingerprint(commit)

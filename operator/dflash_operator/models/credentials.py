@@ -1,5 +1,7 @@
 """The Secrets that are mounted for reading one model."""
 
+import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,3 +34,9 @@ def read_own_secret(folder: Path) -> dict[str, str]:
 
 def unusable_secret(folder: Path, problem: str) -> FaultError:
     return FaultError("SecretUnusable", f"Secret {folder.name} {problem}")
+
+
+def strip_settings() -> None:
+    """Remove the newline with which a variable ends if its Secret was made from a file."""
+    names = filter(re.compile("(?i)AWS_.*|.*_proxy").fullmatch, os.environ)
+    os.environ.update({name: os.environ[name].strip() for name in names})

@@ -2,6 +2,7 @@
 
 import re
 
+from dflash_operator.api import reasons
 from dflash_operator.api.reports import ExitStatus, Fault
 
 
@@ -25,3 +26,8 @@ class InputError(FaultError):
     """A fault that lasts until the user changes the command or its input."""
 
     status = ExitStatus.WRONG_USAGE
+
+
+def source_changed(name: str, how: str) -> FaultError:
+    advice = "Wait until nothing writes to it, then check it again"
+    return FaultError(reasons.SOURCE_CHANGED, f"{name} has changed: {how}. {advice}")

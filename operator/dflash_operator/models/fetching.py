@@ -4,7 +4,7 @@ import contextlib
 import errno
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -18,10 +18,11 @@ from dflash_operator.models.faults import FaultError, InputError
 from dflash_operator.models.folder import FolderSource
 from dflash_operator.models.layout import model_folder
 from dflash_operator.models.limits import in_units
+from dflash_operator.models.packed import PackedSource
 from dflash_operator.models.progress import TransferProgress
-from dflash_operator.models.source import Source
+from dflash_operator.models.source import Artifact, Overwritable, RepoFile, Source
 from dflash_operator.models.store import Manifest, Store, StoredFile
-from dflash_operator.models.transfer import Transfer, can_verify
+from dflash_operator.models.transfer import Transfer
 
 log = logging.getLogger(__name__)
 
@@ -60,20 +61,20 @@ def fetch(
     with _naming_disk_trouble(store), store.locked():
         commits, sources = _resolve(store, wanted, claims_dir)
         folders = [model_folder(commit, model.config_overrides) for commit, model in zip(commits, wanted, strict=True)]
-        transfers = [Transfer(source, store.partial_folder(source.commit), progress) for source in sources]
+        transfers = [_transfer(store, source, progress) for source in sources]
         for source, transfer in zip(sources, transfers, strict=True):
             store.withdraw(source.commit)
             transfer.tidy()
-            _link_known_files(store, source)
+            transfer.link(store.files_by_digest())
         _retain(store, retention, set(folders))
 
-        progress.total_bytes = sum(file.size or 0 for source in sources for file in source.files.values())
+        progress.total_bytes = sum(transfer.total_bytes for transfer in transfers)
         store.require_space(sum(transfer.missing_bytes() for transfer in transfers))
         for source, transfer in zip(sources, transfers, strict=True):
             missing = in_units(transfer.missing_bytes())
-            log.info("fetching %s at %s: %d files, %s to go", source.name, source.commit, len(source.files), missing)
-            transfer.run()
-            store.publish_repo(source.commit, _vouch_for(source, store.partial_folder(source.commit)))
+            log.info("fetching %s at %s: %d files, %s to go", source.name, source.commit, len(transfer.files), missing)
+            files, copy = transfer.run(), store.partial_folder(source.commit)
+            store.publish_repo(source.commit, _vouch_for(source, copy, files, verified=transfer.verified))
 
         return [_finish(store, commit, model) for commit, model in zip(commits, wanted, strict=True)]
 
@@ -92,15 +93,12 @@ def _resolve(store: Store, wanted: Sequence[Wanted], claims_dir: Path | None) ->
     return commits, list(sources.values())
 
 
-def _link_known_files(store: Store, source: Source) -> None:
-    """Hard-link files that the store already has, so that a new commit downloads only what changed."""
-    known = store.files_by_digest()
-    for file in source.files.values():
-        path = store.partial_folder(source.commit) / file.path
-        if file.digest in known and not path.exists():
-            with contextlib.suppress(OSError):  # not every file system has hard links
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.hardlink_to(known[file.digest])
+def _transfer(store: Store, source: Source, progress: TransferProgress) -> Transfer:
+    if isinstance(source, PackedSource):
+        from dflash_operator.models.unpacking import Unpacking  # with three formats' libraries
+
+        return Unpacking(source, store, progress)
+    return Transfer(source, store.partial_folder(source.commit), progress)
 
 
 def _retain(store: Store, retention: Retention, fetching: set[PurePosixPath]) -> None:
@@ -118,13 +116,17 @@ def _retain(store: Store, retention: Retention, fetching: set[PurePosixPath]) ->
         store.note_origin(retention.user, retention.census.volume)
 
 
-def _vouch_for(source: Source, copy: Path) -> Manifest:
+def _vouch_for(source: Source, copy: Path, files: Mapping[str, RepoFile], *, verified: bool) -> Manifest:
     if isinstance(source, FolderSource):
+        source.require_faithful(copy)
+        verified = True
+    elif isinstance(source, Overwritable):
         source.require_untouched()
-        FolderSource(copy, source.name).require_fingerprint(source.commit)
-    verified = isinstance(source, FolderSource) or all(map(can_verify, source.files.values()))
-    files = {p: StoredFile(size=(copy / p).stat().st_size, digest=f.digest) for p, f in source.files.items()}
-    return Manifest(source=source.name, verified=verified, files=files)
+    stored = {path: StoredFile(size=(copy / path).stat().st_size, digest=f.digest) for path, f in files.items()}
+    manifest = Manifest(source=source.name, verified=verified, files=stored)
+    if isinstance(source, Artifact):
+        return manifest.replace(digest=source.digest, has_archives=source.has_archives)
+    return manifest
 
 
 def _finish(store: Store, commit: str, model: Wanted) -> Fetched:

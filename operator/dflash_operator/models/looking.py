@@ -8,7 +8,7 @@ from dflash_operator.models.checkpoint import content_of, what_is_unfinished
 from dflash_operator.models.folder import FolderSource
 from dflash_operator.models.packed import PackedSource
 from dflash_operator.models.reading import read_repo
-from dflash_operator.models.source import Source
+from dflash_operator.models.source import Overwritable, ShowsUploads, Source
 
 
 def look(
@@ -23,6 +23,8 @@ def look(
     repo = read_repo(source, with_tokenizer=False)
     report = LookReport(commit=repo.commit, content=repo.content or content)
     unfinished = what_is_unfinished(repo, needs_config=needs_config)
+    if isinstance(source, ShowsUploads) and not unfinished:
+        unfinished = next((f"{path} is still being uploaded" for path in source.uploads()), None)
     if settle_seconds and not unfinished and report.content not in known:
         # Shards of two checkpoints have the same shapes, so only waiting can reveal a mix of the two.
         time.sleep(settle_seconds)
@@ -35,4 +37,7 @@ def _has_moved(before: Source, after: Source, shards: set[str]) -> bool:
     if isinstance(before, FolderSource) and isinstance(after, FolderSource):
         # A fetch would refuse the folder for a write to any file.
         return (before.files, before.modified) != (after.files, after.modified)
+    if isinstance(before, Overwritable):
+        is_uploading = isinstance(after, ShowsUploads) and bool(after.uploads())
+        return is_uploading or before.commit != after.commit
     return content_of(before, shards) != content_of(after, shards)

@@ -1,14 +1,16 @@
 """A model whose files are inside archives. Nothing of it can be read until a fetch has unpacked them."""
 
-from collections.abc import Callable, Generator
+import re
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from dflash_operator.models.faults import FaultError
+from dflash_operator.models.faults import FaultError, InputError
 from dflash_operator.models.source import RepoFile
 
 # Weights shrink little: gzip leaves about four fifths of bfloat16.
 _USUAL_GROWTH = 1.3
+_MARKS_A_MODEL = re.compile(r"(^|/)config[.]json$|[.]safetensors$")
 
 
 @dataclass(frozen=True)
@@ -62,3 +64,18 @@ class PackedError(FaultError):
             " and then give the folder that it prints, or the same --store",
         )
         self.commit, self.digest, self.size, self.room = source.commit, source.digest, source.size, source.room
+
+
+def folder_of_the_model(paths: Iterable[str]) -> str:
+    """Find the model among an artifact's files, since `oras push REF my-model` keeps the folder's name in each path.
+
+    Return its folder with a slash at the end, or nothing if the model is at the top or there are several.
+    """
+    folders = {path[: path.rfind("/") + 1] for path in paths if _MARKS_A_MODEL.search(path)}
+    top = min(folders, key=len, default="")
+    return top if all(folder.startswith(top) for folder in folders) else ""
+
+
+def not_a_model(name: str, why: str) -> InputError:
+    fix = "push the model's files with oras or as a ModelPack artifact, or in an image, put them under /models"
+    return InputError("NotAModel", f"{name} {why}: {fix}")

@@ -19,7 +19,7 @@ class RepoFile:
     size: int | None
     """None if a mirror does not report it."""
     digest: str | None = None
-    """Names the content: a SHA-256 or git's SHA-1 in hex, or an object's ETag after "etag:"."""
+    """Names the content: a SHA-256 or git's SHA-1 in hex, or the version of an object in a bucket."""
 
 
 class Source(Protocol):
@@ -44,6 +44,20 @@ class Artifact(Protocol):
     has_archives: bool
 
 
+@runtime_checkable
+class Overwritable(Protocol):
+    """A source that keeps no old versions, so that a write to any file spoils its pin."""
+
+    def require_untouched(self) -> None:
+        """Fail if a file was written, added or removed since the source was opened."""
+
+
+@runtime_checkable
+class ShowsUploads(Protocol):
+    def uploads(self) -> list[str]:
+        """List the files that are being written, and that the listing does not show yet."""
+
+
 def read(source: Source, path: str, start: int, length: int) -> bytes:
     return b"".join(source.stream(path, start, start + length))
 
@@ -53,10 +67,8 @@ def index_files(name: str, listing: Iterable[RepoFile]) -> dict[str, RepoFile]:
     files: dict[str, RepoFile] = {}
     for count, file in enumerate(listing, 1):
         if count > MAX_FILES:
-            raise InputError(
-                "TooManyFiles", f"{name} has over {MAX_FILES:,} files: name the model's own folder or repo"
-            )
-        if not _stays_inside(file.path):
+            raise too_many_files(name)
+        if not stays_inside(file.path):
             raise _unsafe(name, file.path, "which is not a plain path inside the repo")
         files[file.path] = file
     for path in files:
@@ -65,7 +77,16 @@ def index_files(name: str, listing: Iterable[RepoFile]) -> dict[str, RepoFile]:
     return dict(sorted(files.items()))
 
 
-def _stays_inside(path: str) -> bool:
+def too_many_files(name: str) -> InputError:
+    return InputError("TooManyFiles", f"{name} has over {MAX_FILES:,} files: name the model's own folder or repo")
+
+
+def is_hidden(path: str) -> bool:
+    """Whether it is a tool's own file, such as those in .git or .cache, which is no part of a model."""
+    return any(part.startswith(".") and part not in (".", "..") for part in path.split("/"))
+
+
+def stays_inside(path: str) -> bool:
     if re.search("[\\\\\0\ud800-\udfff]", path):
         return False
     parts = path.encode().split(b"/")

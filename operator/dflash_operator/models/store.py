@@ -103,6 +103,9 @@ class Store:
     def partial_folder(self, commit: str) -> Path:
         return self._home / "partial" / commit
 
+    def unpacking_folder(self, commit: str) -> Path:
+        return self.partial_folder(commit).with_suffix(".packed")
+
     def withdraw(self, commit: str) -> None:
         """Move a repo that has lost files back to partial/, so that its other files need not be fetched again."""
         if (folder := self.root / model_folder(commit)).exists():

@@ -1,0 +1,1 @@
+"""A model in an OCI registry: an artifact pushed with oras, a ModelPack artifact, or an image for KServe."""

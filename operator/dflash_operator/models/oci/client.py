@@ -1,0 +1,212 @@
+"""Reads one repository of a registry, and has a message of its own for each way in which that fails.
+
+The oras package will not do: it has no timeouts, keeps a token that has expired, and mixes the user's Docker logins
+into a Secret's.
+"""
+
+import base64
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from urllib.request import parse_http_list, parse_keqv_list
+
+import httpx2
+from pydantic import BaseModel, Field, ValidationError
+
+from dflash_operator.api.uri import RegistryArtifact
+from dflash_operator.models.credentials import Credentials
+from dflash_operator.models.faults import FaultError, InputError
+from dflash_operator.models.limits import MIB
+from dflash_operator.models.oci.connection import PLAIN_HTTP, api_host, may_be_plain, open_session
+from dflash_operator.models.oci.logins import CA_KEY, RegistryLogin, find_logins
+from dflash_operator.models.retry_after import seconds_to_wait
+from dflash_operator.models.retrying import OutageError, retried, within
+
+_MOST_DOCUMENT_BYTES = 4 * MIB  # Registries refuse a larger manifest.
+_REFUSED = (401, 403)
+
+
+class MissingError(InputError):
+    """The registry answered 404."""
+
+
+class _Token(BaseModel):
+    token: str = Field("", pattern="^[!-~]*$")
+    access_token: str = Field("", pattern="^[!-~]*$")
+
+
+class Repository:
+    def __init__(self, artifact: RegistryArtifact, credentials: Credentials) -> None:
+        self._artifact, self._credentials = artifact, credentials
+        self.host = api_host(artifact.registry)
+        self._session = open_session(self.host, credentials.secret)
+        self._scheme: str | None = None
+        self._authorization: dict[str, str] = {}
+        if credentials.secret:
+            _ = self._logins  # A Secret that is missing is reported even if the repository is public.
+
+    def manifest(self, reference: str, media_types: tuple[str, ...]) -> bytes:
+        def once() -> bytes:
+            with self._open(f"manifests/{reference}", {"accept": ", ".join(media_types)}) as response:
+                return self._body(response)
+
+        return retried(once)
+
+    def read_blob(self, digest: str, start: int, end: int) -> Iterator[bytes]:
+        """Make one request for a range of a blob."""
+        with self._open(f"blobs/sha256:{digest}", {"range": f"bytes={start}-{end - 1}"}) as response:
+            found = re.match(r"bytes ([0-9]{1,18})-", response.headers.get("content-range", ""))
+            if (position := int(found[1]) if found else 0) > start:
+                raise self.outage("sent the wrong part of a layer")
+            yield from within(response.iter_raw(), position, start, end)
+
+    def outage(self, what: str, wait: float = 0, host: str | None = None) -> OutageError:
+        where = self.host if host in (None, self.host) else f"{host}, to which {self.host} leads,"
+        fix = "Try again later, or check the address, the firewall and the proxy"
+        return OutageError("RegistryUnavailable", f"could not read {self._artifact}: {where} {what}. {fix}", wait)
+
+    @cached_property
+    def _logins(self) -> list[RegistryLogin]:
+        return find_logins(self._artifact, self._credentials)
+
+    @contextlib.contextmanager
+    def _open(self, path: str, headers: dict[str, str]) -> Iterator[httpx2.Response]:
+        """Errors never quote the library's text, which may hold a signed URL."""
+        try:
+            response = self._send(path, headers | self._authorization)
+            # The first request has no token, and a later one may have one that has expired.
+            if response.status_code == 401 and self._is_own(response):
+                response = self._log_in_and_send(response, path, headers)
+            with contextlib.closing(response):
+                if not response.is_success:
+                    raise self._refusal(response)
+                yield response
+        except httpx2.InvalidURL:
+            raise self.outage("could not be reached (InvalidURL)") from None
+        except httpx2.RequestError as error:
+            raise self._network_fault(error) from None
+
+    def _send(self, path: str, headers: dict[str, str]) -> httpx2.Response:
+        def send(scheme: str) -> httpx2.Response:
+            url = f"{scheme}://{self.host}/v2/{self._artifact.repository}/{path}"
+            response = self._session.send(self._session.build_request("GET", url, headers=headers), stream=True)
+            self._scheme = scheme
+            return response
+
+        try:
+            return send(self._scheme or "https")
+        except (httpx2.ConnectError, httpx2.ProxyError) as error:
+            if self._scheme or _is_untrusted(error) or not may_be_plain(self.host):
+                raise
+        return send("http")
+
+    def _is_own(self, response: httpx2.Response) -> bool:
+        """Whether the registry itself answered. A host that it redirects to is never given the login."""
+        return response.url.netloc == (response.history or [response])[0].url.netloc
+
+    def _log_in_and_send(self, response: httpx2.Response, path: str, headers: dict[str, str]) -> httpx2.Response:
+        kind, _, parameters = response.headers.get("www-authenticate", "").partition(" ")
+        logins: Sequence[RegistryLogin | None] = self._logins
+        for login in logins or [None]:
+            response.close()
+            authorization = self._bearer(parameters, login) if kind.lower() == "bearer" else _basic(login)
+            if authorization:
+                response = self._send(path, headers | authorization)
+                if response.status_code not in _REFUSED:
+                    self._authorization = authorization
+                    break
+        return response
+
+    def _bearer(self, challenge: str, login: RegistryLogin | None) -> dict[str, str]:
+        """Ask the service that the registry names for a token. Return no header if it refuses."""
+        named = parse_keqv_list([each for each in parse_http_list(challenge) if re.match(r"\w+=.", each)])
+        realm = httpx2.URL(named.get("realm", ""))
+        if not realm.host or realm.scheme not in ("https", self._scheme):
+            raise FaultError("RegistryError", f"{self.host} names a token service that is not HTTPS: correct its realm")
+        query = {"service": named.get("service", ""), "scope": f"repository:{self._artifact.repository}:pull"}
+        if login and login.refresh_token:
+            grant = {
+                "grant_type": "refresh_token",
+                "refresh_token": login.refresh_token,
+                "client_id": "dflash-operator",
+            }
+            # A redirect would carry the body along.
+            request = self._session.stream("POST", realm, data=query | grant, follow_redirects=False)
+        else:
+            request = self._session.stream("GET", realm.copy_merge_params(query), headers=_basic(login))
+        with request as response:
+            if outage := self._trouble(response):
+                raise outage
+            with contextlib.suppress(ValidationError):
+                reply = _Token.model_validate_json(self._body(response) if response.is_success else "{}")
+                if token := reply.token or reply.access_token:
+                    return {"authorization": f"Bearer {token}"}
+        return {}
+
+    def _body(self, response: httpx2.Response) -> bytes:
+        body = b""
+        for chunk in response.iter_bytes():
+            if len(body := body + chunk) > _MOST_DOCUMENT_BYTES:
+                raise FaultError("RegistryError", f"{self.host} sent over 4 MiB in place of a manifest or a token")
+        return body
+
+    def _trouble(self, response: httpx2.Response) -> OutageError | None:
+        status, wait = response.status_code, seconds_to_wait(response)
+        if status == 429:
+            fix = "try again later" + ("" if self._logins else ", or give a login, which has a higher limit")
+            return OutageError("RateLimited", f"{self.host} is limiting requests (429): {fix}", wait)
+        # A link to a layer is signed anew on each try.
+        if status >= 500 or status == 408 or (response.is_error and not self._is_own(response)):
+            return self.outage(f"answered {status}", wait, response.url.netloc.decode())
+        return None
+
+    def _refusal(self, response: httpx2.Response) -> FaultError:
+        status, name = response.status_code, self._artifact
+        if outage := self._trouble(response):
+            return outage
+        if status in _REFUSED:
+            return self._refusal_of_logins(status)
+        if status == 404:
+            return MissingError(
+                "ModelNotFound", f"{self.host} has no {name} (404): check the name and the tag, or push it"
+            )
+        return FaultError("RegistryError", f"{self.host} answered {status} for {name}: check the address and the proxy")
+
+    def _refusal_of_logins(self, status: int) -> FaultError:
+        """Many registries give the same answer for a repository that is private and for one that does not exist."""
+        name, registry, secret = self._artifact, self._artifact.registry, self._credentials.secret
+        if not self._logins:
+            fix = "give a login in a Secret (secretRef) or the site's pull secrets, or by hand, run docker login"
+            if secret:
+                fix = f"add a login for {registry} to Secret {secret.name}, which has none"
+            return FaultError(
+                "CredentialsNeeded", f"{name} is private or mistyped ({status}): check the name, or {fix}"
+            )
+        login = f"the login from {' and '.join(dict.fromkeys(login.origin for login in self._logins))}"
+        if status == 401:
+            fix = "correct or renew it, and check that the repository exists and that the account may pull it"
+            return FaultError("CredentialsRefused", f"{self.host} refused {login} for {name} (401): {fix}")
+        return FaultError(
+            "AccessDenied", f"{login} may not read {name} (403): check the name, and let the account pull"
+        )
+
+    def _network_fault(self, error: httpx2.RequestError) -> FaultError:
+        host = error.request.url.netloc.decode()
+        if _is_untrusted(error):
+            fix = f"give its CA bundle, as {CA_KEY} in the model's Secret or in the file that SSL_CERT_FILE names"
+            return FaultError("RegistryUntrusted", f"the certificate of {host} is not trusted: {fix}")
+        if re.search("WRONG_VERSION_NUMBER|record layer failure", str(error)):
+            fix = f"serve it with TLS, or allow plain HTTP by listing it in {PLAIN_HTTP}"
+            return FaultError("RegistryUntrusted", f"{host} does not speak HTTPS: {fix}")
+        return self.outage(f"could not be reached ({type(error).__name__})", host=host)
+
+
+def _is_untrusted(error: Exception) -> bool:
+    return "CERTIFICATE_VERIFY_FAILED" in str(error)
+
+
+def _basic(login: RegistryLogin | None) -> dict[str, str]:
+    if login is None:
+        return {}
+    return {"authorization": f"Basic {base64.b64encode(f'{login.user}:{login.password}'.encode()).decode()}"}
