@@ -20,8 +20,8 @@ CHECKED_LATER = (
     "--tool-call-parser",
 )
 CHECKED_BY_CODE = """
-    --additional-config --config --device-ids --enable-strict-thinking --hf-overrides --lora-modules --max-model-len
-    --model --model-loader-extra-config --model-path --paged-experts-num-resident
+    --additional-config --config --cuda-graph-config --device-ids --enable-strict-thinking --hf-overrides --lora-modules
+    --max-model-len --model --model-loader-extra-config --model-path --paged-experts-num-resident
 """
 # SGLang checks these with dependencies that are mocked here.
 MOCKED = """
@@ -67,7 +67,8 @@ def sound_values(flag, units):
 
 
 def spellings(name, draw):
-    return [*[name] * 6, name[:2] + name[2:].replace("-", "_"), name[: draw.randint(min(5, len(name)), len(name))]]
+    short = name[: draw.randint(min(5, len(name)), len(name))]
+    return [*[name] * 6, name[:2] + name[2:].replace("-", "_"), name if short in CHECKED_LATER else short]
 
 
 def written(flag, draw, units):

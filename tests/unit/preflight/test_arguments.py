@@ -147,6 +147,7 @@ def test_and_in_sglangs(check, arguments, code, said):
         ({"prompt_lookup_maximum": 4}, {}, "ArgumentUnknown", "Did you mean prompt_lookup_max?"),
         ({"prompt-lookup-max": 4}, {"release": (0, 25, 1)}, "ArgumentUnknown", "Did you mean prompt_lookup_max?"),
         ({"disable_padded_drafter_batch": True}, {}, "ArgumentUnknown", "use vLLM 0.20.0 to 0.33.0"),
+        ({"tensor_parallel_size": 1}, {}, "ArgumentUnknown", "use draft_tensor_parallel_size"),
         ({"prompt_lookup_max": 0}, {}, "ArgumentInvalid", "extraOptions.prompt_lookup_max is 0"),
         ({"draft_sample_method": "gready"}, {}, "ArgumentInvalid", "Did you mean greedy?"),
         ({"ddtree_budget": 32}, SGLANG, "ArgumentUnknown", "extraOptions.ddtree_budget is unknown"),

@@ -21,8 +21,8 @@ class Flaw(Enum):
     """A list item that is neither a flag nor a value."""
 
 
-@dataclass(frozen=True)
-class ArgumentFault:
+@dataclass(unsafe_hash=True)
+class ArgumentFault(Exception):
     flaw: Flaw
     flag: str
     message: str

@@ -8,7 +8,7 @@ from dflash_operator.api.model import Json
 from dflash_operator.engines.flags.faults import ArgumentFault, Flaw
 from dflash_operator.engines.flags.reading import ArgumentReading
 from dflash_operator.engines.flags.table import Flag
-from dflash_operator.engines.flags.values import RefusedError, ValueReader
+from dflash_operator.engines.flags.values import ValueReader
 
 FIELD = "speculation.extraOptions"
 
@@ -41,15 +41,13 @@ def _as_flags(reader: ValueReader, options: Json) -> Iterator[tuple[str, Any] | 
             continue
         try:
             yield known[meant[0]].name, _value(reader, known[meant[0]], value, f"{FIELD}.{key}")
-        except RefusedError as error:
-            yield error.fault
+        except ArgumentFault as fault:
+            yield fault
 
 
 def _value(reader: ValueReader, flag: Flag, value: Any, shown: str) -> Any:
     if flag.takes == "0" and value is not True:
-        raise RefusedError(
-            ArgumentFault(Flaw.TYPE, flag.name, f"{shown} is a switch.", "Write true or false, with no quotes.")
-        )
+        raise ArgumentFault(Flaw.TYPE, flag.name, f"{shown} is a switch.", "Write true or false, with no quotes.")
     if value is True and flag.takes not in ("0", "?", "*"):
-        raise RefusedError(ArgumentFault(Flaw.TYPE, flag.name, f"{shown} is not a switch.", "Give it a value."))
+        raise ArgumentFault(Flaw.TYPE, flag.name, f"{shown} is not a switch.", "Give it a value.")
     return value is True or reader.from_text(flag, value if isinstance(value, str) else json.dumps(value), shown)

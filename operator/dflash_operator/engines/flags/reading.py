@@ -1,30 +1,22 @@
 """Groups a list of arguments into flags and values by argparse's rules, and notes each fault on the way."""
 
 import re
-import unicodedata
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dflash_operator.api.model import Json
-from dflash_operator.engines.flags.faults import ArgumentFault, Flaw, did_you_mean, is_a_name, nearest, span
-from dflash_operator.engines.flags.grammar import Word
+from dflash_operator.engines.flags.faults import ArgumentFault, Flaw
+from dflash_operator.engines.flags.mistakes import mistake_in, tidied
 from dflash_operator.engines.flags.table import Flag
-from dflash_operator.engines.flags.values import RefusedError, ValueReader
+from dflash_operator.engines.flags.values import ValueReader
 
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+|-[0-9]*[.][0-9]+")
-_MOST_VALUES = {"?": 1, "*": 10**6, "+": 10**6}
-_SWITCH_WORDS = {
-    "true": True,
-    "1": True,
-    "yes": True,
-    "on": True,
-    "false": False,
-    "0": False,
-    "no": False,
-    "off": False,
-}
+_MOST_VALUES = {"?": 1, "*": sys.maxsize, "+": sys.maxsize}
+_FROM_A_SHELL = re.compile(r"""'[^']*'|"[^"]*"|[\u2018\u201c].*[\u2019\u201d]|.*\s\\\s*""", re.DOTALL)
+_YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
 @dataclass
@@ -66,10 +58,10 @@ class ArgumentReader:
             match = self._match(word.text)
             try:
                 if len(match.names) != 1:
-                    raise RefusedError(self._not_a_flag(word, match))
+                    raise mistake_in(word, match.names, self._reader)
                 self._read_flag(match.names[0], match.value)
-            except RefusedError as error:
-                self._reading.faults.append(error.fault)
+            except ArgumentFault as fault:
+                self._reading.faults.append(fault)
                 # What follows belongs to the faulty flag. It is not a second fault, and it may be a secret.
                 self._take_while(lambda text: not text.startswith("--") and not self._looks_like_a_flag(text))
         return self._reading
@@ -92,10 +84,10 @@ class ArgumentReader:
 
     def _looks_like_a_flag(self, text: str) -> bool:
         """Whether the word was meant as a flag, however it was damaged."""
-        first = re.split(r"[\s=.]", _tidied(text))[0]
+        first = re.split(r"[\s=.]", tidied(text))[0]
         return first.replace("_", "-") in self._flags or bool(self._match(text).names)
 
-    def _take_while(self, belongs: Callable[[str], bool], most: int = 10**6) -> list[str]:
+    def _take_while(self, belongs: Callable[[str], bool], most: int = sys.maxsize) -> list[str]:
         taken: list[str] = []
         while self._rest and len(taken) < most and belongs(self._rest[0].text):
             taken.append(self._rest.popleft().text)
@@ -107,8 +99,7 @@ class ArgumentReader:
     def _read_flag(self, name: str, attached: str | None) -> None:
         flag = self._flags[name]
         if flag.refusal:
-            message = f"{self._reader.engine} does not start with {flag.name}."
-            raise RefusedError(ArgumentFault(Flaw.UNKNOWN, flag.name, message, f"Remove it: {flag.refusal}."))
+            raise self._reader.refused(flag.name, flag.name, flag.refusal)
         if flag.takes == "0":
             self._read_switch(flag, name, attached)
             return
@@ -124,78 +115,34 @@ class ArgumentReader:
         is_on = name not in flag.off
         self._reading.words[flag.name] = [flag.name if is_on else flag.off[0]]
         self._reading.values[flag.name] = is_on
-        given = self._take_while(lambda text: text.lower() in _SWITCH_WORDS, 1) if attached is None else [attached]
+        given = self._take_while(lambda text: text.lower() in _YES + _NO, 1) if attached is None else [attached]
         if given:
             opposite = next(iter(flag.off if is_on else flag.names), None)
             undone = f"Write {opposite} instead." if opposite else "Remove the flag and its value."
-            fix = f"Write {name} alone." if _SWITCH_WORDS.get(given[0].lower(), True) else undone
-            raise RefusedError(ArgumentFault(Flaw.TYPE, flag.name, f"{name} is a switch, and takes no value.", fix))
+            fix = undone if given[0].lower() in _NO else f"Write {name} alone."
+            raise ArgumentFault(Flaw.TYPE, flag.name, f"{name} is a switch, and takes no value.", fix)
 
     def _take_values(self, flag: Flag) -> list[str]:
         least = int(flag.takes) if flag.takes.isdigit() else int(flag.takes == "+")
         texts = self._take_while(self._is_value, least)
         if len(texts) < least:
             fix = f"Write {flag.name}=VALUE, or remove it."
-            raise RefusedError(ArgumentFault(Flaw.VALUE, flag.name, f"{flag.name} lacks its value.", fix))
+            raise ArgumentFault(Flaw.VALUE, flag.name, f"{flag.name} lacks its value.", fix)
         return texts + self._take_while(self._is_further_value, _MOST_VALUES.get(flag.takes, 0) - least)
 
     def _value(self, flag: Flag, text: str) -> Any:
-        if re.fullmatch(r"""'[^']*'|"[^"]*"|[‘“].*[’”]|.*\s\\\s*""", text, re.DOTALL):  # noqa: RUF001
+        if _FROM_A_SHELL.fullmatch(text):
             message = f"The value of {flag.name} has quotes or a backslash from a shell, but no shell reads it."
-            raise RefusedError(ArgumentFault(Flaw.SHAPE, flag.name, message, "Remove them."))
+            raise ArgumentFault(Flaw.SHAPE, flag.name, message, "Remove them.")
         second = next((each for each in re.findall(r"\s(--[-\w]+)", text) if self._looks_like_a_flag(each)), None)
         if second and not set(text) & set('{["'):
             message = f"{flag.name} and {second} are in one list item."
-            raise RefusedError(ArgumentFault(Flaw.SHAPE, flag.name, message, "Give each flag a list item of its own."))
+            raise ArgumentFault(Flaw.SHAPE, flag.name, message, "Give each flag a list item of its own.")
         try:
             return self._reader.from_text(flag, text, flag.name)
-        except RefusedError as error:
-            if error.fault.flaw is Flaw.CHOICE:
+        except ArgumentFault as fault:
+            if fault.flaw is Flaw.CHOICE:
                 self._reading.values[flag.name] = text  # A plugin may add it.
             else:
                 del self._reading.words[flag.name]  # Other rules must not compute with it.
             raise
-
-    def _not_a_flag(self, word: Word, match: _Match) -> ArgumentFault:
-        name, where = word.text.partition("=")[0], f"Item {word.position} of engine.extraArgs"
-        if match.names:
-            message = f"{name} is short for several flags of {self._reader.engine}."
-            return ArgumentFault(
-                Flaw.UNKNOWN, name, message, f"Write it in full, such as {' or '.join(match.names[:3])}."
-            )
-        if name.startswith("-") and is_a_name(name):
-            return self._unknown(name)
-        tidy = _tidied(word.text)
-        first, *others = re.split(r"\s+", tidy.partition("=")[0])
-        if not (is_a_name(first) and (first.startswith("--") or first in self._flags or f"--{first}" in self._flags)):
-            fix = "Remove it, or put it after a flag that takes it. Only a list flag with no '=' takes several values."
-            return ArgumentFault(Flaw.SHAPE, "", f"{where} is neither a flag nor a flag's value.", fix)
-        if others:
-            fix = f"Write {first}=VALUE, or give the flag and each value a list item of its own."
-            return ArgumentFault(
-                Flaw.SHAPE, first, f"{where} holds {first} and more, which the engine reads as one word.", fix
-            )
-        meant = next((each for each in (first, f"-{first}", f"--{first}") if each in self._flags), first)
-        message = f"{where} is not read as {meant}: it has a wrong or missing dash, a space, quotes or a backslash."
-        return ArgumentFault(Flaw.SHAPE, meant, message, f"Write {meant} with plain hyphens, and nothing around it.")
-
-    def _unknown(self, name: str) -> ArgumentFault:
-        reader = self._reader
-        usable = [each for each, flag in self._flags.items() if not flag.refusal]
-        if releases := reader.table.releases_with(name):
-            close = nearest(name, usable, cutoff=0.85)
-            fix = f"Remove it, or use {reader.title} {span(releases)}." + (
-                f" The nearest flag is {close}." * bool(close)
-            )
-        else:
-            close = nearest(f"--{name.lstrip('-').replace('_', '-')}", usable)
-            fix = did_you_mean(close, "remove it")
-        return ArgumentFault(Flaw.UNKNOWN, name, f"{reader.engine} has no flag {name}.", fix, close)
-
-
-def _tidied(text: str) -> str:
-    """Undo what a shell script or a word processor does to a flag."""
-    visible = "".join(each for each in text if unicodedata.category(each) != "Cf")
-    hyphens = re.sub("[\u2010-\u2015\u2212]", "-", visible.strip().strip("'\"\u2018\u2019\u201c\u201d\\,").strip())
-    # A word processor makes one dash of two hyphens.
-    return f"-{hyphens}" if re.match("-[a-z]{4}", hyphens) and visible.lstrip()[:1] in "\u2013\u2014" else hyphens

@@ -20,12 +20,8 @@ _BOUND_WORDS = {">": "above", ">=": "at least", "<": "below", "<=": "at most"}
 _TYPE_WORDS = {"bool": "true or false", "int": "a whole number", "count": "a whole number", "float": "a number"}
 _KEY_TYPES = {"bool": bool, "int": int, "float": float}
 _COUNT = r"([0-9]{1,30}(?:[.][0-9]{1,30})?)([A-Za-z]{1,2})"
+_JSON_STRING = r'"(?:[^"\\]|\\.)*"'
 _MOST_LISTED_CHOICES = 16
-
-
-class RefusedError(Exception):
-    def __init__(self, fault: ArgumentFault) -> None:
-        self.fault = fault
 
 
 @dataclass(frozen=True)
@@ -42,7 +38,7 @@ class ValueReader:
         return f"{self.title} {spell(self.known.release)}"
 
     def from_text(self, flag: Flag, text: str, shown: str) -> Any:
-        flag = replace(flag, **self.grammar.corrections.get(flag.name, {}))
+        flag = self._corrected(flag)
         if flag.nullable and text in ("", "None"):
             return None
         if flag.type in ("json", "object") or (flag.type == "json_or_text" and text.strip().startswith("{")):
@@ -51,17 +47,19 @@ class ValueReader:
         try:
             value = parsers.get(flag.type, str)(text)
         except ValueError:
-            raise RefusedError(self._wrong_type(flag, text, shown)) from None
+            raise self._wrong_type(flag, text, shown) from None
         return self._within_limits(flag, value, shown)
 
     def from_json(self, flag: Flag, value: Any, shown: str) -> Any:
         """Read a key's value, which the engine gives to pydantic."""
         if value is None:
             return None
+        if refusal := self._corrected(flag).refusal:
+            raise self.refused(flag.name, shown, refusal)
         try:
             typed = TypeAdapter(_KEY_TYPES[flag.type]).validate_python(value) if flag.type in _KEY_TYPES else value
         except ValueError:
-            raise RefusedError(self._wrong_type(flag, str(value), shown)) from None
+            raise self._wrong_type(flag, str(value), shown) from None
         return self._within_limits(flag, typed, shown)
 
     def keys_of(self, parent: str, value: Any, prefix: str) -> Iterator[tuple[str, Any] | ArgumentFault]:
@@ -71,8 +69,8 @@ class ValueReader:
             if key in known:
                 try:
                     yield known[key].name, self.from_json(known[key], inner, prefix + key)
-                except RefusedError as error:
-                    yield error.fault
+                except ArgumentFault as fault:
+                    yield fault
                 yield from self.keys_of(known[key].name, inner, f"{prefix}{key}.")
             else:
                 yield self.unknown_key(f"{parent}.{key}", key, list(known), prefix)
@@ -85,11 +83,17 @@ class ValueReader:
             fix = did_you_mean(nearest(key, known), "remove it")
         return ArgumentFault(Flaw.UNKNOWN, name, f"{shown} is unknown to {self.engine}.", fix)
 
+    def refused(self, name: str, shown: str, advice: str) -> ArgumentFault:
+        return ArgumentFault(Flaw.UNKNOWN, name, f"{self.engine} does not start with {shown}.", f"Remove it: {advice}.")
+
     def count(self, text: str) -> int:
         """Parse a count such as 8k. Only a decimal unit may follow a fraction."""
         found = re.fullmatch(_COUNT, text.strip())
         unit = self.grammar.count_units.get(found[2]) if found else None
         return int(Decimal(found[1]) * unit) if found and unit and (unit % 10 == 0 or "." not in text) else int(text)
+
+    def _corrected(self, flag: Flag) -> Flag:
+        return replace(flag, **self.grammar.corrections.get(flag.name, {}))
 
     def _json(self, flag: Flag, text: str, shown: str) -> Any:
         try:
@@ -97,34 +101,28 @@ class ValueReader:
         except (ValueError, RecursionError) as error:
             where = f" ({error.msg}, at character {error.pos + 1})" if isinstance(error, json.JSONDecodeError) else ""
             fix = "Write the JSON in one list item, with double quotes and a lower-case true, false and null."
-            raise RefusedError(
-                ArgumentFault(Flaw.VALUE, flag.name, f"{shown} is not valid JSON{where}.", fix)
-            ) from None
+            raise ArgumentFault(Flaw.VALUE, flag.name, f"{shown} is not valid JSON{where}.", fix) from None
         if flag.type == "object" and not isinstance(value, dict):
             fix = f'Write it as {{"key": value}}, or as {shown}.key=value.'
-            raise RefusedError(ArgumentFault(Flaw.TYPE, flag.name, f"{shown} is not a JSON object.", fix))
+            raise ArgumentFault(Flaw.TYPE, flag.name, f"{shown} is not a JSON object.", fix)
         return value
 
     def _with_counts_expanded(self, text: str) -> str:
-        outside_strings = rf'"(?:[^"\\]|\\.)*"|\b{_COUNT}\b'
-        is_count = self.grammar.count_units.__contains__
-        return re.sub(
-            outside_strings, lambda found: str(self.count(found[0])) if is_count(found[2]) else found[0], text
-        )
+        def expanded(found: re.Match[str]) -> str:
+            return str(self.count(found[0])) if found[2] in self.grammar.count_units else found[0]
+
+        return re.sub(rf"{_JSON_STRING}|\b{_COUNT}\b", expanded, text)
 
     def _wrong_type(self, flag: Flag, text: str, shown: str) -> ArgumentFault:
         wanted, units = _TYPE_WORDS[flag.type], ", ".join(self.grammar.count_units)
         if _is_fraction(flag) and (percent := re.fullmatch(r"([0-9]{1,2}([.][0-9]{1,4})?|100) ?%", text)):
-            return ArgumentFault(
-                Flaw.VALUE, flag.name, f"{shown} is {text}, but it is a fraction.", _as_fraction(percent[1])
-            )
+            message = f"{shown} is {text}, but it is a fraction."
+            return ArgumentFault(Flaw.VALUE, flag.name, message, _as_fraction(percent[1]))
         if "$" in text:
             fix = "Write the value itself: variables are not expanded."
         else:
             fix = f"Write {wanted}, " + (f"which may end in {units}." if flag.type == "count" else "with no unit.")
-        return ArgumentFault(
-            Flaw.TYPE, flag.name, f"{shown} takes {wanted} in {self.engine}, and was given something else.", fix
-        )
+        return ArgumentFault(Flaw.TYPE, flag.name, f"{shown} is not {wanted}, which {self.engine} needs.", fix)
 
     def _within_limits(self, flag: Flag, value: Any, shown: str) -> Any:
         if flag.choices:
@@ -135,11 +133,8 @@ class ValueReader:
         allowed = " and ".join(f"{_BOUND_WORDS[sign]} {bound:.12g}" for sign, bound in flag.bounds.items())
         fix = _as_fraction(str(value)) if _is_fraction(flag) and 1 < value <= 100 else f"Write a number {allowed}."
         flaw = Flaw.VALUE if _is_fraction(flag) else Flaw.TYPE
-        raise RefusedError(
-            ArgumentFault(
-                flaw, flag.name, f"{shown} is {str(value).removesuffix('.0'):.20}, but it must be {allowed}.", fix
-            )
-        )
+        given = str(value).removesuffix(".0")[:20]
+        raise ArgumentFault(flaw, flag.name, f"{shown} is {given}, but it must be {allowed}.", fix)
 
     def _choice(self, flag: Flag, text: str, shown: str) -> str:
         if found := next((each for each in flag.choices if _folded(flag, each) == _folded(flag, text)), None):
@@ -152,7 +147,7 @@ class ValueReader:
         fix = did_you_mean(close, f"write {listed}")
         if releases:
             fix = f"Use {self.title} {span(releases)}, or write {listed}."
-        raise RefusedError(ArgumentFault(Flaw.CHOICE, flag.name, f"{shown} {given} {self.engine} does not take.", fix))
+        raise ArgumentFault(Flaw.CHOICE, flag.name, f"{shown} {given} {self.engine} does not take.", fix)
 
 
 def _folded(flag: Flag, text: str) -> str:

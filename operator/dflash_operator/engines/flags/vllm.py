@@ -147,7 +147,10 @@ GRAMMAR = Grammar(
     limits=_LIMITS,
     plugin_variables=("VLLM_PLUGINS", "PYTHONPATH"),
     prepare=_prepare,
-    corrections={"--optimization-level": {"choices": ("0", "1", "2", "3")}},
+    corrections={
+        "--optimization-level": {"choices": ("0", "1", "2", "3")},
+        f"{_OPTION}tensor_parallel_size": {"refusal": "use draft_tensor_parallel_size"},
+    },
     needs={AUTO_TOOL_CHOICE: TOOL_CALL_FLAG, "--enable-log-outputs": "--enable-log-requests"},
     open_choices=_open_choices,
     dashes_in_options_since=(0, 26, 0),

@@ -30,13 +30,11 @@ def argument_invalid(facts: Facts) -> Found:
     another that it needs."""
     yield from _certain(facts, Flaw.CHOICE, Flaw.TYPE, Flaw.VALUE)
     arguments = Arguments(facts)
-    faulty = {fault.flag for fault in arguments.faults}
+    if any(_certain(facts, *Flaw)):  # The flag that is needed may be the faulty one.
+        return
     for flag, needed in arguments.grammar.needs.items():
-        if arguments.values.get(flag) and not arguments.values.get(needed) and not faulty:
-            yield (
-                f"{facts.profile.title} does not start with {flag} and no {needed}.",
-                f"Add {needed}, or remove {flag}.",
-            )
+        if arguments.values.get(flag) and not arguments.values.get(needed):
+            yield f"{facts.engine} does not start with {flag} and no {needed}.", f"Add {needed}, or remove {flag}."
 
 
 @rule("ArgumentMalformed", "error")
