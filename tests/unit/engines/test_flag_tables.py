@@ -10,6 +10,7 @@ from dflash_operator.engines.flags.registry import GRAMMARS, arguments_of
 from dflash_operator.engines.flags.table import FlagTable, table_of
 from dflash_operator.engines.profile import Ability
 from dflash_operator.engines.registry import ENGINES, PROFILES
+from dflash_operator.methods.registry import METHODS
 from hack.flag_tables import as_text
 
 RELEASES = [(engine, release) for engine in ENGINES for release in table_of(engine).releases]
@@ -34,8 +35,12 @@ def test_a_flag_that_goes_and_returns_is_in_just_its_releases():
 @pytest.mark.parametrize(("engine", "release"), RELEASES)
 def test_each_release_takes_what_the_operator_renders(engine, release):
     drafting = replace(LAUNCH, num_speculative_tokens=3, reasoning_parser="qwen3", tool_call_parser="qwen3_coder")
-    launches = [LAUNCH, *(replace(drafting, method=method) for method in ("mtp", "ngram"))]
-    launches += [replace(drafting, method=method, drafter_path="/drafter") for method in ("dflash", "eagle3")]
+    launches = [LAUNCH]
+    for name, method in METHODS.items():
+        if engine in method.engines and (not method.ability or PROFILES[engine].can(method.ability, release)):
+            launches.append(
+                replace(drafting, method=name, drafter_path=None if method.drafts_from_text else "/drafter")
+            )
     if PROFILES[engine].can(Ability.TOKENS_BY_CONCURRENCY, release):
         launches.append(replace(launches[-1], schedule=(ScheduleEntry(upTo=4, tokens=3), ScheduleEntry(tokens=0))))
     for launch in launches:
