@@ -19,8 +19,9 @@ from dflash_operator.kube.pods import has_ended
 from dflash_operator.probe.fetch_progress import read_fetch_progress
 from dflash_operator.rollout.model.jobs import FetchJob
 
-_LOG_LINES = 400
-_LOG_BYTES = 2**18
+# Each worker prints its own traceback, and the first one has the cause.
+_LOG_LINES = 4000
+_LOG_BYTES = 2**21
 # The API server waits long for a node that is gone.
 _LOG_TIMEOUT_SECONDS = 5
 # The kubelet reports a lasting fault this often at least.
