@@ -96,7 +96,7 @@ def from_spec(
     in_a_spec = (*_MODEL_FLAGS, *_ENGINE_FLAGS, *_PARSER_FLAGS)
     if given := [flag for flag in in_a_spec if getattr(options, flag, None) is not None]:
         raise InputError("WrongUsage", f"remove --{given[0].replace('_', '-')}: a manifest has a field for it")
-    engine, gpu = spec.engine, spec.gpu
+    engine, gpu, fallback = spec.engine, spec.gpu, spec.speculation.drafting_fallback
     release = _release_of_site(options, engine.name or DEFAULT_ENGINE)
     if engine.version:
         release = parse_release(engine.version)
@@ -119,10 +119,11 @@ def from_spec(
         schedule=tuple(spec.speculation.tokens_by_concurrency or ()),
         abilities=frozenset(map(Ability, engine.abilities or ())),
         served_model_names=tuple(spec.served_model_names or [spec.target.location.name]),
-        image=engine.image,
+        image=engine.image or _image_of_site(options, engine.name or DEFAULT_ENGINE),
         host_access=() if allow_host_path else tuple(host_access_of(spec.storage, spec.pod_template)),
         reasoning_parser=engine.reasoning_parser,
         tool_call_parser=engine.tool_call_parser,
+        fallback_method=fallback.method if fallback else PreflightSetup.fallback_method,
     )
     of_the_site = DEFAULT_GPU_PRODUCT if options.gpu_product is None else options.gpu_product
     setup = _on_gpus(setup, gpu.products_or(of_the_site))
@@ -140,7 +141,12 @@ def _on_gpus(setup: PreflightSetup, products: Iterable[str]) -> PreflightSetup:
 def _release_of_site(options: argparse.Namespace, engine: str) -> Release | None:
     if options.engine_version:
         return parse_release(options.engine_version)
-    # One file may hold resources of several engines, and the site's image is for one of them.
-    if options.engine_image and not other_engine_of(options.engine_image, engine):
-        return release_of_image(options.engine_image)
+    if image := _image_of_site(options, engine):
+        return release_of_image(image)
     return PROFILES[engine].newest_known
+
+
+def _image_of_site(options: argparse.Namespace, engine: str) -> str | None:
+    """Return the site's image if it is this engine's. One file may hold resources of several engines."""
+    image: str | None = options.engine_image
+    return None if not image or other_engine_of(image, engine) else image

@@ -15,7 +15,7 @@ from dflash_operator.api.reports import CheckReport, ExitStatus
 from dflash_operator.api.spec import Ability, Guard, Trial
 from dflash_operator.cli import check, fetch_progress, tune_arguments, tune_table
 from dflash_operator.cli.check_manifests import NamedSpec, read_manifests
-from dflash_operator.cli.check_models import facts_of, open_models
+from dflash_operator.cli.check_models import facts_of, read_models
 from dflash_operator.cli.check_requests import CheckRequest, from_flags, from_spec
 from dflash_operator.cli.reporting import as_a_job, reporting_faults
 from dflash_operator.cli.trial_arguments import chosen_prompts
@@ -107,7 +107,7 @@ def _read_facts(options: argparse.Namespace, request: CheckRequest) -> Facts:
         return open_unpacked(store, address, commit, options.claims_dir, progress)
 
     with fetch_progress.logged(progress):
-        return facts_of(request, open_models(options, request, open_model))
+        return facts_of(request, read_models(options, request, open_model))
 
 
 def _search(

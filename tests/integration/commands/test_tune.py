@@ -151,11 +151,13 @@ def test_the_engine_gets_the_manifests_settings_on_loopback_and_no_credentials(b
     ]
     engine = {"maxModelLen": 99, "extraArgs": ["--seed=1"], "env": variables}
     manifest = bench.manifest(["other", "qwen"], engine=engine, speculation={"numSpeculativeTokens": 1})
-    status, text = bench.text(*manifest, "--name=qwen", "--engine-arg=--note=a b; $c", "--up-to=1")
+    status, text = bench.text(*manifest, "--name=qwen", "--engine-arg=--response-role=a b; $c", "--up-to=1")
     assert (status, text.splitlines()[-1]) == (0, "The manifest of qwen needs no change.")
     assert "no value for KEPT" in bench.progress
     for start in bench.starts:
-        assert {"--host=127.0.0.1", "--max-model-len=99", "--seed=1", "--note=a b; $c"} <= set(start["arguments"])
+        assert {"--host=127.0.0.1", "--max-model-len=99", "--seed=1", "--response-role=a b; $c"} <= set(
+            start["arguments"]
+        )
         assert {"OWN", "HF_HUB_OFFLINE", "HF_TOKEN", "VLLM_API_KEY"} & {*start["variables"]} == {
             "OWN",
             "HF_HUB_OFFLINE",

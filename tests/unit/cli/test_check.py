@@ -356,3 +356,18 @@ def test_a_monitor_in_the_same_file_is_skipped(tmp_path):
         f"apiVersion: serving.dflash.dev/v1alpha1\nkind: DFlashMonitor\nspec: {{port: 80}}\n---\n{MANIFEST}"
     )
     assert [each.name for each in read_manifests(str(file))] == ["tiny"]
+
+
+def test_a_flag_of_the_sites_own_image_is_only_warned_of(job):
+    spec = SPEC | {"engine": {"extraArgs": ["--own"]}}
+    assert job(spec)[0] == 1
+    status, message = job(spec, "--engine-image=lab/vllm:v0.35.0")
+    assert (status, "ArgumentUnverified" in [finding.code for finding in message.check.findings]) == (0, True)
+
+
+def test_the_drafter_of_an_mtp_spec_is_not_opened_if_the_target_has_its_own_layer(hub, job, tmp_path):
+    hub.publish("lab/with-mtp", write_target(tmp_path / "with-mtp", mtp_num_hidden_layers=1))
+    spec = {"drafter": {"uri": "lab/deleted"}, "speculation": {"method": "mtp"}}
+    _, message = job(spec | {"target": {"uri": "lab/with-mtp"}})
+    assert (message.check.method, message.check.drafter) == ("mtp", None)
+    assert "lab/deleted" in job(spec | {"target": {"uri": "lab/target"}})[1].fault.message

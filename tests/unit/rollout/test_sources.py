@@ -50,7 +50,7 @@ class Cluster(Simulation):
             if source.uri.startswith(IMAGE):
                 report = report.replace(**{role: model.replace(digest=f"sha256:{model.commit:0<64}")})
             if source.uri.endswith(":packed"):
-                unknown = {"method": "dflash", "num_speculative_tokens": None, "usable_fallbacks": {}, "findings": []}
+                unknown = {"method": "unknown", "num_speculative_tokens": None, "usable_fallbacks": {}, "findings": []}
                 report = report.replace(ok=True, deferred=True, **unknown)
         return report
 
@@ -184,7 +184,7 @@ def test_an_archive_is_fetched_then_checked_and_that_check_decides():
 
     (revision,) = sim.revisions.values()
     record = revision.record
-    assert (revision.method, record.num_speculative_tokens, *record.usable_fallbacks) == ("eagle3", 7, "none", "ngram")
+    assert (revision.method, record.num_speculative_tokens, record.usable_fallbacks["ngram"]) == ("eagle3", 7, 4)
     assert record.drafter.digest
     assert [request.kind for request, _ in sim.pods_of_jobs][:3] == ["preflight", "fetch", "preflight"]
     assert len(sim.pods_of(FetchJob)) == 1
@@ -262,3 +262,8 @@ def test_the_operator_may_stop_between_any_two_writes_for_an_archive(seed):
         sim.advance(lambda: dice.random() < 0.7)
         assert not any(sim.made[pod.revision].record.provisional for pod in sim.pods.values())
     assert (sim.settle().serving, len(sim.revisions)) == (["better"], 2)
+
+
+@pytest.mark.parametrize("engine", ["vllm", "sglang"])
+def test_an_archive_is_fetched_before_its_method_is_known(engine):
+    assert Cluster(using(source(f"{IMAGE}/good:packed"), engine={"name": engine})).settle().serving == ["good"]

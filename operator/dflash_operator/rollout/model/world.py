@@ -16,7 +16,7 @@ from dflash_operator.rollout.model.capacity import Node
 from dflash_operator.rollout.model.claim import Claim
 from dflash_operator.rollout.model.observed import Job, Observed, Pod, ReplicaSet, Takeover
 from dflash_operator.rollout.model.obstacle import Obstacle
-from dflash_operator.rollout.model.revision import Hold, Revision
+from dflash_operator.rollout.model.revision import Hold, Revision, without_unused_drafter
 from dflash_operator.rollout.model.setup import Setup, as_first_released, digest
 
 
@@ -55,7 +55,7 @@ class World:
 
     @cached_property
     def setup(self) -> Setup:
-        return Setup.of(self.spec)
+        return without_unused_drafter(Setup.of(self.spec), self.revisions)
 
     @cached_property
     def revisions(self) -> list[Revision]:

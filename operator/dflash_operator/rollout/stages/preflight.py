@@ -158,7 +158,7 @@ def _record_of(world: World, report: CheckReport) -> Record:
         return model.replace(digest=model.digest or world.digest_of(model.commit))
 
     return Record(
-        setup=world.setup.with_method(report.method),
+        setup=world.setup.as_checked(report),
         target=with_digest(report.target),
         drafter=report.drafter and with_digest(report.drafter),
         num_speculative_tokens=report.num_speculative_tokens,
