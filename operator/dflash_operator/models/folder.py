@@ -7,8 +7,7 @@ from collections.abc import Generator, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from dflash_operator.api import reasons
-from dflash_operator.models.faults import FaultError, InputError
+from dflash_operator.models.faults import FaultError, InputError, source_changed
 from dflash_operator.models.limits import KIB, MIB
 from dflash_operator.models.source import CHUNK_BYTES, RepoFile, index_files
 from dflash_operator.models.trainer_state import without_trainer_state
@@ -53,17 +52,17 @@ class FolderSource:
 
     def require_fingerprint(self, expected: str) -> None:
         if self.commit != expected:
-            raise self._changed(f"its fingerprint is {self.commit[:12]}, and {expected[:12]} was checked")
+            raise source_changed(self.name, f"its fingerprint is {self.commit[:12]}, and {expected[:12]} was checked")
 
     def require_untouched(self) -> None:
         """Fail if a file was modified. Unlike the sampled fingerprint, this notices a write of any size."""
         if FolderSource(self.root, self.name, self._boundary).modified != self.modified:
-            raise self._changed("it was written to while it was being copied")
+            raise source_changed(self.name, "it was written to while it was being copied")
 
     def require_faithful(self, copy: Path) -> None:
         """Fail unless a copy holds the version that was opened, less the trainer's state."""
         if FolderSource(copy).commit != self.fingerprint(without_trainer_state(self.files)):
-            raise self._changed("it was written to while it was being copied")
+            raise source_changed(self.name, "it was written to while it was being copied")
         FolderSource(self.root, self.name, self._boundary).require_fingerprint(self.commit)
         self.require_untouched()
 
@@ -96,10 +95,6 @@ class FolderSource:
 
     def _is_inside(self, path: Path) -> bool:
         return self._boundary is None or path.resolve().is_relative_to(self._boundary)
-
-    def _changed(self, how: str) -> FaultError:
-        advice = "Wait until nothing writes to it, then check it again"
-        return FaultError(reasons.SOURCE_CHANGED, f"{self.name} has changed: {how}. {advice}")
 
     def _unreadable(self, error: OSError) -> FaultError:
         problem = f"cannot read {error.filename or self.name}: {error.strerror}"

@@ -2,9 +2,17 @@ import shutil
 
 import pytest
 
+from dflash_operator.api.uri import HubRepo
+from dflash_operator.models.addresses import open_source
 from dflash_operator.models.faults import FaultError
+from dflash_operator.models.fetching import Retention, Wanted, fetch
 from dflash_operator.models.folder import FolderSource
+from dflash_operator.models.progress import TransferProgress
+from dflash_operator.models.reading import read_repo
+from dflash_operator.models.store import Manifest, Store, StoredFile
+from dflash_operator.models.stored import verify
 from dflash_operator.models.trainer_state import is_trainer_state
+from tests.unit.models.support import contents
 
 STATE = {
     "Transformers": "optimizer.pt optimizer.bin scheduler.pt scaler.pt rng_state.pth rng_state_7.pth"
@@ -51,3 +59,25 @@ def test_a_copy_may_lack_the_trainer_s_state_and_nothing_else(checkpoint, tmp_pa
     (copy / "config.json").write_text("CONFIG.JSON")
     with pytest.raises(FaultError, match="has changed"):
         source.require_faithful(copy)
+
+
+@pytest.mark.parametrize("on_a_hub", [True, False])
+def test_a_fetch_and_a_size_leave_the_state_out(hub, checkpoint, tmp_path, on_a_hub):
+    hub.publish("lab/model", checkpoint)
+    address, progress = HubRepo("lab/model") if on_a_hub else checkpoint, TransferProgress()
+    repo = read_repo(open_source(address), with_tokenizer=False)
+    (model,) = fetch(Store(tmp_path / "store"), [Wanted(address, repo.commit)], Retention("me"), progress)
+    assert (sorted(contents(model.folder)), model.verified) == (["config.json", "model.safetensors"], True)
+    assert repo.size == progress.total_bytes == progress.fetched_bytes == len("config.jsonmodel.safetensors")
+    assert not any("optimizer" in path for path in hub.requests)
+
+
+def test_a_store_that_holds_the_state_stays_whole(checkpoint, tmp_path):
+    store, commit, before = Store(tmp_path / "store"), FolderSource(checkpoint).commit, contents(checkpoint)
+    with store.locked():
+        checkpoint.rename(store.partial_folder(commit))
+        files = {path: StoredFile(size=len(content)) for path, content in before.items()}
+        store.publish_repo(commit, Manifest(source=str(checkpoint), verified=True, files=files))
+    (model,) = fetch(store, [Wanted(checkpoint, commit)], Retention("me", prune=True), TransferProgress())
+    assert verify(store, Wanted(checkpoint, commit)) == model
+    assert contents(model.folder) == before
