@@ -1,8 +1,8 @@
 """Tiny targets, and a drafter of each kind for them, built by hand so that nothing has to be trained.
 
 A target's layers add nothing to its embeddings, and its head maps each token to the one STRIDE ids further on. Each
-drafter computes the same through the tensors that make it its kind. An engine that loads those tensors rightly accepts
-every draft, and one that skips any accepts none. Their speed says nothing about real drafters.
+drafter computes the same from the last token, so an engine that runs it rightly accepts every draft. None makes use of
+the target's hidden states, and their speed says nothing about real drafters.
 """
 
 import json
@@ -105,11 +105,13 @@ def ernie_with_mtp():
     return config, stack(IDLE_LAYER, 2) | under("model.", head) | under("model.mtp_block.0.", IDLE_LAYER)
 
 
+GEMMA_LAYERS = ["sliding_attention", "full_attention"]
 GEMMA_BODY = {key: value for key, value in BODY.items() if key != "rope_theta"} | {
     "model_type": "gemma4_text",
     "num_hidden_layers": 2,
-    "layer_types": ["sliding_attention", "full_attention"],
+    "layer_types": GEMMA_LAYERS,
     "sliding_window": 128,
+    "rope_parameters": {kind: {"rope_type": "default", "rope_theta": 1e4} for kind in GEMMA_LAYERS},
     "global_head_dim": HEAD_SIZE,
     "hidden_size_per_layer_input": 0,
     "vocab_size_per_layer_input": 0,

@@ -3,6 +3,7 @@
 python -m testbed.trainers.speculators_checkpoints TARGET DRAFTER OUT
 
 OUT/untrained  what `speculators train --dry-run` saves, with the library's defaults for DFlash
+OUT/dspark     the same for DSpark
 OUT/run        the trainer's own layout, for a model that was built by the trainer and given DRAFTER's weights
 """
 
@@ -21,8 +22,8 @@ from speculators.train.config import TrainConfig
 OF_Z_LABS_FORMAT = ("architectures", "block_size", "dflash_config", "num_target_layers")
 
 
-def dry_run(target, folder, *flags):
-    arguments = ["--speculator-type=dflash", f"--verifier-name-or-path={target}", f"--save-path={folder}", "--dry-run"]
+def dry_run(target, folder, *flags, kind="dflash"):
+    arguments = [f"--speculator-type={kind}", f"--verifier-name-or-path={target}", f"--save-path={folder}", "--dry-run"]
     cli.main(TrainConfig.resolve([*arguments, *flags]))
 
 
@@ -47,6 +48,7 @@ def save_as_first_epoch(model, run):
 
 def main(target, drafter, out):
     dry_run(target, out / "untrained")
+    dry_run(target, out / "dspark", kind="dspark")
     dry_run(target, out / "shaped", *flags_for_the_shape_of(drafter, out / "decoder.json"))
     model = DFlashDraftModel.from_pretrained(out / "shaped")
     assert not model.load_state_dict(load_file(drafter / "model.safetensors"), strict=False).unexpected_keys

@@ -87,6 +87,12 @@ def roll_out(models, dflashctl, tmp_path):
     return run
 
 
+def test_check_knows_every_tensor_of_a_dspark_drafter(speculators, models, dflashctl):
+    status, report = dflashctl("check", f"--target={models.target}", f"--drafter={speculators / 'dspark'}")
+    assert (status, report["method"]) == (0, "dspark")
+    assert not codes(report, "warning", "info") & {"DrafterUnknown", "TensorUnknown"}
+
+
 def test_check_passes_an_untrained_checkpoint_that_fits(speculators, models, dflashctl):
     status, report = dflashctl("check", f"--target={models.target}", f"--drafter={speculators / 'untrained'}")
     assert (status, codes(report, "error", "warning")) == (0, set())

@@ -116,7 +116,9 @@ def test_each_method_adds_what_it_loads_and_caches(method, drafter, weights, kv,
     config = FAMILIES["dense"][0] | {"num_nextn_predict_layers": 2, "tie_word_embeddings": True}
     target = repo(config, layers__3__w=100, layers__4__w=3, layers__5__w=3, lm_head__weight=50)
     named = {"architectures": ["SmallForCausalLM"]} if method == "draft_model" else {}
-    fit = served(target, drafter and repo(FAMILIES[drafter][0] | named, layers__0__w=10, mtp__w=1), method=method, tokens=3)
+    fit = served(
+        target, drafter and repo(FAMILIES[drafter][0] | named, layers__0__w=10, mtp__w=1), method=method, tokens=3
+    )
     assert (fit.weights / MIB, fit.kv_a_token / KIB, fit.state_a_request) == (weights, kv, states)
 
 
