@@ -174,7 +174,7 @@ PROFILE = EngineProfile(
         "--gpu-memory-utilization": "--mem-fraction-static",
         "--max-num-batched-tokens": "--chunked-prefill-size",
         "--no-enable-prefix-caching": "--disable-radix-cache",
-        "--enforce-eager": "--disable-cuda-graph",
+        "--enforce-eager": "--disable-decode-cuda-graph",
         "--hf-overrides": "--json-model-override-args",
         "--enable-prefix-caching": None,
         "--enable-auto-tool-choice": None,

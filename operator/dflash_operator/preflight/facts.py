@@ -14,6 +14,7 @@ from dflash_operator.api.speculation import (
     Method,
 )
 from dflash_operator.engines.base import Launch
+from dflash_operator.engines.flags.registry import arguments_of
 from dflash_operator.engines.profile import Ability, Release, spell
 from dflash_operator.engines.registry import DEFAULT_ENGINE, PROFILES
 from dflash_operator.methods.registry import method_named, support_of
@@ -89,7 +90,9 @@ class Facts:
         self.context = setup.max_model_len or self.target.body.context
         self.profile = PROFILES[setup.engine]
         self.engine = f"{self.profile.title} {spell(setup.release)}" if setup.release else self.profile.title
-        self.settings = self.profile.settings(self.launch())
+        # In full, so that an abbreviation or an alias hides nothing from the rules.
+        self.extra_args = arguments_of(setup.engine, setup.release, setup.extra_args).spelt_out
+        self.settings = self.profile.settings(replace(self.launch(), extra_args=self.extra_args))
 
     def repos(self) -> Iterator[tuple[str, Repo]]:
         yield "target", self.target.repo

@@ -160,7 +160,7 @@ def float16_unsupported(facts: Facts, drafter: DrafterModel) -> Found:
 @drafter_rule("Float16Target", "warning")
 def float16_target(facts: Facts, drafter: DrafterModel) -> Found:
     """The target is in float16, which a DFlash2 drafter inherits unless the engine is told otherwise."""
-    has_dtype = any(argument.startswith("--dtype") for argument in facts.setup.extra_args)
+    has_dtype = any(argument.startswith("--dtype") for argument in facts.extra_args)
     if _fails_in_float16(facts, drafter) and facts.target.dtype == "float16" and not has_dtype:
         yield (
             "The target's dtype is float16, in which DFlash2 accepts nothing, so it has to run in bfloat16.",
