@@ -60,9 +60,10 @@ def test_no_field_that_affects_the_engine_gets_a_default(bench):
     assert stored["status"] == {"observedGeneration": -1}
 
 
-def test_the_examples_are_accepted(bench):
-    result = bench.deployment("any").kubectl("apply", "--dry-run=server", "-f", ROOT / "examples")
-    assert result.stdout.count(".serving.dflash.dev/") == len(list((ROOT / "examples").glob("*.yaml"))) > 0
+@pytest.mark.parametrize("folder", ["examples", "examples/sources"])
+def test_the_examples_are_accepted(bench, folder):
+    result = bench.deployment("any").kubectl("apply", "--dry-run=server", "-f", ROOT / folder)
+    assert result.stdout.count(".serving.dflash.dev/") == len(list((ROOT / folder).glob("*.yaml"))) > 0
 
 
 def test_kubectl_explains_a_field(bench):
