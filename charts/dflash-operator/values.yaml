@@ -21,6 +21,7 @@ site: {}
   # engineImages: {vllm: registry.example.com/vllm-openai:v0.35.0}
   # imagePullSecrets: [registry]
   # hubEndpoint: https://hub.example.com
+  # plainHttpRegistries: [registry.registry.svc:5000]
   # proxy: {url: "http://proxy.example.com:3128", noProxy: [.example.com]}
   # caBundle: {name: site-ca, key: ca.crt}
   # allowHostPath: false
