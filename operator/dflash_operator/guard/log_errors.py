@@ -53,7 +53,7 @@ class LogError:
 
 
 @dataclass(frozen=True)
-class _Line:
+class _LogLine:
     number: int
     header: str
     level: str
@@ -66,12 +66,12 @@ def errors_in(lines: Sequence[str]) -> list[LogError]:
     for number, line in enumerate(lines):
         if prefix := _PREFIX.match(line):
             process, header, level = (part.strip() for part in prefix.groups(""))
-            by_process[process].append(_Line(number, header, level, line[prefix.end() :]))
+            by_process[process].append(_LogLine(number, header, level, line[prefix.end() :]))
     errors = (error for own in by_process.values() for error in _errors_of_a_process(own))
     return sorted(errors, key=lambda error: error.line)
 
 
-def _errors_of_a_process(lines: list[_Line]) -> Iterator[LogError]:
+def _errors_of_a_process(lines: list[_LogLine]) -> Iterator[LogError]:
     frame: int | None = None
     skipped = 0
     for at, line in enumerate(lines):
@@ -88,7 +88,7 @@ def _errors_of_a_process(lines: list[_Line]) -> Iterator[LogError]:
                 yield error
 
 
-def _error_at(line: _Line, following: list[_Line], frame: list[_Line]) -> tuple[LogError | None, int]:
+def _error_at(line: _LogLine, following: list[_LogLine], frame: list[_LogLine]) -> tuple[LogError | None, int]:
     """Return the error that begins on a line, and how many more lines it takes."""
     text = line.text
     if frame and _RAISED.fullmatch(text) and not _OTHER_RECORD.match(text):
@@ -104,7 +104,7 @@ def _error_at(line: _Line, following: list[_Line], frame: list[_Line]) -> tuple[
     return None, 0
 
 
-def _rest_of_message(first: _Line, following: list[_Line]) -> list[str]:
+def _rest_of_message(first: _LogLine, following: list[_LogLine]) -> list[str]:
     """Take the lines that go on with a message, up to the next record of the log."""
     header = first.header if first.level else ""
     taken: list[str] = []
@@ -146,7 +146,7 @@ def _reasons(lines: list[str]) -> Iterator[str]:
             field, reason = "", []
 
 
-def _with_place(message: str, frame: list[_Line]) -> str:
+def _with_place(message: str, frame: list[_LogLine]) -> str:
     """Add the innermost frame where the message alone says little, and its code where there is no message."""
     is_bare = not message.partition(":")[2]
     if not (is_bare or _TERSE.match(message)):
@@ -159,7 +159,7 @@ def _with_place(message: str, frame: list[_Line]) -> str:
     return f"{message.removesuffix(':')} {place}{source and ': '}{source}"
 
 
-def _native_crash(text: str, following: list[_Line]) -> str:
+def _native_crash(text: str, following: list[_LogLine]) -> str:
     """Add the frame that was running, if Python's fault handler names it."""
     texts = [line.text for line in following]
     current = next((at for at, each in enumerate(texts[:-1]) if each.startswith("Current thread")), None)
