@@ -119,6 +119,8 @@ def test_on_a_host_path_only_the_container_that_fills_the_node_mounts_the_secret
     containers = (*pod["initContainers"], *pod["containers"])
     mounting = [each["name"] for each in containers if "/secrets/key" in json.dumps(each["volumeMounts"])]
     assert mounting == ["dflash-fetch"]
+    # The fetch Job also runs the engine's image, to pull it.
+    assert [secrets_of(pod) for pod in sim.pods_of(FetchJob)] == [["key"]]
 
 
 def test_the_jobs_take_the_service_account_that_has_the_role():
