@@ -201,3 +201,19 @@ def test_a_pull_secret_reads_a_fallbacks_drafter_and_the_guard_falls_back_to_it(
         with steady_load(qwen, "Something unfamiliar", max_tokens=16):
             qwen.wait(lambda status: status["phase"] != "Serving")
         assert qwen.wait_for_phase("RolledBack")["method"] == "eagle3"
+
+
+@pytest.mark.lengthy
+@from_sources("image")
+def test_a_new_node_is_filled_after_the_tag_has_moved_and_the_secret_was_renamed(bench, qwen, source, tmp_path):
+    bench.enforce_pod_security("privileged")
+    uri, storage = source.publish(write_checkpoint(tmp_path, 1), "drafter"), {"hostPath": "/var/models"}
+    with bench.operator.restarted_with(allowHostPath=True):
+        qwen.apply(spec(drafter=model(uri), storage=storage))
+        first = qwen.wait_for_outcome("Serving")
+        source.publish(write_checkpoint(tmp_path, 2), "drafter")
+        qwen.kubectl("delete", "secret", "reader")
+        bench.create("secrets", "renamed", stringData=source.server.secret)
+        bench.add_node("gpu-2")
+        qwen.apply(spec(drafter=model(uri, "renamed"), storage=storage, replicas=2))
+        assert qwen.wait(lambda status: status["readyReplicas"] == 2)["servingRevision"] == first["servingRevision"]
