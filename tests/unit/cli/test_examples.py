@@ -13,6 +13,10 @@ from tests.unit.models.support import hub_in_use
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 GATED = "my-org/Qwen3.6-27B-DFlash"
+# On two A6000s, speculation leaves room for few requests. The examples that set maxNumSeqs have allowed for that.
+FEW_FIT = ("founding-pair", "gated", "minimal", "sglang-mtp", "shared-storage")
+WARNINGS = {name: {"SpeculationCutsRequests"} for name in FEW_FIT}
+WARNINGS["ddtree-untested"] = {"SpeculationCutsRequests", "ArgumentUnverified"}
 
 
 def examples_of(kind):
@@ -33,12 +37,13 @@ def hub(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", examples_of(KIND))
-def test_an_example_passes_without_a_warning(hub, name, monkeypatch, capsys):
+def test_an_example_passes_with_only_the_expected_warnings(hub, name, monkeypatch, capsys):
     monkeypatch.setenv("HF_TOKEN", "hf_granted")
     site = ("--engine-image=vllm/vllm-openai:v0.35.0", "--gpu-product=NVIDIA-RTX-A6000", "--gpu-count=2")
     status = main(["check", "-f", str(EXAMPLES / f"{name}.yaml"), *site, "-o", "json"])
     report = json.loads(capsys.readouterr().out)
-    assert [finding for finding in report["findings"] if finding["severity"] != "info"] == []
+    warnings = {finding["code"] for finding in report["findings"] if finding["severity"] != "info"}
+    assert warnings == WARNINGS.get(name, set())
     assert "ParserMissing" not in [finding["code"] for finding in report["findings"]]
     assert (status, report["method"], report["numSpeculativeTokens"]) == (
         (0, "mtp", 3) if "mtp" in name else (0, "dflash", 15)
