@@ -29,10 +29,10 @@ class Cluster(Simulation):
     def _run(self, request):
         pod = job(self.world(), "job", request)["spec"]["template"]["spec"]
         self.pods_of_jobs.append((request, pod))
-        if "wrong" in secrets_of(pod) and self._needs_the_hub(request):
-            return JobMessage(fault=Fault(reason="CredentialsRefused", message="the key is refused"))
         if isinstance(request, CheckJob) and self._is_overwritten(request):
             return JobMessage(fault=Fault(reason="SourceChanged", message="an object has changed"))
+        if "wrong" in secrets_of(pod) and self._needs_the_hub(request):
+            return JobMessage(fault=Fault(reason="CredentialsRefused", message="the key is refused"))
         message = super()._run(request)
         return message.replace(check=self._as_read(request, message.check)) if message.check else message
 
@@ -177,6 +177,13 @@ def test_an_edit_keeps_a_target_that_was_overwritten_in_its_bucket_and_a_retry_t
     assert (sim.serving, sim.status.target_commit) == (["better"], first)
     sim.retry = "1"
     assert sim.settle().status.target_commit == sim.commits[target["uri"]]
+
+
+def test_an_overwritten_target_does_not_hide_the_fault_of_a_new_drafter():
+    target = source(f"{BUCKET}/target")
+    sim = Cluster(spec(target=target)).settle().push("target 2", target["uri"])
+    sim.spec = using(source(f"{BUCKET}/better", "wrong"), target=target)
+    assert sim.run_for(minutes=2).condition("Stalled") == "CredentialsRefused"
 
 
 def test_an_archive_is_fetched_then_checked_and_that_check_decides():

@@ -114,13 +114,11 @@ def _fetching(revision: Revision) -> Progress:
     if (repair := revision.state.repair) and repair.damage:
         message = f"Fetching the models of revision {revision.id} again, because {repair.damage}."
         return Progress(Phase.FETCHING, reasons.STORE_DAMAGED, message)
+    if revision.record.provisional:
+        message = "Fetching the models before they are checked: one is in an archive, which preflight cannot read."
+        return Progress(Phase.FETCHING, "FetchingToCheck", message)
     size = sum(revision.record.sizes.values())
     amount = f" ({in_units(size)} in all)" if size else ""
-    if revision.record.provisional:
-        message = (
-            "A model is in an archive, which preflight cannot read. So the models are fetched first, then checked."
-        )
-        return Progress(Phase.FETCHING, "FetchingToCheck", message)
     return Progress(Phase.FETCHING, "Fetching", f"Fetching the models of revision {revision.id}{amount}.")
 
 

@@ -100,12 +100,14 @@ def _check_where_possible(world: World, request: CheckJob, progress: Progress) -
     step, offline = run_job(world, request, progress), _from_the_store(world, request)
     if offline is None or not (message.fault or job_name(world, offline) in world.observed.jobs):
         return Check(step)
+    # The store makes up for a source that has moved on, so any other fault is the one to report.
+    has_moved_on = message.fault is not None and message.fault.reason == reasons.SOURCE_CHANGED
     other, message = job_name(world, offline), message_of(world, offline)
     if message.check:
         return Check(Step(jobs=(name, other)), message.check, other)
     second = run_job(world, offline, progress)
     has_failed = message.fault or (second.progress and second.progress.stalled)
-    return Check(step | second if has_failed else second | step)
+    return Check(step | second if has_failed and not has_moved_on else second | step)
 
 
 def _from_the_store(world: World, request: CheckJob) -> CheckJob | None:
