@@ -62,6 +62,8 @@ class EngineProfile:
     """The repository of the images that are built for CUDA 13, unless their tag has a suffix."""
     compile_cache_variables: Mapping[str, str] = field(default_factory=dict)
     """The variables that move what it compiles, each with a folder's name."""
+    shorter_drafter_variable: str | None = None
+    """Without it, the engine refuses a drafter whose context is shorter than the target's."""
     pipeline_flag: str = "--pipeline-parallel-size"
     listens_on_both_families: bool = False
     """Whether it takes IPv4 connections too when it listens on ::."""

@@ -180,6 +180,7 @@ PROFILE = EngineProfile(
         "--enable-auto-tool-choice": None,
         "--shutdown-timeout": None,
     },
+    shorter_drafter_variable="SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN",
     pipeline_flag="--pp-size",
     reserved_in_names=":",
     free_flags=("--preferred-sampling-params", "--sampling-defaults"),

@@ -84,6 +84,21 @@ class Design:
 
 
 @dataclass(frozen=True)
+class Use:
+    """One setup of a method."""
+
+    target: Target
+    drafter: DrafterModel | None
+    tokens: int
+    release: Release
+    parallel_size: int
+    options: Json
+    """The speculative options that the engine gets, with underscores in their names."""
+    flags: Json
+    """The values of the user's arguments, by each flag's first name."""
+
+
+@dataclass(frozen=True)
 class Support:
     """How one engine runs a method."""
 
@@ -99,6 +114,10 @@ class Support:
     """More options that make it draft a chain of so many tokens."""
     problems: Callable[[DrafterModel], Problems] = lambda _drafter: ()
     """Why this engine cannot load a drafter that is sound."""
+    refusals: Callable[[Use], Problems] = lambda _use: ()
+    """What else a release does not start with. Each message follows "does not run"."""
+    newer_runner_since: Release = ALWAYS
+    """The first release whose newer model runner has the method. Earlier ones fail if that runner is forced."""
     pipeline_since: Callable[[Target, DrafterModel | None], Release | None] = lambda _target, _drafter: ALWAYS
     """The first release that runs these models with pipeline parallelism, or None."""
     pipeline_variable: str | None = None
@@ -117,7 +136,7 @@ class Method:
     designs: tuple[Design, ...] = ()
     recognises: Callable[[Signs], bool] = lambda _signs: False
     """Whether a drafter of none of those designs is for this method."""
-    problems: Callable[[Target, DrafterModel], Problems] = lambda _target, _drafter: ()
+    problems: Callable[[Use, DrafterModel], Problems] = lambda _use, _drafter: ()
     """Why a drafter does not fit a target, besides the widths, the vocabulary and the layer ids."""
     is_in_target: Callable[[Target], bool] = lambda _target: False
     """Whether the target brings a drafter of its own."""

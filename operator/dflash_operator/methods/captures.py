@@ -5,18 +5,25 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from dflash_operator.api.engine import Release
+from dflash_operator.methods.base import Problems, Use
 from dflash_operator.models.body import Expected
 
 if TYPE_CHECKING:
     from dflash_operator.models.drafter import DrafterModel
     from dflash_operator.models.target import Target
 
+_WITHOUT_CAPTURES = ("gemma3", "glm4_moe", "mixtral")
 # vLLM passes captured states between pipeline stages only in some models. These are the common ones that lack it.
 _NEVER = "deepseek_v3 glm4_moe kimi_k2 minimax_m2 nemotron_h qwen3_5 qwen3_5_moe qwen3_moe qwen3_next"
 _PIPELINE_SINCE: dict[str, Release | None] = dict.fromkeys(_NEVER.split()) | {
     "gemma4": (0, 35, 0),
     "gpt_oss": (0, 35, 0),
 }
+
+
+def refusals_on_vllm(use: Use) -> Problems:
+    if (family := use.target.model_type) in _WITHOUT_CAPTURES and use.flags.get("--model-impl") != "transformers":
+        yield f"this method on a {family} target, whose layers it cannot read", "Use another method, such as ngram."
 
 
 def pipeline_on_vllm(target: Target, _drafter: DrafterModel | None) -> Release | None:

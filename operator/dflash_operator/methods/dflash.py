@@ -14,7 +14,7 @@ from dflash_operator.methods.base import (
     Support,
     never,
 )
-from dflash_operator.methods.captures import outer_tensors, pipeline_on_vllm
+from dflash_operator.methods.captures import outer_tensors, pipeline_on_vllm, refusals_on_vllm
 from dflash_operator.models.body import Expected, biases, in_layers
 
 if TYPE_CHECKING:
@@ -119,10 +119,11 @@ METHOD = Method(
                 Ability.DFLASH2: (0, 28, 0),
                 Ability.DRAFTS_OUTSIDE_THE_BATCH: (0, 28, 0),
                 Ability.SPECULATORS_DFLASH2: (0, 29, 0),
-                Ability.REQUESTS_PAST_THE_DRAFTER: (0, 30, 0),
+                Ability.REQUESTS_PAST_THE_DRAFTER: (0, 33, 0),
                 Ability.QUANTIZED_DRAFTERS: (0, 30, 0),
                 Ability.DFLASH2_IN_FLOAT16: None,
             },
+            refusals=refusals_on_vllm,
             pipeline_since=pipeline_on_vllm,
         ),
         "sglang": Support(

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from dflash_operator.methods.base import (
     Method,
     Problems,
-    Signs,
     Support,
+    Use,
     chain,
     never,
 )
@@ -16,18 +16,12 @@ from dflash_operator.models.limits import in_units
 
 if TYPE_CHECKING:
     from dflash_operator.models.drafter import DrafterModel
-    from dflash_operator.models.target import Target
 
 
-def _recognises(signs: Signs) -> bool:
-    # EAGLE drafters have plain names too, and one layer. In a pickle, nothing else tells them apart.
-    layers = signs.config.whole("text_config.num_hidden_layers", "num_hidden_layers")
-    return signs.is_plain and (signs.tensors is not None or layers != 1)
-
-
-def _problems(target: Target, drafter: DrafterModel) -> Problems:
+def _problems(use: Use, drafter: DrafterModel) -> Problems:
+    target = use.target
     size, own_size = target.body.vocab_size, drafter.body.vocab_size
-    if size and own_size and size != own_size:
+    if size and own_size and size != own_size and not use.options.get("use_heterogeneous_vocab"):
         yield (
             f"The drafter's vocab_size is {own_size}, and the target's {size}. Engines refuse even a difference in"
             " padding.",
@@ -42,14 +36,23 @@ def _problems(target: Target, drafter: DrafterModel) -> Problems:
         )
 
 
+def _refusals_on_vllm(use: Use) -> Problems:
+    if use.release >= (0, 34, 0) or use.drafter is None:
+        return
+    if use.options.get("draft_tensor_parallel_size") not in (None, use.parallel_size):
+        yield "a draft model on fewer GPUs than the target", "Remove draft_tensor_parallel_size, or use vLLM 0.34."
+    if use.drafter.config.key(*use.drafter.rope_keys("mrope_section")):
+        yield "a draft model with M-RoPE (mrope_section)", "Use vLLM 0.34 or later, or a draft model for text alone."
+
+
 METHOD = Method(
     name="draft_model",
     usual_tokens=4,
-    recognises=_recognises,
+    recognises=lambda signs: signs.is_plain,
     problems=_problems,
     drafts_with_a_whole_model=True,
     engines={
-        "vllm": Support("draft_model"),
+        "vllm": Support("draft_model", refusals=_refusals_on_vllm, newer_runner_since=(0, 30, 0)),
         "sglang": Support("STANDALONE", options_for=chain, pipeline_since=never),
     },
 )

@@ -16,15 +16,18 @@ from dflash_operator.methods.base import (
     Problems,
     Signs,
     Support,
+    Use,
     never,
 )
-from dflash_operator.methods.captures import pipeline_on_vllm
+from dflash_operator.methods.captures import pipeline_on_vllm, refusals_on_vllm
 from dflash_operator.models.body import Expected
 
 if TYPE_CHECKING:
     from dflash_operator.models.drafter import DrafterModel
+    from dflash_operator.models.target import Target
 
 _NAMES = ("dspark", "Qwen3DSparkModel", "DSparkDraftModel")
+_LATER_IN_VLLM = {"Gemma4DSparkModel": (0, 26, 0), "K3DSparkModel": (0, 27, 0)}
 # SGLang also reads these, in place of the usual keys.
 _OTHER_SPELLINGS = ("dspark_config", "dspark_block_size")
 
@@ -58,6 +61,20 @@ def _on_vllm(drafter: DrafterModel) -> Problems:
         yield f"has only the vanilla Markov head, and markov_head_type is {head}", "Use SGLang, or another drafter."
 
 
+def _refusals_on_vllm(use: Use) -> Problems:
+    yield from refusals_on_vllm(use)
+    name = use.drafter.declared_as if use.drafter else ""
+    if use.release < (first := _LATER_IN_VLLM.get(name, ALWAYS)):
+        yield f"a {name} drafter", f"Use vLLM 0.{first[1]} or later."
+    block = _block_in(use.target) if use.drafter is None else None
+    if block and use.tokens < block and (0, 26, 0) <= use.release < (0, 28, 0):
+        yield f"fewer tokens than dspark_block_size, {block}", f"Set speculation.numSpeculativeTokens to {block}."
+
+
+def _block_in(target: Target) -> int | None:
+    return target.config.whole("dspark_block_size", "text_config.dspark_block_size")
+
+
 def _on_sglang(drafter: DrafterModel) -> Problems:
     if _rank(drafter) == 0:
         yield "needs a Markov head, and markov_rank is 0", "Use vLLM, or another drafter."
@@ -82,7 +99,7 @@ METHOD = Method(
     ),
     recognises=lambda signs: "dspark" in signs.name.lower(),
     is_in_target=lambda target: any("markov_head" in name for name in target.tensors or ()),
-    tokens_in_target=lambda target: target.config.whole("dspark_block_size", "text_config.dspark_block_size"),
+    tokens_in_target=_block_in,
     drafts_blocks=True,
     samples_from_anchor=True,
     long_requests=Ability.REQUESTS_PAST_THE_DRAFTER,
@@ -92,6 +109,7 @@ METHOD = Method(
             since={Ability.DSPARK: (0, 25, 0)},
             architectures={"Qwen3DSparkModel": ALWAYS, "DSparkDraftModel": (0, 29, 0)},
             problems=_on_vllm,
+            refusals=_refusals_on_vllm,
             pipeline_since=pipeline_on_vllm,
         ),
         "sglang": Support(

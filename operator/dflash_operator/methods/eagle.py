@@ -29,7 +29,9 @@ def _is_in(names: Collection[str]) -> bool:
 
 
 def _recognises(signs: Signs) -> bool:
-    """The EAGLE authors give their drafters the target's name, so only the weights tell."""
+    """The EAGLE authors give their drafters the target's name. In a pickle, the one layer has to tell."""
+    if signs.is_plain and signs.tensors is None:
+        return signs.config.whole("num_hidden_layers") == 1 and signs.config.key("draft_vocab_size") is None
     if signs.is_plain:
         return _is_in(signs.tensors or ())
     return bool(re.fullmatch("eagle|Eagle[A-Z].*|.*Eagle", signs.name))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
@@ -12,12 +13,14 @@ from dflash_operator.methods.base import (
     Design,
     DrafterKind,
     Method,
+    Problems,
     Signs,
     Support,
+    Use,
     chain,
     never,
 )
-from dflash_operator.methods.captures import outer_tensors, pipeline_on_vllm
+from dflash_operator.methods.captures import outer_tensors, pipeline_on_vllm, refusals_on_vllm
 from dflash_operator.models.body import Expected, biases, in_layers
 
 if TYPE_CHECKING:
@@ -47,6 +50,13 @@ def _tensors(drafter: DrafterModel) -> dict[str, Expected]:
     return in_layers(layers) | {"layers.0.hidden_norm.weight": body.norm()} | outer_tensors(drafter)
 
 
+def _refusals_on_vllm(use: Use) -> Problems:
+    yield from refusals_on_vllm(use)
+    is_parallel = use.drafter is not None and use.drafter.declared_as.lower().startswith("peagle")
+    if is_parallel and not (0, 22, 0) <= use.release < (0, 34, 0):
+        yield "a P-EAGLE drafter", "Use vLLM 0.22 to 0.33, or another drafter."
+
+
 METHOD = Method(
     name="eagle3",
     usual_tokens=3,
@@ -62,7 +72,7 @@ METHOD = Method(
             usual_captures=3,
         ),
     ),
-    recognises=lambda signs: "eagle3" in signs.name.lower() or _is_named_plainly(signs),
+    recognises=lambda signs: bool(re.search("eagle3|^peagle", signs.name.lower())) or _is_named_plainly(signs),
     layer_id_keys=_LAYER_ID_KEYS,
     long_requests=Ability.REQUESTS_PAST_EAGLE,
     engines={
@@ -73,6 +83,7 @@ METHOD = Method(
                 **dict.fromkeys(("LlamaForCausalLMEagle3", "Eagle3LlamaForCausalLM", "LlamaForCausalLM"), ALWAYS),
                 **dict.fromkeys(("Eagle3Qwen3ForCausalLM", "Qwen3ForCausalLM"), (0, 24, 0)),
             },
+            refusals=_refusals_on_vllm,
             pipeline_since=pipeline_on_vllm,
         ),
         "sglang": Support(

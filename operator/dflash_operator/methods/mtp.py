@@ -15,6 +15,7 @@ from dflash_operator.methods.base import (
     Problems,
     Signs,
     Support,
+    Use,
     chain,
 )
 from dflash_operator.models.body import FULL, Expected, in_layers
@@ -26,6 +27,22 @@ if TYPE_CHECKING:
 _ASSISTANTS = {"Gemma4AssistantForCausalLM": (0, 21, 0), "Gemma4UnifiedAssistantForCausalLM": (0, 23, 0)}
 # Before 0.30, vLLM splits the head over the stages too, which only these allow.
 _SPLIT_OVER_STAGES = ("nemotron_h", "glm4_moe_lite", "glm_ocr")
+
+
+def why_not_in(target: Target) -> str | None:
+    """Say why a target has no MTP layer that works. One whose files cannot tell is taken to have one."""
+    found = target.mtp_tensors()
+    if target.repo.config is None:
+        return None
+    if not target.mtp_layers and not found:
+        return "The target has no MTP layer: its config has no mtp_num_hidden_layers or num_nextn_predict_layers."
+    if target.tensors is not None and not found:
+        return f"The target's config declares {target.mtp_layers} MTP layer, but its weights have no mtp tensors."
+    if any("markov_head" in name for name in found):
+        return "The target's mtp tensors are those of a DSpark drafter, for the method dspark."
+    parts = ("mtp.fc.", "mtp.layers.0.") if found and target.model_type.startswith("qwen3_") else ()
+    lost = [f"{part}*" for part in parts if not any(name.startswith(part) for name in found)]
+    return f"The target's MTP layer lacks its {' and '.join(lost)} tensors." if lost else None
 
 
 def _is_a_head_alone(signs: Signs) -> bool:
@@ -62,12 +79,21 @@ def _assistant_layer(drafter: DrafterModel, kind: str) -> dict[str, Expected]:
     return layer
 
 
-def _problems(target: Target, drafter: DrafterModel) -> Problems:
+def _problems(use: Use, drafter: DrafterModel) -> Problems:
+    target = use.target
     if drafter.kind is DrafterKind.GEMMA4_ASSISTANT and not target.model_type.startswith("gemma4"):
         yield (
             f"The drafter reads the KV cache of a Gemma 4 model, and the target is a {target.model_type}.",
             OWN_DRAFTER,
         )
+
+
+def _refusals_on_vllm(use: Use) -> Problems:
+    # Of MiMo-V2's layers it uses only the first.
+    layers = 0 if use.drafter or use.target.model_type.startswith("mimo_v2") else use.target.mtp_layers
+    if use.tokens > layers > 1 and use.tokens % layers:
+        fix = f"Set speculation.numSpeculativeTokens to {layers} or less, or to a multiple of it."
+        yield f"{use.tokens} tokens with the target's {layers} MTP layers", fix
 
 
 def _pipeline_on_vllm(target: Target, _drafter: DrafterModel | None) -> Release | None:
@@ -89,9 +115,9 @@ METHOD = Method(
     ),
     recognises=_is_a_head_alone,
     problems=_problems,
-    is_in_target=lambda target: bool(target.mtp_tensors()),
+    is_in_target=lambda target: why_not_in(target) is None,
     engines={
-        "vllm": Support("mtp", architectures=_ASSISTANTS, pipeline_since=_pipeline_on_vllm),
+        "vllm": Support("mtp", architectures=_ASSISTANTS, refusals=_refusals_on_vllm, pipeline_since=_pipeline_on_vllm),
         "sglang": Support(
             "NEXTN",
             options_for=chain,

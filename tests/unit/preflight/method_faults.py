@@ -3,7 +3,16 @@
 SGLANG = {"engine": "sglang", "release": (1, 0, 1)}
 PLAIN = {"architectures": ["LlamaForCausalLM"]}
 TWO_STAGES = {"extra_args": ("--pipeline-parallel-size", "2"), "gpu_count": 2, "tensor_parallel_size": 1}
+BUNDLED = {"mtp.0.markov_head.markov_w1.weight": (1,)}
 NOVEL = {"architectures": ["NovelDraftModel"]}
+
+
+def with_mtp(pair, layers):
+    return pair.target(num_nextn_predict_layers=layers).tensors("target", add={"model.layers.8.eh": (1,)}).alone()
+
+
+def bundled(pair):
+    return pair.target(dspark_block_size=5).tensors("target", add=BUNDLED).alone().served(method="dspark")
 
 
 def on(minor):
@@ -13,7 +22,30 @@ def on(minor):
 METHOD_FAULTS = [
     ("MethodUnknown", "NovelDraftModel", lambda p: p.says(**NOVEL)),
     ("MethodUnknown", "speculation.method", lambda p: p.says(architectures=["MedusaModel"]).served(**SGLANG)),
-    ("MethodUnknown", "LlamaForCausalLM", lambda p: p.eagle().pickled()),
+    ("VocabularyMismatch", "5000", lambda p: p.eagle(vocab_size=5000).pickled()),
+    ("MtpMissing", "method dspark", lambda p: with_mtp(p, 1).tensors("target", add=BUNDLED).served(method="mtp")),
+    ("MtpMissing", "no MTP layer", lambda p: p.says(**NOVEL).served(method="mtp")),
+    ("DrafterContextRefused", "LONGER_CONTEXT", lambda p: p.says(max_position_embeddings=64).served(**SGLANG)),
+    ("SetupUnsupported", "mixtral", lambda p: p.says("target", model_type="mixtral")),
+    ("SetupUnverified", "mixtral", lambda p: p.says("target", model_type="mixtral").served(image="lab/own:v0.35.0")),
+    ("SetupUnsupported", "P-EAGLE", lambda p: p.drafter("eagle3").says(architectures=["PEagleDraftModel"])),
+    ("SetupUnsupported", "0.26", lambda p: p.dspark().says(architectures=["Gemma4DSparkModel"]).served(**on(25))),
+    ("SetupUnsupported", "to 5", lambda p: bundled(p).served(num_speculative_tokens=3, **on(27))),
+    ("SetupUnsupported", "2 MTP layers", lambda p: with_mtp(p, 2).served(method="mtp")),
+    ("SetupUnsupported", "Set both", lambda p: p.served(method="ngram", extra_options={"prompt_lookup_min": 5})),
+    (
+        "SetupUnsupported",
+        "RUNNER=1",
+        lambda p: p.served(method="ngram", environment={"VLLM_USE_V2_MODEL_RUNNER": "1"}, **on(29)),
+    ),
+    ("SetupUnsupported", "size of 4", lambda p: p.served(extra_options={"draft_tensor_parallel_size": 4})),
+    ("SetupUnsupported", "4,096", lambda p: p.served(extra_options={"max_model_len": 5000})),
+    ("SetupUnsupported", "M-RoPE", lambda p: p.draft_model(rope_scaling={"mrope_section": [1]}).served(**on(33))),
+    (
+        "SetupUnsupported",
+        "fewer GPUs",
+        lambda p: p.draft_model().served(extra_options={"draft_tensor_parallel_size": 1}, gpu_count=2, **on(33)),
+    ),
     ("DrafterUnknown", "runs it as dflash", lambda p: p.says(**NOVEL).served(method="dflash")),
     ("DrafterUnknown", "runs it as dspark", lambda p: p.dspark().says(architectures=["Gemma4DSparkModel"])),
     ("DrafterUnknown", "runs it as draft_model", lambda p: p.draft_model(model_type="novel")),

@@ -10,10 +10,9 @@ from dflash_operator.api.speculation import METHODS_WITH_A_DRAFTER, Method
 from dflash_operator.engines.registry import ENGINES
 from dflash_operator.methods.base import DrafterKind
 from dflash_operator.methods.registry import METHODS
-from tests.unit.preflight.method_faults import NOVEL, PLAIN, SGLANG, TWO_STAGES, on
+from tests.unit.preflight.method_faults import NOVEL, PLAIN, SGLANG, TWO_STAGES, bundled, on, with_mtp
 from tests.unit.preflight.pairs import Pair
 
-BUNDLED = {"mtp.0.markov_head.markov_w1.weight": (1,)}
 RELAYED = {"max_num_seqs": 8, "environment": {"SGLANG_ENABLE_PP_SPEC": "1"}}
 SOUND = {
     "DSpark": ("dspark", 8, lambda p: p.dspark()),
@@ -27,14 +26,17 @@ SOUND = {
     "DSpark that keeps its anchor": ("dspark", 7, lambda p: p.dspark().says(sample_from_anchor=False)),
     "speculators' DSpark": ("dspark", 7, lambda p: p.dspark(speculators=True, draft_vocab_size=32)),
     "speculators' DSpark on SGLang": ("dspark", 7, lambda p: p.dspark(speculators=True).served(**SGLANG)),
-    "DSpark in the target": (
-        "dspark",
-        5,
-        lambda p: p.target(dspark_block_size=5).tensors("target", add=BUNDLED).alone().served(method="dspark"),
+    "DSpark in the target": ("dspark", 5, bundled),
+    "P-EAGLE": ("eagle3", 3, lambda p: p.drafter("eagle3").says(architectures=["PEagleDraftModel"]).served(**on(33))),
+    "two MTP layers": ("mtp", 4, lambda p: with_mtp(p, 2).served(method="mtp", num_speculative_tokens=4)),
+    "another vocabulary": (
+        "draft_model",
+        4,
+        lambda p: p.draft_model(vocab_size=120).served(extra_options={"use_heterogeneous_vocab": True}, **on(33)),
     ),
     "EAGLE": ("eagle", 3, lambda p: p.eagle()),
     "EAGLE for SGLang": ("eagle", 3, lambda p: p.eagle(architectures=["LlamaForCausalLMEagle"]).served(**SGLANG)),
-    "EAGLE as a pickle": ("eagle", 3, lambda p: p.eagle().pickled().served(method="eagle")),
+    "EAGLE as a pickle": ("eagle", 3, lambda p: p.eagle().pickled()),
     "EAGLE3 with a plain name": ("eagle3", 3, lambda p: p.drafter("eagle3").says(**PLAIN)),
     "EAGLE3 as a pickle": ("eagle3", 3, lambda p: p.drafter("eagle3", draft_vocab_size=32).says(**PLAIN).pickled()),
     "EAGLE3 renamed for SGLang": (
@@ -105,6 +107,27 @@ def test_a_language_model_is_no_drafter_for_another_method(tmp_path):
 def test_mtp_ignores_the_drafter_of_a_target_with_its_own_layer(tmp_path):
     report = Pair(tmp_path).target(hybrid=True).remove("drafter/config.json").served(method="mtp").judge()
     assert (report.ok, report.drafter) == (True, None)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda p: p,
+        lambda p: p.target(hybrid=True),
+        lambda p: p.target(hybrid=True).tensors("target", drop=("mtp.fc",)),
+        lambda p: p.target(hybrid=True).remove("target/model.safetensors").put("target/pytorch_model.bin", b"PK\x03"),
+        lambda p: p.remove("target/config.json"),
+    ],
+)
+def test_mtp_ignores_the_drafter_exactly_if_the_targets_layer_is_not_missing(tmp_path, change):
+    """The planner goes by that finding to tell whether the spec's drafter is part of the revision."""
+    report = change(Pair(tmp_path)).served(method="mtp").judge()
+    assert (report.drafter is None) == ("MtpMissing" not in [each.code for each in report.findings])
+
+
+def test_sglang_takes_a_shorter_drafter_once_it_is_told_to(tmp_path):
+    told = {"SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN": "1"}
+    assert Pair(tmp_path).says(max_position_embeddings=64).served(environment=told, **SGLANG).judge().ok
 
 
 def test_the_api_the_manual_and_the_methods_files_agree():

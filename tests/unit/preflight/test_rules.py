@@ -254,7 +254,7 @@ CAUGHT = [
         "holds 7",
         lambda p: p.target(hybrid=True).dflash_says(target_layer_ids=[1, 3, 7]).served(**SGLANG),
     ),
-    ("LongRequestKillsEngine", "0.30.0", lambda p: p.says(max_position_embeddings=99).served(release=(0, 29, 0))),
+    ("LongRequestKillsEngine", "0.33.0", lambda p: p.says(max_position_embeddings=99).served(release=(0, 32, 0))),
     ("QuantizedDrafter", "0.30.0", lambda p: p.drafter(**QUANTIZED).served(release=(0, 29, 0))),
     ("Float16Unsupported", "bfloat16", lambda p: p.drafter("dflash2").served(**args("--dtype", "half"))),
     (

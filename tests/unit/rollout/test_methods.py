@@ -133,6 +133,12 @@ def test_a_drafter_that_is_left_in_the_spec_does_not_change_the_revision_of_a_ta
     assert (bare.status.phase, list(bare.pods), set(bare.jobs) - jobs) == ("Serving", pods, set())
 
 
+@pytest.mark.parametrize("speculation", [{}, {"method": "dflash"}])
+def test_a_drafter_that_mtp_ignored_serves_once_it_is_asked_for(speculation):
+    sim = started(spec(target=WITH_MTP, speculation=MTP), **HEALTHY)
+    assert sim.apply(spec(target=WITH_MTP, speculation=speculation)).serving == ["good"]
+
+
 def test_removing_mtp_from_a_target_that_lacks_it_brings_the_drafter_back():
     sim = started(spec(speculation=MTP))
     assert sim.serving == ["none"]

@@ -110,7 +110,8 @@ def _fix(facts: Facts, fault: ArgumentFault) -> str:
 
 
 def _is_only_in(engine: str, facts: Facts, flag: str) -> bool:
-    return not table_of(facts.setup.engine).releases_with(flag) and flag in table_of(engine).nearest(None).flags
+    is_foreign = engine != facts.setup.engine and not table_of(facts.setup.engine).releases_with(flag)
+    return is_foreign and flag in table_of(engine).nearest(None).flags
 
 
 def _locations(value: Any) -> Iterator[str]:

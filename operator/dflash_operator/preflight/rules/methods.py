@@ -4,7 +4,9 @@ import re
 
 from dflash_operator.api.speculation import METHODS_WITH_A_DRAFTER, UNKNOWN_METHOD
 from dflash_operator.engines.profile import Ability, spell
+from dflash_operator.methods.base import Use
 from dflash_operator.models.drafter import DrafterModel
+from dflash_operator.preflight.arguments import Arguments
 from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.rule import Found, drafter_rule, rule
 from dflash_operator.preflight.rules.engine import upgrade
@@ -34,7 +36,7 @@ def method_unsupported(facts: Facts) -> Found:
 def drafter_unfit(facts: Facts, drafter: DrafterModel) -> Found:
     """The drafter breaks a rule of its method, as does a draft model with another vocabulary than the target's."""
     if drafter.method in (None, facts.method):
-        yield from facts.traits.problems(facts.target, drafter)
+        yield from facts.traits.problems(_use(facts), drafter)
 
 
 @drafter_rule("ArchitectureUnsupported", "error")
@@ -60,6 +62,72 @@ def _family(architecture: str) -> str:
     return re.sub("Eagle3?|(?<=DSpark)Draft|Qwen3(?=DSpark)", "", architecture)
 
 
+@rule("SetupUnsupported", "error")
+def setup_unsupported(facts: Facts) -> Found:
+    """This version of the engine does not start the method with this target, token count or speculative option."""
+    if not Arguments(facts).doubt:
+        yield from _refusals(facts)
+
+
+@rule("SetupUnverified", "warning")
+def setup_unverified(facts: Facts) -> Found:
+    """As for `SetupUnsupported`, but the image is of another version or may be patched."""
+    if doubt := Arguments(facts).doubt:
+        for message, fix in _refusals(facts):
+            yield f"{message} It may still start, because {doubt}.", fix
+
+
+def _refusals(facts: Facts) -> Found:
+    use = _use(facts)
+    for what, fix in (*facts.support.refusals(use), *_refused_options(facts, use)):
+        yield f"{facts.engine} does not run {what}.", fix
+    variable = facts.profile.newer_runner_variable
+    if variable and facts.setup.environment.get(variable) == "1" and use.release < facts.support.newer_runner_since:
+        yield f"{facts.engine} does not run {facts.method} with {variable}=1.", f"Remove {variable} from engine.env."
+
+
+def _refused_options(facts: Facts, use: Use) -> Found:
+    if facts.method not in METHODS_WITH_A_DRAFTER:
+        return
+    size, length = (use.options.get(key) for key in ("draft_tensor_parallel_size", "max_model_len"))
+    if isinstance(size, int) and size not in (1, use.parallel_size):
+        yield f"a draft_tensor_parallel_size of {size} beside the target's {use.parallel_size}", "Remove that option."
+    if isinstance(length, int) and length > (facts.context or length):
+        yield f"a max_model_len for the drafter that is over the target's {facts.context:,}", "Remove that option."
+
+
+def _use(facts: Facts) -> Use:
+    given = {key.replace("-", "_"): value for key, value in facts.launch().free_options.items()}
+    return Use(
+        target=facts.target,
+        drafter=facts.drafter,
+        tokens=facts.tokens,
+        release=facts.setup.release or facts.profile.newest_known,
+        parallel_size=facts.parallel_size,
+        options=facts.support.default_options | given,
+        flags=Arguments(facts).values,
+    )
+
+
+@drafter_rule("DrafterContextRefused", "error")
+def drafter_context_refused(facts: Facts, drafter: DrafterModel) -> Found:
+    """The engine does not start with a drafter whose context is shorter than the target's."""
+    variable, own = facts.profile.shorter_drafter_variable, drafter.body.context
+    is_stretched = drafter.config.key(*drafter.rope_keys("factor"))
+    if variable and own and (facts.context or 0) > own and not is_stretched and not _is_on(facts, variable):
+        yield (
+            f"The drafter's context (max_position_embeddings) is {own:,} tokens and requests may have"
+            f" {facts.context:,}, with which {facts.engine} does not start.",
+            f"Set {variable} to 1 in engine.env, or engine.maxModelLen to {own}.",
+        )
+
+
+def _is_on(facts: Facts, variable: str) -> bool:
+    """A value from a Secret or a ConfigMap is taken to be on."""
+    value = facts.setup.environment.get(variable, "")
+    return value is None or value.lower() in _TRUE
+
+
 @rule("PipelineUnsupported", "error")
 def pipeline_unsupported(facts: Facts) -> Found:
     """The model is split into pipeline stages, with which the engine does not run this method."""
@@ -71,5 +139,5 @@ def pipeline_unsupported(facts: Facts) -> Found:
     fix = f"Remove {facts.profile.pipeline_flag}, and split the model with engine.tensorParallelSize"
     if not facts.profile.has_reached(first, facts.setup.release):
         yield f"{problem}.", fix + (f", or use {facts.profile.title} {spell(first)} or later." if first else ".")
-    elif variable and (value := facts.setup.environment.get(variable, "")) is not None and value.lower() not in _TRUE:
+    elif variable and not _is_on(facts, variable):
         yield f"{problem}, unless {variable} is 1.", f"{fix}, or set that in engine.env."

@@ -76,7 +76,7 @@ def vocabulary_mismatch(facts: Facts, drafter: DrafterModel) -> Found:
 @drafter_rule("VocabularyPadding", "warning")
 def vocabulary_padding(facts: Facts, drafter: DrafterModel) -> Found:
     """The two vocabularies differ only in the padding past the tokenizer's last token."""
-    if _differ_by_padding(facts.target, drafter):
+    if not facts.draft_model and _differ_by_padding(facts.target, drafter):
         yield (
             f"The drafter's vocab_size is {drafter.body.vocab_size}, and the target's {facts.target.body.vocab_size}."
             " Both cover the tokenizer, but the drafter may be for another size of the model.",

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from dflash_operator.api.reasons import MTP_MISSING
+from dflash_operator.methods import mtp
 from dflash_operator.models.body import Expected
 from dflash_operator.models.drafter import DrafterModel
 from dflash_operator.models.drafter_tensors import optional_tensors, required_tensors
@@ -158,20 +159,14 @@ def _is_past_the_last_layer(drafter: DrafterModel, name: str) -> bool:
 @rule(MTP_MISSING, "error")
 def mtp_missing(facts: Facts) -> Found:
     """The method is `mtp`, and neither drafter nor target has an MTP layer. Quantized targets often lose it."""
-    target = facts.target
-    has_head = facts.drafter is not None and facts.drafter.method in ("mtp", None)
-    if facts.method != "mtp" or has_head or target.repo.config is None:
-        return
-    fix = "Use a version of the target with its MTP tensors, name its MTP head as the drafter, or use another method."
-    found = target.mtp_tensors()
-    if not target.mtp_layers and not found:
-        yield "The target has no MTP layer: its config has no mtp_num_hidden_layers or num_nextn_predict_layers.", fix
-    elif target.tensors is not None and not found:
-        yield f"The target's config declares {target.mtp_layers} MTP layer, but its weights have no mtp tensors.", fix
-    elif target.model_type.startswith("qwen3_"):
-        for part in ("mtp.fc.", "mtp.layers.0."):
-            if found and not any(name.startswith(part) for name in found):
-                yield f"The target's MTP layer lacks its {part}* tensors.", fix
+    drafter = facts.drafter
+    kind = drafter.kind_of_weights if drafter else None
+    has_head = drafter is not None and (drafter.method or (kind and kind.method)) in ("mtp", None)
+    if facts.method == "mtp" and not has_head and (problem := mtp.why_not_in(facts.target)):
+        yield (
+            problem,
+            "Use a version of the target with its MTP tensors, its MTP head as the drafter, or another method.",
+        )
 
 
 def _required(model: Target | DrafterModel) -> dict[str, Expected]:
