@@ -181,7 +181,7 @@ def _recorded(world: World, report: CheckReport, initial: State, job: str, as_ch
     if not (report.ok or state.good or state.rejection):
         state = state.replace(rejection=refusal(world, record, report.findings))
     state = state.replace(
-        sources=sorted({*state.sources, *world.setup.source_names}),
+        sources=sorted({*state.sources, *record.setup.source_names}),
         findings=report.findings,
         retry=world.resource.retry,
         jobs=state.jobs | {CheckJob.kind: job},
