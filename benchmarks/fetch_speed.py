@@ -13,8 +13,26 @@ from pathlib import Path
 from benchmarks.measuring import MIB, Run, measure, print_machine, report, script
 from testbed.standins.hub import Hub
 
-_MEMORY_GOAL = 300 * MIB
+MEMORY_GOAL = 300 * MIB
 _FILES = 4
+
+
+def write_weights(folder: Path, size: int, files: int) -> int:
+    """Return how many bytes were written: each file has whole MiB."""
+    folder.mkdir()
+    for number in range(files):
+        with (folder / f"model-{number:05}.safetensors").open("wb") as file:
+            for _ in range(size // files // MIB):
+                file.write(os.urandom(MIB))
+    return size // files // MIB * MIB * files
+
+
+def seconds_to_hash(folder: Path) -> float:
+    started = time.monotonic()
+    for path in folder.rglob("*.safetensors"):
+        with path.open("rb") as file:
+            hashlib.file_digest(file, "sha256")
+    return time.monotonic() - started
 
 
 class Bench:
@@ -22,11 +40,7 @@ class Bench:
         self.hub, self.store, self.copy = hub, scratch / "store", scratch / "copy"
         self.environment = {"HF_ENDPOINT": hub.url, "HF_HOME": str(scratch / "home"), "HF_HUB_DISABLE_TELEMETRY": "1"}
         source = scratch / "source"
-        source.mkdir()
-        for number in range(files):
-            with (source / f"model-{number:05}.safetensors").open("wb") as file:
-                for _ in range(size // files // MIB):
-                    file.write(os.urandom(MIB))
+        write_weights(source, size, files)
         self.commit = hub.publish("bench/model", source)
 
     def fetch(self) -> Run:
@@ -41,11 +55,7 @@ class Bench:
         """Download with `hf download`, then hash the files. Unlike a fetch, it does not flush them to disk."""
         self._clear()
         run = measure(script("hf"), "download", "bench/model", "--local-dir", self.copy, environment=self.environment)
-        started = time.monotonic()
-        for path in self.copy.glob("*.safetensors"):
-            with path.open("rb") as file:
-                hashlib.file_digest(file, "sha256")
-        return run.seconds + time.monotonic() - started
+        return run.seconds + seconds_to_hash(self.copy)
 
     def _clear(self) -> None:
         for folder in (self.store, self.copy):
@@ -67,7 +77,7 @@ def compare(size: int, files: int, rounds: int) -> list[bool]:
         report(
             "no slower than hf download and hashing", f"{seconds:.1f} s to {baseline:.1f} s", is_met=seconds <= baseline
         ),
-        report("under 300 MiB", f"{peak / MIB:.0f} MiB", is_met=peak < _MEMORY_GOAL),
+        report("under 300 MiB", f"{peak / MIB:.0f} MiB", is_met=peak < MEMORY_GOAL),
         report(
             "a warm start reads no weights",
             f"{warm.seconds:.2f} s, {len(hub.requests)} requests, {warm.bytes_read / MIB:.1f} MiB read in all",
