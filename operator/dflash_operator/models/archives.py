@@ -8,10 +8,12 @@ import contextlib
 import gzip
 import os
 import shutil
+import stat
 import sys
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from io import BufferedIOBase
 from pathlib import Path, PurePosixPath
 
@@ -19,6 +21,7 @@ from dflash_operator.models.faults import InputError
 from dflash_operator.models.limits import GIB, MAX_FILES, MAX_PATH_BYTES, MIB, in_units
 from dflash_operator.models.source import CHUNK_BYTES, is_hidden, stays_inside, too_many_files
 from dflash_operator.models.trainer_state import is_trainer_state
+from dflash_operator.models.writing import append
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -29,13 +32,14 @@ _MOST_GROWTH = 100
 _ALWAYS_ALLOWED_BYTES = GIB
 _MOST_ENTRIES = 25 * MAX_FILES  # with those of a base image
 _MOST_HEADER_BYTES = MIB
+_BAD_LINK = "a link to nothing in the model"
 _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
 
 
 class Tree:
     def __init__(self, name: str, folder: Path, root: str, require_space: Callable[[int], None]) -> None:
         """Only entries under `root` are unpacked. `name` is the model's, for messages."""
-        self._name, self._folder, self._root = name, folder, PurePosixPath(root)
+        self._name, self._folder, self._root = name, folder.resolve(), PurePosixPath(root)
         self._require_space = require_space
 
     def add_file(self, path: str, file: Path) -> None:
@@ -55,17 +59,21 @@ class Tree:
 
     def finish(self) -> Path:
         """Turn links into files, and return the root. A link to a folder is dropped, as in a model on a claim."""
-        root = self._folder.resolve() / self._root
+        root = self._folder / self._root
         links = [path for path in _leaves(root) if path.is_symlink()]
-        for link, target in [(link, Path(os.path.realpath(link))) for link in links]:
-            if not (target.is_relative_to(root) and target.exists()):
-                raise self._unsafe(str(link.relative_to(self._folder.resolve())), "a link to nothing in the model")
+        for link, target in [(link, self._followed(link, root)) for link in links]:
             if target.is_file():
                 self._duplicate(target, spare := self._folder.with_name("link"))
                 spare.replace(link)
         for link in filter(Path.is_symlink, links):
             link.unlink()
         return root
+
+    def _followed(self, link: Path, root: Path) -> Path:
+        with contextlib.suppress(OSError, RecursionError):
+            if (target := Path(os.path.realpath(link, strict=True))).is_relative_to(root):
+                return target
+        raise self._unsafe(str(link.relative_to(self._folder)), _BAD_LINK)
 
     def _entries(self, data: BufferedIOBase, packed_bytes: int) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
         most_bytes = max(_ALWAYS_ALLOWED_BYTES, _MOST_GROWTH * packed_bytes)
@@ -93,7 +101,8 @@ class Tree:
         if not path.is_relative_to(self._root) or is_hidden(str(path)) or is_trainer_state(str(path)):
             return
         if entry.isdir():
-            if not _is_folder(self._folder / path) and os.path.lexists(self._folder / path):
+            # A folder is made with its first file, but it replaces a file at once.
+            if stays_inside(str(path)) and not _is_folder(self._folder / path):
                 self._clear(path)
             return
         if path == self._root or not stays_inside(str(path)):
@@ -101,10 +110,8 @@ class Tree:
         written.add(place := self._clear(path))
         if entry.isfile():
             self._require_space(entry.size)
-            with place.open("xb") as output, tar.fileobject(tar, entry) as content:
-                shutil.copyfileobj(content, output, CHUNK_BYTES)
-                output.flush()
-                os.fsync(output.fileno())
+            with tar.fileobject(tar, entry) as content:
+                append(place, iter(partial(content.read, CHUNK_BYTES), b""))
         elif entry.issym():
             place.symlink_to(self._link_target(entry))
         elif entry.islnk():
@@ -121,22 +128,23 @@ class Tree:
 
     def _link_target(self, entry: tarfile.TarInfo) -> str:
         if not 0 < len(os.fsencode(entry.linkname)) <= MAX_PATH_BYTES:
-            raise self._unsafe(entry.name, "a link to nothing in the model")
-        return f"{self._folder.resolve()}{entry.linkname}" if entry.linkname.startswith("/") else entry.linkname
+            raise self._unsafe(entry.name, _BAD_LINK)
+        return f"{self._folder}{entry.linkname}" if entry.linkname.startswith("/") else entry.linkname
 
     def _earlier_file(self, entry: tarfile.TarInfo) -> Path:
         path = self._path_of(entry.linkname)
-        target = self._folder.resolve() / path
-        if not (stays_inside(str(path)) and os.path.realpath(target) == str(target) and target.is_file()):
-            raise self._unsafe(entry.name, "a link to nothing in the model")
+        target = self._folder / path
+        if not (stays_inside(str(path)) and self._is_reached_directly(path) and _is_file(target)):
+            raise self._unsafe(entry.name, _BAD_LINK)
         return target
+
+    def _is_reached_directly(self, path: PurePosixPath) -> bool:
+        return all(_is_folder(self._folder / parent) for parent in reversed(path.parents))
 
     def _white_out(self, marker: PurePosixPath, written: set[Path]) -> None:
         """Remove what earlier layers left at a path. What this layer has put there stays."""
         hidden = marker.parent if marker.name == _OPAQUE else marker.parent / marker.name.removeprefix(_WHITEOUT)
-        if hidden.parts and not stays_inside(str(hidden)):
-            raise self._unsafe(str(marker), "which is not a plain path inside the model")
-        if all(_is_folder(self._folder / parent) for parent in reversed(hidden.parents)):
+        if self._is_reached_directly(self._path_of(str(hidden))):
             for path in set(_leaves(self._folder / hidden)) - written:
                 path.unlink()
 
@@ -190,7 +198,16 @@ def _decompressed(archive: Path) -> Iterator[BufferedIOBase]:
 
 
 def _is_folder(path: Path) -> bool:
-    return not path.is_symlink() and path.is_dir()
+    return stat.S_ISDIR(_mode(path))
+
+
+def _is_file(path: Path) -> bool:
+    return stat.S_ISREG(_mode(path))
+
+
+def _mode(path: Path) -> int:
+    """Follow no link. A name that is too long counts as missing."""
+    return path.lstat().st_mode if os.path.lexists(path) else 0
 
 
 def _leaves(path: Path) -> Iterator[Path]:

@@ -1,6 +1,7 @@
 """The checks of a download against what its source says of it."""
 
 import hashlib
+import re
 import zlib
 from collections.abc import Callable
 from typing import Protocol, runtime_checkable
@@ -69,7 +70,7 @@ def checksum_of(source: Source, file: RepoFile) -> Checksum | None:
 
 
 def listed_checksum(file: RepoFile) -> Checksum | None:
-    digest = file.digest or ""
+    digest = file.digest if file.digest and re.fullmatch("[0-9a-f]+", file.digest) else ""
     match len(digest):
         case 64:
             return Checksum(hashlib.sha256(), bytes.fromhex(digest))

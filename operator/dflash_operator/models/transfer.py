@@ -14,6 +14,7 @@ from dflash_operator.models.progress import TransferProgress
 from dflash_operator.models.safetensors import read_header
 from dflash_operator.models.source import CHUNK_BYTES, RepoFile, Source
 from dflash_operator.models.trainer_state import without_trainer_state
+from dflash_operator.models.writing import append
 
 _PARALLEL_FILES = 4
 
@@ -105,19 +106,19 @@ class Transfer:
         return _looks_whole(path) if file.size is None else file.size == path.stat().st_size
 
     def _append(self, file: RepoFile, path: Path, start: int, checksum: Checksum | None) -> None:
-        with path.open("ab") as output, contextlib.closing(self._source.stream(file.path, start)) as chunks:
-            for chunk in chunks:
-                output.write(chunk)
-                self._count(chunk, checksum)
-            output.flush()
-            os.fsync(output.fileno())  # here, it overlaps with the other files' downloads
+        with contextlib.closing(self._source.stream(file.path, start)) as chunks:
+            append(path, (self._count(chunk, checksum) for chunk in chunks), durably=self._is_kept(file))
 
-    def _count(self, chunk: bytes, checksum: Checksum | None) -> None:
+    def _is_kept(self, file: RepoFile) -> bool:
+        return True
+
+    def _count(self, chunk: bytes, checksum: Checksum | None) -> bytes:
         if self._stop.is_set():
             raise _Stopped
         if checksum:
             checksum.update(chunk)
         self._progress.advance(len(chunk))
+        return chunk
 
 
 def _looks_whole(path: Path) -> bool:

@@ -49,6 +49,10 @@ class Unpacking(Transfer):
             (self._folder / name).unlink(missing_ok=True)
         return self._move_into_place(tree.finish())
 
+    def _is_kept(self, file: RepoFile) -> bool:
+        """An archive need not reach the disk: it is soon removed, and is hashed again if a fetch resumes."""
+        return self._packed.layers[int(file.path)].path is not None
+
     def _move_into_place(self, root: Path) -> Mapping[str, RepoFile]:
         name, copy = self._packed.name, self._store.partial_folder(self._packed.commit)
         if not (root.is_dir() and (files := FolderSource(root, name).files)):

@@ -9,6 +9,7 @@ from functools import partial
 
 import pytest
 
+from dflash_operator.api.names import PLAIN_HTTP_VARIABLE
 from dflash_operator.models.addresses import open_source, parse_address
 from dflash_operator.models.archives import Tree
 from dflash_operator.models.credentials import Credentials
@@ -135,7 +136,7 @@ def test_oras_may_be_run_from_outside_the_folder(registry, name, drafter, tmp_pa
 def test_plain_files_and_archives_mix(registry, name, drafter, store):
     layers = [*modelpack_layers(drafter, "raw")[:1], *modelpack_layers(drafter, "tar")[1:]]
     dataset = Layer("application/vnd.cncf.model.dataset.v1.raw", b"rows", {"org.cncf.model.filepath": "train.csv"})
-    registry.push_layers(name, [*layers, dataset], MODEL_CONFIG)
+    registry.push_layers(name, [*layers, dataset, Layer("any/raw", b"state", {TITLE: "optimizer.pt"})], MODEL_CONFIG)
     assert contents(fetch_into(store, registry.uri(name)).folder) == contents(drafter)
 
 
@@ -325,8 +326,8 @@ def test_only_a_loopback_or_a_listed_registry_may_be_plain(registry, name, draft
     uri = registry.push(drafter, name, "modelpack")
     monkeypatch.setattr(connection, "is_loopback", lambda _: False)
     fault = fault_of(opened, uri)
-    assert (fault.reason, connection.PLAIN_HTTP in fault.message) == ("RegistryUntrusted", True)
-    monkeypatch.setenv(connection.PLAIN_HTTP, f"127.0.0.1:1, {registry.address}\n")
+    assert (fault.reason, PLAIN_HTTP_VARIABLE in fault.message) == ("RegistryUntrusted", True)
+    monkeypatch.setenv(PLAIN_HTTP_VARIABLE, f"127.0.0.1:1, {registry.address}\n")
     assert opened(uri).files
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 import re
 import uuid
 import zlib
@@ -17,18 +18,12 @@ from dflash_operator.models.reading import read_repo
 from dflash_operator.models.store import Store
 from dflash_operator.models.stored import open_readable
 from testbed.sources.relay import Relay, Reply
-from testbed.sources.s3 import PUBLIC_BUCKET, S3Server
+from testbed.sources.s3 import PUBLIC_BUCKET
 from testbed.standins.repos import write_checkpoint
 from tests.unit.models.remote import fault_of, fetch_into, mounted, published
 from tests.unit.models.support import contents
 
 MIB = 2**20
-
-
-@pytest.fixture(scope="module")
-def s3():
-    with S3Server() as server:
-        yield server
 
 
 @pytest.fixture(autouse=True)
@@ -95,8 +90,16 @@ def test_preflight_reads_headers_alone_and_a_fetch_verifies_every_file(upload, r
     assert not relay.requests
 
 
-def test_the_pin_names_the_content(s3, upload, drafter, tmp_path):
+def test_a_pin_is_the_same_in_every_release(s3, tmp_path):
+    (folder := tmp_path / "one").mkdir()
+    (folder / "config.json").write_text("{}")
+    listing = f"config.json\0etag:{hashlib.md5(b'{}').hexdigest()}:2\0"
+    assert opened(s3.upload(folder, "models/fixed")).commit == hashlib.sha256(listing.encode()).hexdigest()[:40]
+
+
+def test_the_pin_names_the_content(s3, upload, put, drafter, tmp_path):
     pin = opened(uri := upload(drafter)).commit
+    put("/optimizer.pt", b"state")
     assert re.fullmatch("[0-9a-f]{40}", pin)
     assert opened(upload(drafter)).commit == opened(s3.upload(drafter, "another")).commit == pin
     upload(write_checkpoint(tmp_path / "next", 1))
@@ -313,6 +316,26 @@ def test_a_service_accounts_token_is_exchanged_for_keys(s3, upload, drafter, no_
         token.write_text("stranger")
         fault = fault_of(opened, uri)
     assert (fault.reason, "AccessDenied" in fault.message) == ("CredentialsUnavailable", True)
+
+
+def test_a_pod_identity_agent_gives_the_keys(s3, upload, drafter, no_keys, tmp_path, monkeypatch):
+    keys = {"AccessKeyId": "owner", "SecretAccessKey": s3.secret["AWS_SECRET_ACCESS_KEY"], "Token": ""}
+    (tmp_path / "token").write_text("trusted")
+    with Relay() as agent:
+        agent.answer = lambda _: Reply(200, body=json.dumps(keys | {"Expiration": "2999-01-01T00:00:00Z"}).encode())
+        monkeypatch.setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", f"{agent.url}/v1/credentials")
+        monkeypatch.setenv("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", str(tmp_path / "token"))
+        assert opened(upload(drafter)).files
+    assert [request.headers["authorization"] for request in agent.requests] == ["trusted"]
+
+
+def test_with_no_keys_the_metadata_service_is_not_asked_when_it_is_turned_off(upload, drafter, no_keys, monkeypatch):
+    """Every other test relies on this."""
+    with Relay() as metadata:
+        metadata.answer = lambda _: Reply(404)
+        monkeypatch.setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", metadata.url)
+        assert fault_of(opened, upload(drafter)).reason == "CredentialsNeeded"
+    assert not metadata.requests
 
 
 def test_a_public_bucket_needs_no_keys_and_a_private_one_says_so(s3, upload, drafter, no_keys, store):

@@ -14,11 +14,12 @@ from urllib.request import parse_http_list, parse_keqv_list
 import httpx2
 from pydantic import BaseModel, Field, ValidationError
 
+from dflash_operator.api.names import PLAIN_HTTP_VARIABLE
 from dflash_operator.api.uri import RegistryArtifact
 from dflash_operator.models.credentials import Credentials
 from dflash_operator.models.faults import FaultError, InputError
 from dflash_operator.models.limits import MIB
-from dflash_operator.models.oci.connection import PLAIN_HTTP, api_host, may_be_plain, open_session
+from dflash_operator.models.oci.connection import api_host, may_be_plain, open_session
 from dflash_operator.models.oci.logins import CA_KEY, RegistryLogin, find_logins
 from dflash_operator.models.retry_after import seconds_to_wait
 from dflash_operator.models.retrying import OutageError, retried, within
@@ -197,7 +198,7 @@ class Repository:
             fix = f"give its CA bundle, as {CA_KEY} in the model's Secret or in the file that SSL_CERT_FILE names"
             return FaultError("RegistryUntrusted", f"the certificate of {host} is not trusted: {fix}")
         if re.search("WRONG_VERSION_NUMBER|record layer failure", str(error)):
-            fix = f"serve it with TLS, or allow plain HTTP by listing it in {PLAIN_HTTP}"
+            fix = f"serve it with TLS, or list it in site.plainHttpRegistries, or by hand in {PLAIN_HTTP_VARIABLE}"
             return FaultError("RegistryUntrusted", f"{host} does not speak HTTPS: {fix}")
         return self.outage(f"could not be reached ({type(error).__name__})", host=host)
 

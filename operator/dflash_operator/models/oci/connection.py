@@ -9,13 +9,12 @@ from pathlib import Path
 
 import httpx2
 
+from dflash_operator.api.names import PLAIN_HTTP_VARIABLE
 from dflash_operator.api.uri import DOCKER_HUB
 from dflash_operator.models.credentials import strip_settings, unusable_secret
 from dflash_operator.models.faults import InputError
 from dflash_operator.models.oci.logins import CA_KEY
 from dflash_operator.models.retrying import CONNECT_SECONDS, SILENCE_SECONDS
-
-PLAIN_HTTP = "DFLASH_PLAIN_HTTP_REGISTRIES"
 
 
 def api_host(registry: str) -> str:
@@ -23,7 +22,7 @@ def api_host(registry: str) -> str:
 
 
 def may_be_plain(registry: str) -> bool:
-    return is_loopback(registry) or registry in re.split(r"[\s,]+", os.environ.get(PLAIN_HTTP, "").lower())
+    return is_loopback(registry) or registry in re.split(r"[\s,]+", os.environ.get(PLAIN_HTTP_VARIABLE, "").lower())
 
 
 def is_loopback(registry: str) -> bool:

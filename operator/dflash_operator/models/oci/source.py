@@ -9,12 +9,13 @@ from pydantic import ValidationError
 from dflash_operator.api import reasons
 from dflash_operator.api.uri import RegistryArtifact
 from dflash_operator.models.credentials import Credentials
-from dflash_operator.models.faults import FaultError, InputError
+from dflash_operator.models.faults import FaultError
 from dflash_operator.models.oci.client import MissingError, Repository
 from dflash_operator.models.oci.manifests import MEDIA_TYPES, ImageManifest
 from dflash_operator.models.packed import Layer, PackedSource, folder_of_the_model, not_a_model
 from dflash_operator.models.retrying import resumed
 from dflash_operator.models.source import RepoFile, Source, index_files
+from dflash_operator.models.trainer_state import is_trainer_state
 
 _IMAGE_FOLDER = "models"
 _DEEPEST_INDEX = 3
@@ -57,6 +58,7 @@ def open_artifact(artifact: RegistryArtifact, commit: str | None, credentials: C
     files = index_files(name, (RepoFile(each.path, each.size, each.digest) for each in layers if each.path))
     if all(layer.path for layer in layers):
         return ArtifactSource(name, digest, files, repository)
+    layers = tuple(layer for layer in layers if not is_trainer_state(layer.path or ""))
     root = _IMAGE_FOLDER if manifest.is_image else ""
     return PackedSource(name, _commit_of(digest), digest, layers, root, partial(_stream, repository))
 
@@ -71,7 +73,7 @@ def _read_manifest(repository: Repository, name: str, reference: str) -> tuple[s
         return digest, ImageManifest.model_validate_json(data)
     except ValidationError:
         problem = f"{repository.host} sent something other than a manifest with SHA-256 digests for {name}"
-        raise InputError("RegistryError", f"{problem}: check that the address is a registry's") from None
+        raise FaultError("RegistryError", f"{problem}: check that the address is a registry's") from None
 
 
 def _stream(repository: Repository, layer: Layer, start: int, end: int | None) -> Generator[bytes]:

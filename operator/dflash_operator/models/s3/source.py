@@ -17,6 +17,7 @@ from dflash_operator.models.s3.client import Bucket, Reply, bare, first_byte
 from dflash_operator.models.s3.read_ahead import ReadAhead
 from dflash_operator.models.s3.settings import CONNECTIONS
 from dflash_operator.models.source import RepoFile, index_files, is_hidden, too_many_files
+from dflash_operator.models.trainer_state import is_trainer_state, without_trainer_state
 
 _MOST_PAGES = 1000
 _MOST_OBJECTS = 5 * MAX_FILES  # with those that are skipped
@@ -58,7 +59,7 @@ class BucketSource:
         return find_checksum(head, partial(self._part_bytes, listed), on_aws=on_aws)
 
     def require_untouched(self) -> None:
-        if self._index(self._list()) != self.files:
+        if _fingerprint(self._index(self._list())) != self.commit:
             raise source_changed(self.name, "it was written to while it was being copied")
 
     def uploads(self) -> list[str]:
@@ -71,7 +72,7 @@ class BucketSource:
             written = self._objects.get(path, {}).get("LastModified", recent)
             if "Initiated" in upload and upload["Initiated"] > max(recent, written):
                 paths.append(path)
-        return paths
+        return [path for path in paths if not (is_hidden(path) or is_trainer_state(path))]
 
     def _list(self) -> dict[str, Reply]:
         objects = {
@@ -139,5 +140,6 @@ def _marks_a_folder(path: str, size: int, folders: set[str]) -> bool:
 
 
 def _fingerprint(files: dict[str, RepoFile]) -> str:
-    """Revisions store it, so it never changes."""
-    return hashlib.sha256("".join(f"{file.path}\0{file.digest}\0" for file in files.values()).encode()).hexdigest()[:40]
+    """Hash the files that a fetch copies. Revisions store the result, so it never changes."""
+    listing = "".join(f"{path}\0{file.digest}\0" for path, file in without_trainer_state(files).items())
+    return hashlib.sha256(listing.encode()).hexdigest()[:40]
