@@ -116,7 +116,7 @@ def _search(
     asked = options.up_to or setups.highest_asked(facts)
     if (most := setups.highest_passing(facts, asked)) < asked:
         _say(f"searching up to {spell_count(most)}: preflight refuses more")
-    with tempfile.TemporaryDirectory(prefix="dflash-tune-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="tune-") as scratch:
         engine = _engine(options, facts.setup, options.log_dir or Path(scratch))
         target, drafter = _model_folders(options, request, facts, Path(scratch))
         tuning = Tuning(engine, functools.partial(setups.launch_at, facts, target, drafter), load, _say, higher_levels)
@@ -150,10 +150,17 @@ def _model_folders(
     """Return local folders of the target and the drafter, at the commits that were checked."""
     files = ModelFiles(Store(options.store), Store(scratch / "store"), options.claims_dir, TransferProgress())
     with fetch_progress.logged(files.progress):
-        target = files.target(Wanted(request.target, facts.target.repo.commit))
+        target = _linked(scratch / "target", files.target(Wanted(request.target, facts.target.repo.commit)))
         if not (request.drafter and facts.drafter):
             return target, None
-        return target, files.drafter(Wanted(request.drafter, facts.drafter.repo.commit, facts.setup.config_overrides))
+        drafter = files.drafter(Wanted(request.drafter, facts.drafter.repo.commit, facts.setup.config_overrides))
+        return target, _linked(scratch / "drafter", drafter)
+
+
+def _linked(link: Path, folder: Path) -> Path:
+    """Give a folder a neutral path. Some engines take a word such as dflash in it for the method."""
+    link.symlink_to(folder.absolute())
+    return link
 
 
 def _verdict(checked: CheckReport) -> dict[str, object]:

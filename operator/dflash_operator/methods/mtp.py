@@ -89,6 +89,10 @@ def _problems(use: Use, drafter: DrafterModel) -> Problems:
 
 
 def _refusals_on_vllm(use: Use) -> Problems:
+    # A target on a claim is read in place, and its path is then the drafter's too.
+    word = re.match("(?i)pvc://.*?(eagle-|eagle3|dflash|dspark)", use.target.repo.name)
+    if word and use.drafter is None and use.release < (0, 34, 0):
+        yield f"mtp from a path with {word[1]} in it, which it takes for the method", "Rename that, or use vLLM 0.34."
     # Of MiMo-V2's layers it uses only the first.
     layers = 0 if use.drafter or use.target.model_type.startswith("mimo_v2") else use.target.mtp_layers
     if use.tokens > layers > 1 and use.tokens % layers:

@@ -175,7 +175,8 @@ def test_speed_is_over_all_streams_and_overrides_reach_the_engine(bench):
 
 def test_repos_of_the_hub_are_fetched_and_the_engine_is_named_by_its_path_alone(bench, monkeypatch):
     vllm = bench.folder / "vllm"
-    vllm.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m testbed.standins.tunable_engine "$@"\n')
+    serve = f'exec {shlex.quote(sys.executable)} -m testbed.standins.tunable_engine "$@"'
+    vllm.write_text(f'#!/bin/sh\nrealpath "$2" "${{2%/*}}/drafter" > "$0.paths"\n{serve}\n')
     vllm.chmod(0o755)
     with hub_in_use(monkeypatch) as hub:
         hub.publish("lab/target", bench.target)
@@ -183,8 +184,12 @@ def test_repos_of_the_hub_are_fetched_and_the_engine_is_named_by_its_path_alone(
         status, _ = bench.json("--target=lab/target", "--drafter=lab/drafter", f"--engine-command={vllm}", "--up-to=1")
     assert status == 0
     serve, target, *others = bench.starts[1]["arguments"]
-    assert (serve, Path(target).parent) == ("serve", bench.folder / "store/v1/repos")
-    assert str(bench.folder / "store/v1/repos") in " ".join(others)
+    stored = [Path(path).parent for path in (bench.folder / "vllm.paths").read_text().splitlines()]
+    assert (serve, stored) == ("serve", [bench.folder / "store/v1/repos"] * 2)
+    # vLLM would take a word such as dflash in a path for the method.
+    scratch = Path(target).parent
+    assert "dflash" not in scratch.name
+    assert str(scratch / "drafter") in " ".join(others)
 
 
 def test_another_engine_is_swept_with_another_method(bench):

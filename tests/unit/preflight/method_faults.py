@@ -38,6 +38,7 @@ METHOD_FAULTS = [
         "RUNNER=1",
         lambda p: p.served(method="ngram", environment={"VLLM_USE_V2_MODEL_RUNNER": "1"}, **on(29)),
     ),
+    ("SetupUnsupported", "DFlash in", lambda p: with_mtp(p, 1).at("pvc://m/DFlash/t").served(method="mtp", **on(33))),
     ("SetupUnsupported", "size of 4", lambda p: p.served(extra_options={"draft_tensor_parallel_size": 4})),
     ("SetupUnsupported", "4,096", lambda p: p.served(extra_options={"max_model_len": 5000})),
     ("SetupUnsupported", "M-RoPE", lambda p: p.draft_model(rope_scaling={"mrope_section": [1]}).served(**on(33))),

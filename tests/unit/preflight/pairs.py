@@ -39,7 +39,7 @@ class Pair:
     def __init__(self, root):
         self.root = root
         self.shapes, self.setup = {}, {"release": (0, 35, 0), "gpu_product": "NVIDIA-RTX-A6000", "gpu_count": 1}
-        self.has_drafter = True
+        self.has_drafter, self.target_name = True, None
         self.target().drafter()
 
     def target(self, *, hybrid=False, **changes):
@@ -132,6 +132,10 @@ class Pair:
         (self.root / "drafter").rename(self.root / "spare")
         return self.drafter()
 
+    def at(self, uri):
+        self.target_name = uri
+        return self
+
     def alone(self):
         self.has_drafter = False
         return self
@@ -184,7 +188,7 @@ class Pair:
         return self
 
     def judge(self):
-        target = read_repo(FolderSource(self.root / "target"), with_tokenizer=True)
+        target = read_repo(FolderSource(self.root / "target", self.target_name), with_tokenizer=True)
         drafter = read_repo(FolderSource(self.root / "drafter"), with_tokenizer=False) if self.has_drafter else None
         spare = self.root / "spare"
         spare = read_repo(FolderSource(spare), with_tokenizer=False) if spare.exists() else None
