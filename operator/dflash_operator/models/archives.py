@@ -21,7 +21,7 @@ from dflash_operator.models.faults import InputError
 from dflash_operator.models.limits import GIB, MAX_FILES, MAX_PATH_BYTES, MIB, in_units
 from dflash_operator.models.source import CHUNK_BYTES, is_hidden, stays_inside, too_many_files
 from dflash_operator.models.trainer_state import is_trainer_state
-from dflash_operator.models.writing import append
+from dflash_operator.models.writing import append, one_ahead
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -110,8 +110,8 @@ class Tree:
         written.add(place := self._clear(path))
         if entry.isfile():
             self._require_space(entry.size)
-            with tar.fileobject(tar, entry) as content:
-                append(place, iter(partial(content.read, CHUNK_BYTES), b""))
+            with contextlib.closing(one_ahead(partial(tar.fileobject(tar, entry).read, CHUNK_BYTES))) as chunks:
+                append(place, chunks)
         elif entry.issym():
             place.symlink_to(self._link_target(entry))
         elif entry.islnk():

@@ -1,40 +1,34 @@
-"""Writes a large file while its next bytes are being made, so that it is on disk soon after the last of them."""
+"""Writes a large file so that it is on disk soon after its last byte has come."""
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import BinaryIO
 
 from dflash_operator.models.limits import MIB
 
-_BATCH_BYTES = 4 * MIB
+_FLUSH_BYTES = 8 * MIB
 
 
 def append(path: Path, chunks: Iterable[bytes], *, durably: bool = True) -> None:
-    """If `chunks` raises, what it has given is written all the same."""
-    with path.open("ab") as output, ThreadPoolExecutor(1) as writer:
-        batch: list[bytes] = []
-        size, writing = 0, writer.submit(output.flush)
-        try:
-            for chunk in chunks:
-                batch.append(chunk)
-                if (size := size + len(chunk)) >= _BATCH_BYTES:
-                    writing.result()
-                    writing = writer.submit(_write, output, batch, durably)
-                    batch, size = [], 0
-        finally:
-            writing.result()
-            _write(output, batch, durably)
+    with path.open("ab") as output:
+        flushed = written = output.tell()
+        for chunk in chunks:
+            written += output.write(chunk)
+            if sys.platform == "linux" and durably and written - flushed >= _FLUSH_BYTES:
+                # On pages that were just written, this starts their write to disk and does not wait for it.
+                os.posix_fadvise(output.fileno(), flushed, written - flushed, os.POSIX_FADV_DONTNEED)
+                flushed = written
         if durably:
+            output.flush()
             os.fsync(output.fileno())
 
 
-def _write(output: BinaryIO, batch: list[bytes], durably: bool) -> None:
-    start = output.tell()
-    output.writelines(batch)
-    output.flush()
-    if sys.platform == "linux" and durably and batch:
-        # On pages that were just written, this starts their write to disk and does not wait for it.
-        os.posix_fadvise(output.fileno(), start, output.tell() - start, os.POSIX_FADV_DONTNEED)
+def one_ahead(read: Callable[[], bytes]) -> Generator[bytes]:
+    """Yield chunks until an empty one, and read each while the one before it is being written."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(read)
+        while chunk := coming.result():
+            coming = pool.submit(read)
+            yield chunk

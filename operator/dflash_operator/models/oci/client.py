@@ -8,11 +8,14 @@ import base64
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from urllib.parse import urlsplit
 from urllib.request import parse_http_list, parse_keqv_list
 
 import httpx2
+import requests
 from pydantic import BaseModel, Field, ValidationError
+from urllib3.exceptions import HTTPError
 
 from dflash_operator.api.names import PLAIN_HTTP_VARIABLE
 from dflash_operator.api.uri import RegistryArtifact
@@ -22,7 +25,8 @@ from dflash_operator.models.limits import MIB
 from dflash_operator.models.oci.connection import api_host, may_be_plain, open_session
 from dflash_operator.models.oci.logins import CA_KEY, RegistryLogin, find_logins
 from dflash_operator.models.retry_after import seconds_to_wait
-from dflash_operator.models.retrying import OutageError, retried, within
+from dflash_operator.models.retrying import CONNECT_SECONDS, SILENCE_SECONDS, OutageError, retried, within
+from dflash_operator.models.source import CHUNK_BYTES
 
 _MOST_DOCUMENT_BYTES = 4 * MIB  # Registries refuse a larger manifest.
 _REFUSED = (401, 403)
@@ -41,7 +45,9 @@ class Repository:
     def __init__(self, artifact: RegistryArtifact, credentials: Credentials) -> None:
         self._artifact, self._credentials = artifact, credentials
         self.host = api_host(artifact.registry)
-        self._session = open_session(self.host, credentials.secret)
+        session = open_session(self.host, credentials.secret)
+        self._get = partial(session.get, stream=True, timeout=(CONNECT_SECONDS, SILENCE_SECONDS))
+        self._post = partial(session.post, stream=True, timeout=(CONNECT_SECONDS, SILENCE_SECONDS))
         self._scheme: str | None = None
         self._authorization: dict[str, str] = {}
         if credentials.secret:
@@ -60,7 +66,7 @@ class Repository:
             found = re.match(r"bytes ([0-9]{1,18})-", response.headers.get("content-range", ""))
             if (position := int(found[1]) if found else 0) > start:
                 raise self.outage("sent the wrong part of a layer")
-            yield from within(response.iter_raw(), position, start, end)
+            yield from within(response.raw.stream(CHUNK_BYTES, decode_content=False), position, start, end)
 
     def outage(self, what: str, wait: float = 0, host: str | None = None) -> OutageError:
         where = self.host if host in (None, self.host) else f"{host}, to which {self.host} leads,"
@@ -72,7 +78,7 @@ class Repository:
         return find_logins(self._artifact, self._credentials)
 
     @contextlib.contextmanager
-    def _open(self, path: str, headers: dict[str, str]) -> Iterator[httpx2.Response]:
+    def _open(self, path: str, headers: dict[str, str]) -> Iterator[requests.Response]:
         """Errors never quote the library's text, which may hold a signed URL."""
         try:
             response = self._send(path, headers | self._authorization)
@@ -80,33 +86,31 @@ class Repository:
             if response.status_code == 401 and self._is_own(response):
                 response = self._log_in_and_send(response, path, headers)
             with contextlib.closing(response):
-                if not response.is_success:
+                if response.status_code >= 300:
                     raise self._refusal(response)
                 yield response
-        except httpx2.InvalidURL:
-            raise self.outage("could not be reached (InvalidURL)") from None
-        except httpx2.RequestError as error:
+        except (requests.RequestException, HTTPError, ValueError) as error:
             raise self._network_fault(error) from None
 
-    def _send(self, path: str, headers: dict[str, str]) -> httpx2.Response:
-        def send(scheme: str) -> httpx2.Response:
+    def _send(self, path: str, headers: dict[str, str]) -> requests.Response:
+        def send(scheme: str) -> requests.Response:
             url = f"{scheme}://{self.host}/v2/{self._artifact.repository}/{path}"
-            response = self._session.send(self._session.build_request("GET", url, headers=headers), stream=True)
+            response = self._get(url, headers=headers)
             self._scheme = scheme
             return response
 
         try:
             return send(self._scheme or "https")
-        except (httpx2.ConnectError, httpx2.ProxyError) as error:
+        except requests.ConnectionError as error:
             if self._scheme or _is_untrusted(error) or not may_be_plain(self.host):
                 raise
         return send("http")
 
-    def _is_own(self, response: httpx2.Response) -> bool:
+    def _is_own(self, response: requests.Response) -> bool:
         """Whether the registry itself answered. A host that it redirects to is never given the login."""
-        return response.url.netloc == (response.history or [response])[0].url.netloc
+        return _host_of(response.url) == _host_of((response.history or [response])[0].url)
 
-    def _log_in_and_send(self, response: httpx2.Response, path: str, headers: dict[str, str]) -> httpx2.Response:
+    def _log_in_and_send(self, response: requests.Response, path: str, headers: dict[str, str]) -> requests.Response:
         kind, _, parameters = response.headers.get("www-authenticate", "").partition(" ")
         logins: Sequence[RegistryLogin | None] = self._logins
         for login in logins or [None]:
@@ -122,8 +126,8 @@ class Repository:
     def _bearer(self, challenge: str, login: RegistryLogin | None) -> dict[str, str]:
         """Ask the service that the registry names for a token. Return no header if it refuses."""
         named = parse_keqv_list([each for each in parse_http_list(challenge) if re.match(r"\w+=.", each)])
-        realm = httpx2.URL(named.get("realm", ""))
-        if not realm.host or realm.scheme not in ("https", self._scheme):
+        realm = named.get("realm", "")
+        if not realm.startswith(("https://", f"{self._scheme}://")):
             raise FaultError("RegistryError", f"{self.host} names a token service that is not HTTPS: correct its realm")
         query = {"service": named.get("service", ""), "scope": f"repository:{self._artifact.repository}:pull"}
         if login and login.refresh_token:
@@ -133,36 +137,37 @@ class Repository:
                 "client_id": "dflash-operator",
             }
             # A redirect would carry the body along.
-            request = self._session.stream("POST", realm, data=query | grant, follow_redirects=False)
+            response = self._post(realm, data=query | grant, allow_redirects=False)
         else:
-            request = self._session.stream("GET", realm.copy_merge_params(query), headers=_basic(login))
-        with request as response:
+            response = self._get(realm, params=query, headers=_basic(login))
+        with response:
             if outage := self._trouble(response):
                 raise outage
             with contextlib.suppress(ValidationError):
-                reply = _Token.model_validate_json(self._body(response) if response.is_success else "{}")
+                reply = _Token.model_validate_json(self._body(response) if response.ok else "{}")
                 if token := reply.token or reply.access_token:
                     return {"authorization": f"Bearer {token}"}
         return {}
 
-    def _body(self, response: httpx2.Response) -> bytes:
+    def _body(self, response: requests.Response) -> bytes:
         body = b""
-        for chunk in response.iter_bytes():
+        for chunk in response.iter_content(CHUNK_BYTES):
             if len(body := body + chunk) > _MOST_DOCUMENT_BYTES:
                 raise FaultError("RegistryError", f"{self.host} sent over 4 MiB in place of a manifest or a token")
         return body
 
-    def _trouble(self, response: httpx2.Response) -> OutageError | None:
-        status, wait = response.status_code, seconds_to_wait(response)
+    def _trouble(self, response: requests.Response) -> OutageError | None:
+        status, headers = response.status_code, {k.encode(): v.encode() for k, v in response.headers.items()}
+        wait = seconds_to_wait(httpx2.Response(status, headers=headers))
         if status == 429:
             fix = "try again later" + ("" if self._logins else ", or give a login, which has a higher limit")
             return OutageError("RateLimited", f"{self.host} is limiting requests (429): {fix}", wait)
         # A link to a layer is signed anew on each try.
-        if status >= 500 or status == 408 or (response.is_error and not self._is_own(response)):
-            return self.outage(f"answered {status}", wait, response.url.netloc.decode())
+        if status >= 500 or status == 408 or (not (response.ok or self._is_own(response))):
+            return self.outage(f"answered {status}", wait, _host_of(response.url))
         return None
 
-    def _refusal(self, response: httpx2.Response) -> FaultError:
+    def _refusal(self, response: requests.Response) -> FaultError:
         status, name = response.status_code, self._artifact
         if outage := self._trouble(response):
             return outage
@@ -192,8 +197,9 @@ class Repository:
             "AccessDenied", f"{login} may not read {name} (403): check the name, and let the account pull"
         )
 
-    def _network_fault(self, error: httpx2.RequestError) -> FaultError:
-        host = error.request.url.netloc.decode()
+    def _network_fault(self, error: Exception) -> FaultError:
+        request = error.request if isinstance(error, requests.RequestException) else None
+        host = _host_of(str(request.url)) if request and request.url else self.host
         if _is_untrusted(error):
             fix = f"give its CA bundle, as {CA_KEY} in the model's Secret or in the file that SSL_CERT_FILE names"
             return FaultError("RegistryUntrusted", f"the certificate of {host} is not trusted: {fix}")
@@ -201,6 +207,10 @@ class Repository:
             fix = f"serve it with TLS, or list it in site.plainHttpRegistries, or by hand in {PLAIN_HTTP_VARIABLE}"
             return FaultError("RegistryUntrusted", f"{host} does not speak HTTPS: {fix}")
         return self.outage(f"could not be reached ({type(error).__name__})", host=host)
+
+
+def _host_of(url: str) -> str:
+    return urlsplit(url).netloc.rpartition("@")[2]
 
 
 def _is_untrusted(error: Exception) -> bool:

@@ -1,4 +1,7 @@
-"""The HTTP connection to a registry: its address, whom it trusts, and when it may do without TLS."""
+"""The HTTP connection to a registry: its address, whom it trusts, and when it may do without TLS.
+
+It uses requests, because httpx2 reads 64 KiB at a time, and then a fetch is slower than oras.
+"""
 
 import contextlib
 import ipaddress
@@ -6,15 +9,15 @@ import os
 import re
 import ssl
 from pathlib import Path
+from typing import Any
 
-import httpx2
+import requests
+from requests.adapters import HTTPAdapter
 
 from dflash_operator.api.names import PLAIN_HTTP_VARIABLE
 from dflash_operator.api.uri import DOCKER_HUB
 from dflash_operator.models.credentials import strip_settings, unusable_secret
-from dflash_operator.models.faults import InputError
 from dflash_operator.models.oci.logins import CA_KEY
-from dflash_operator.models.retrying import CONNECT_SECONDS, SILENCE_SECONDS
 
 
 def api_host(registry: str) -> str:
@@ -32,29 +35,33 @@ def is_loopback(registry: str) -> bool:
     return host == "localhost"
 
 
-def open_session(registry: str, secret: Path | None) -> httpx2.Client:
-    """The client drops the Authorization header when a redirect leads to another host."""
+def open_session(registry: str, secret: Path | None) -> requests.Session:
+    """The session drops the Authorization header when a redirect leads to another host."""
     strip_settings()
-    try:
-        return httpx2.Client(
-            verify=_trusted(secret),
-            follow_redirects=True,
-            timeout=httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
-            headers={"user-agent": "dflash-operator", "accept-encoding": "identity"},
-            mounts={f"all://{registry}": None} if is_loopback(registry) else None,  # no proxy
-        )
-    except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
-        fix = "check that HTTPS_PROXY and HTTP_PROXY are http:// addresses"
-        raise InputError("BadNetworkSettings", f"cannot set up HTTP ({type(error).__name__}): {fix}") from None
+    session = requests.Session()
+    session.trust_env = not is_loopback(registry)  # no proxy
+    session.auth = lambda request: request  # or a login in ~/.netrc would replace the token
+    session.headers.update({"user-agent": "dflash-operator", "accept-encoding": "identity"})
+    session.mount("https://", _Trusting(_authorities(secret)))
+    return session
 
 
-def _trusted(secret: Path | None) -> ssl.SSLContext | bool:
-    if not (secret and (secret / CA_KEY).is_file()):
-        return True
-    # The system's authorities stay, since layers often come from a cloud's storage.
+class _Trusting(HTTPAdapter):
+    def __init__(self, context: ssl.SSLContext) -> None:
+        super().__init__()
+        self._context = context
+
+    def build_connection_pool_key_attributes(self, *arguments: Any, **keywords: Any) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(*arguments, **keywords)
+        return host, {**pool, "ssl_context": self._context}
+
+
+def _authorities(secret: Path | None) -> ssl.SSLContext:
+    """Add a Secret's CA to the system's, which stay because layers often come from a cloud's storage."""
     context = ssl.create_default_context()
-    try:
-        context.load_verify_locations(secret / CA_KEY)
-    except OSError:
-        raise unusable_secret(secret, f"has a {CA_KEY} that is not a certificate: store it in PEM form") from None
+    if secret and (secret / CA_KEY).is_file():
+        try:
+            context.load_verify_locations(secret / CA_KEY)
+        except OSError:
+            raise unusable_secret(secret, f"has a {CA_KEY} that is not a certificate: store it in PEM form") from None
     return context
