@@ -56,7 +56,7 @@ def _stays(conversion: Conversion, option: Option, target: str) -> bool:
         notes.left_out(option.flag, owned.message)
     elif conversion.secrets.are_in({option.name: option.values}):
         notes.to_do(f"{option.name} was skipped: it seems to hold a secret, and anyone who reads pods sees arguments.")
-    elif option.flag in _MAY_NAME_A_REPO and option.values == [target]:
+    elif option.flag in _MAY_NAME_A_REPO and [each.rstrip("/") for each in option.values] == [target.rstrip("/")]:
         notes.left_out(option.flag, "it names the target, which is the default")
     else:
         if option.flag in _MAY_NAME_A_REPO and any(map(_REPO.search, option.values)):

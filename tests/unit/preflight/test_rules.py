@@ -299,6 +299,7 @@ CAUGHT = [
         lambda p: p.drafter(**MIXED).served(release=(0, 24, 0), abilities={Ability.MIXED_LAYERS, Ability.DFLASH}),
     ),
     ("WidthMismatch", "hidden_size is 32", lambda p: in_training(p.drafter(hidden_size=32))),
+    ("ArgumentNotFetched", "--tokenizer", lambda p: p.served(**args("--tokenizer=s3://models/t"))),
     *METHOD_FAULTS,
     ("SpeculationCutsRequests", "50 with mtp", lambda p: p.target(hybrid=True).served(gpu_memory_mib=64)),
     ("FallbackSkipped", "not eagle3", lambda p: p.as_fallback()),

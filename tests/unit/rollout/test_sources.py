@@ -5,12 +5,12 @@ import random
 
 import pytest
 
-from dflash_operator.api.reports import Fault, JobMessage
+from dflash_operator.api.reports import Fault, Finding, JobMessage
 from dflash_operator.api.site import Site
 from dflash_operator.manifests.jobs import job
 from dflash_operator.rollout.model.jobs import CheckJob, FetchJob, PollJob
 from dflash_operator.rollout.model.setup import Setup
-from testbed.simulation import Simulation, spec
+from testbed.simulation import Simulation, folders_of, spec
 
 IMAGE = "oci://127.0.0.1:5000/acme"
 BUCKET = "s3://acme"
@@ -276,3 +276,50 @@ def test_the_operator_may_stop_between_any_two_writes_for_an_archive(seed):
 @pytest.mark.parametrize("engine", ["vllm", "sglang"])
 def test_an_archive_is_fetched_before_its_method_is_known(engine):
     assert Cluster(using(source(f"{IMAGE}/good:packed"), engine={"name": engine})).settle().serving == ["good"]
+
+
+class Overwritten(Cluster):
+    """Once `gone` is set, the bucket no longer has the drafter that was checked."""
+
+    gone = None
+
+    def _run(self, request):
+        if isinstance(request, FetchJob) and request.revision.record.commits[1] == (self.gone or ""):
+            return JobMessage(fault=Fault(reason="SourceChanged", message="the drafter has changed"))
+        return super()._run(request)
+
+    def _advance_pod(self, pod):
+        # A pod cannot start while its claim is gone.
+        if pod.terminating or not pod.node or folders_of(self.made[pod.revision]) <= self.store:
+            super()._advance_pod(pod)
+
+
+def test_a_fallback_serves_when_the_store_has_lost_a_drafter_that_its_bucket_no_longer_has():
+    sim = Overwritten(using(source(f"{BUCKET}/good"))).settle()
+    sim.gone = sim.status.drafter_commit
+    sim.push("better 2", f"{BUCKET}/good")
+    for lost in (sim.store, sim.pods, sim.jobs, sim.claims):
+        lost.clear()
+    sim.run_for(minutes=15)
+    assert (sim.serving, sim.condition("Stalled")) == (["none"], "SourceChanged")
+    assert "ask for a retry" in sim.message
+    assert not any(revision.state.rejection for revision in sim.revisions.values())
+    sim.retry = "1"
+    assert sim.settle().serving == ["better"]
+
+
+def test_a_broken_archive_says_that_a_new_push_needs_a_retry():
+    sim = Cluster(spec()).settle()
+    sim.faults["fetch"], sim.fault_reason, sim.spec = {"better"}, "BadArchive", packed("better")
+    assert "after a new push, ask for a retry" in sim.run_for(minutes=2).message
+
+
+def test_an_error_in_the_arguments_is_reported_while_an_archive_is_fetched():
+    class WithBadFlag(Cluster):
+        def _as_read(self, request, report):
+            error = Finding(code="ArgumentInvalid", severity="error", message="A flag is 90.", fix="Write 0.9.")
+            return super()._as_read(request, report).replace(ok=False, findings=[error])
+
+    sim = WithBadFlag(packed("better"))
+    sim.faults["fetch"] = {"better"}
+    assert "A flag is 90. Write 0.9." in sim.run_for(minutes=2).message

@@ -68,6 +68,19 @@ def argument_needs_hub(facts: Facts) -> Found:
             )
 
 
+@rule("ArgumentNotFetched", "warning")
+def argument_not_fetched(facts: Facts) -> Found:
+    """An argument names files in a bucket or a registry, which the operator does not fetch."""
+    arguments = Arguments(facts)
+    for flag in arguments.grammar.repo_flags:
+        if any(place.startswith(("s3://", "oci://")) for place in _locations(arguments.values.get(flag))):
+            yield (
+                f"{arguments.shown(flag)} names files in a bucket or a registry. Only the target and the drafters are"
+                " fetched, and the engine gets none of their credentials.",
+                "Remove it if the target's own files will do. Or mount the files with podTemplate.",
+            )
+
+
 @rule("VariableIgnored", "warning")
 def variable_ignored(facts: Facts) -> Found:
     """`engine.env` sets a variable that the engine no longer reads."""

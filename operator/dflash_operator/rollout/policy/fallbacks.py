@@ -80,8 +80,14 @@ def choose_targets(world: World) -> Targets:
     return Targets(desired, chain, world.hold_of(desired) if desired else None, base)
 
 
+def has_fallbacks(world: World, revision: Revision) -> bool:
+    return any(entry.usable for entry in _fallbacks(world, revision))
+
+
 def _chain_from_incumbent(world: World) -> tuple[ChainEntry, ...]:
     incumbent = world.promoted[0]
+    if incumbent.state.good and world.hold_of(incumbent):
+        return tuple(_fallbacks(world, incumbent))
     if incumbent.state.good:
         return (ChainEntry(incumbent.record, (incumbent,), incumbent, usable=True),)
     return fallback_chain(world, incumbent, incumbent.state)

@@ -8,7 +8,7 @@ from dflash_operator.rollout.model.actions import UpdateRevision
 from dflash_operator.rollout.model.revision import Hold, Revision
 from dflash_operator.rollout.model.step import Progress, Step, do
 from dflash_operator.rollout.model.world import World
-from dflash_operator.rollout.policy.fallbacks import Targets
+from dflash_operator.rollout.policy.fallbacks import Targets, has_fallbacks
 
 _LONGEST_OUTAGE = timedelta(minutes=5)
 
@@ -23,7 +23,12 @@ def hold_if_stuck(
     candidate, stable = targets.candidate, targets.stable
     if candidate and desired_progress and desired_progress.stalled and candidate.id in world.observed.replica_sets:
         return _hold(world, candidate, desired_progress)
-    if stable and stable_progress and stable_progress.stalled and not targets.is_last_fallback(stable):
+    if not (stable and stable_progress and stable_progress.stalled):
+        return Step()
+    if stable_progress.reason == reasons.SOURCE_CHANGED and has_fallbacks(world, stable):
+        # The store has lost a model that its source no longer has. A fallback may not need that model.
+        return _hold(world, stable, stable_progress)
+    if not targets.is_last_fallback(stable):
         # The whole chain needs the same Secrets and ConfigMaps, so the next entry would do no better.
         return Step() if stable_progress.reason == reasons.REFERENCE_MISSING else _hold(world, stable, stable_progress)
     return Step()

@@ -22,6 +22,7 @@ from dflash_operator.rollout.stages.remaking import check_again
 
 _HEADROOM = 1.1
 _MOST_NODES = 100
+_BAD_CONTENT = ("BadArchive", "NotAModel", "UnsafeArchive")
 _MOST_CHECKPOINTS_FORESEEN = 10
 
 
@@ -67,6 +68,8 @@ def fetch_to_node(world: World, revision: Revision, place: Place, node: str | No
     if job is None and (outdated := _would_prune(world, request.keep or revision.record.folders)):
         return Step(tuple(map(DeleteJob, outdated)), progress)
     step = run_job(world, request, progress.blocked_by(claim.obstacle if claim else None, world))
+    if message.fault and step.progress and (advice := _way_out(revision, message.fault.reason)):
+        return replace(step, progress=replace(step.progress, message=f"{step.progress.message}. {advice}"))
     if place.choices and job and job.obstacle and job.node is None and step.progress:
         blamed = step.progress.message + blame_the_claim(world, revision, place)
         return replace(step, progress=replace(step.progress, message=blamed))
@@ -96,6 +99,16 @@ def maintain_claim(world: World, incoming: Revision | None) -> Step:
         needed = _with_headroom(sum(sizes.values()))
     desired = UpdateClaim(max(claim.size, needed) if claim.bound else claim.size, storage.retain_policy == "Delete")
     return Step() if desired == UpdateClaim(claim.size, claim.deleted_with_resource) else do(desired)
+
+
+def _way_out(revision: Revision, fault: str) -> str | None:
+    """Say how to end a fault that no later attempt can pass, because the Job reads a pinned version."""
+    if fault in _BAD_CONTENT:
+        return "The Job keeps this digest, so after a new push, ask for a retry."
+    if fault != reasons.SOURCE_CHANGED or not revision.state.promotion:
+        return None
+    spare = " If that is a fallback's drafter, give it another uri." if revision.record.fallback_drafter else ""
+    return f"Put the old files back, or ask for a retry to take the new ones.{spare}"
 
 
 def _keeping_models(world: World) -> list[Revision]:

@@ -37,7 +37,8 @@ def run_preflight(world: World, commits: dict[str, str], progress: Progress, *, 
     check = _check_where_possible(world, request, progress)
     if check.report and check.report.deferred:
         later = check_after_fetch(world, request, _record_of(world, check.report), check.job)
-        check = replace(later, step=later.step | check.step | waiting(progress))
+        step = later.step | check.step | waiting(progress)
+        check = replace(later, step=_with_known_error(step, check.report))
     if check.report is None:
         return check.step
     # The revision keeps the Job that read the sources. The pod of another would keep the claim from being deleted.
@@ -90,6 +91,15 @@ def node_with_the_sources(world: World) -> str | None:
                 if world.is_open(pod.node):
                     return pod.node
     return None
+
+
+def _with_known_error(step: Step, deferred: CheckReport) -> Step:
+    """Report an error in the arguments at once, since the fetch that comes before the verdict may take long."""
+    error = next((each for each in deferred.findings if each.severity == "error"), None)
+    if error is None or step.progress is None:
+        return step
+    message = f"{step.progress.message} It will then be refused: {error.message} {error.fix}"
+    return replace(step, progress=replace(step.progress, message=message))
 
 
 def _check_where_possible(world: World, request: CheckJob, progress: Progress) -> Check:
