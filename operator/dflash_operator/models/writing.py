@@ -6,16 +6,19 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from dflash_operator.models.limits import MIB
+from dflash_operator.models.limits import KIB, MIB
 
+# A larger write makes Linux take large blocks of free memory, which a virtual machine must get back from its host.
+_WRITE_BYTES = 64 * KIB
 _FLUSH_BYTES = 8 * MIB
 
 
 def append(path: Path, chunks: Iterable[bytes], *, durably: bool = True) -> None:
     with path.open("ab") as output:
         flushed = written = output.tell()
-        for chunk in chunks:
-            written += output.write(chunk)
+        for chunk in map(memoryview, chunks):
+            for start in range(0, len(chunk), _WRITE_BYTES):
+                written += output.write(chunk[start : start + _WRITE_BYTES])
             if sys.platform == "linux" and durably and written - flushed >= _FLUSH_BYTES:
                 # On pages that were just written, this starts their write to disk and does not wait for it.
                 os.posix_fadvise(output.fileno(), flushed, written - flushed, os.POSIX_FADV_DONTNEED)
