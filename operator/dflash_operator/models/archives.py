@@ -14,7 +14,7 @@ import tarfile
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
-from io import BufferedIOBase
+from io import BufferedIOBase, BufferedReader, FileIO
 from pathlib import Path, PurePosixPath
 
 from dflash_operator.models.faults import InputError
@@ -189,7 +189,7 @@ class _Rationed:
 @contextlib.contextmanager
 def _decompressed(archive: Path) -> Iterator[BufferedIOBase]:
     """Go by the first bytes, as containerd does, since builders mislabel layers."""
-    with archive.open("rb") as file:
+    with BufferedReader(FileIO(archive), CHUNK_BYTES) as file:
         head = file.peek(4)
         if head.startswith(b"\x1f\x8b"):
             yield gzip.GzipFile(fileobj=file)

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from pathlib import Path
 
@@ -107,10 +107,10 @@ class Transfer:
 
     def _append(self, file: RepoFile, path: Path, start: int, checksum: Checksum | None) -> None:
         with contextlib.closing(self._source.stream(file.path, start)) as chunks:
-            append(path, (self._count(chunk, checksum) for chunk in chunks), durably=self._is_kept(file))
+            self._save(file, path, (self._count(chunk, checksum) for chunk in chunks))
 
-    def _is_kept(self, file: RepoFile) -> bool:
-        return True
+    def _save(self, file: RepoFile, path: Path, chunks: Iterator[bytes]) -> None:
+        append(path, chunks)
 
     def _count(self, chunk: bytes, checksum: Checksum | None) -> bytes:
         if self._stop.is_set():

@@ -3,9 +3,11 @@
 A compressed stream cannot be entered in the middle, so keeping the archives on disk is what lets a fetch resume.
 """
 
+import contextlib
 import logging
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 from dflash_operator.models.archives import Tree
@@ -15,6 +17,7 @@ from dflash_operator.models.progress import TransferProgress
 from dflash_operator.models.source import RepoFile
 from dflash_operator.models.store import Store
 from dflash_operator.models.transfer import Transfer
+from dflash_operator.models.writing import append, one_ahead
 
 log = logging.getLogger(__name__)
 
@@ -49,9 +52,12 @@ class Unpacking(Transfer):
             (self._folder / name).unlink(missing_ok=True)
         return self._move_into_place(tree.finish())
 
-    def _is_kept(self, file: RepoFile) -> bool:
+    def _save(self, file: RepoFile, path: Path, chunks: Iterator[bytes]) -> None:
         """An archive need not reach the disk: it is soon removed, and is hashed again if a fetch resumes."""
-        return self._packed.layers[int(file.path)].path is not None
+        is_kept = self._packed.layers[int(file.path)].path is not None
+        # A whole model is often one layer, which would otherwise keep only one core busy.
+        with contextlib.closing(one_ahead(partial(next, chunks, b""))) as ahead:
+            append(path, ahead, durably=is_kept)
 
     def _move_into_place(self, root: Path) -> Mapping[str, RepoFile]:
         name, copy = self._packed.name, self._store.partial_folder(self._packed.commit)

@@ -16,9 +16,9 @@ _FLUSH_BYTES = 8 * MIB
 def append(path: Path, chunks: Iterable[bytes], *, durably: bool = True) -> None:
     with path.open("ab") as output:
         flushed = written = output.tell()
-        for chunk in map(memoryview, chunks):
+        for chunk in chunks:
             for start in range(0, len(chunk), _WRITE_BYTES):
-                written += output.write(chunk[start : start + _WRITE_BYTES])
+                written += output.write(memoryview(chunk)[start : start + _WRITE_BYTES])
             if sys.platform == "linux" and durably and written - flushed >= _FLUSH_BYTES:
                 # On pages that were just written, this starts their write to disk and does not wait for it.
                 os.posix_fadvise(output.fileno(), flushed, written - flushed, os.POSIX_FADV_DONTNEED)

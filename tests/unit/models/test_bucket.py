@@ -1,6 +1,8 @@
 import base64
 import hashlib
 import os
+import subprocess
+import sys
 import threading
 import zlib
 
@@ -76,6 +78,12 @@ def test_amazon_is_addressed_by_host_and_other_stores_by_path(monkeypatch, tmp_p
     secret = mounted(tmp_path / "secret", values | {"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "key"}).secret
     client, _ = connect(secret)
     assert client.generate_presigned_url("get_object", {"Bucket": "models", "Key": "key"}).startswith(f"{url}?")
+
+
+def test_neither_the_operator_nor_a_check_imports_a_client_before_it_is_needed():
+    script = "import sys, dflash_operator.cli.check, dflash_operator.cli.operator; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout.split()
+    assert not {"botocore", "dflash_operator.models.oci", "dflash_operator.models.archives"} & set(modules)
 
 
 def test_ranges_are_read_at_once_and_given_in_order(monkeypatch):

@@ -163,7 +163,7 @@ class Repository:
             fix = "try again later" + ("" if self._logins else ", or give a login, which has a higher limit")
             return OutageError("RateLimited", f"{self.host} is limiting requests (429): {fix}", wait)
         # A link to a layer is signed anew on each try.
-        if status >= 500 or status == 408 or (not (response.ok or self._is_own(response))):
+        if status >= 500 or status == 408 or not (response.ok or self._is_own(response)):
             return self.outage(f"answered {status}", wait, _host_of(response.url))
         return None
 
