@@ -1,24 +1,15 @@
-"""A real Alertmanager. Debian's package is only unpacked, because installing it would start a service."""
+"""A real Alertmanager."""
 
 import os
-import shutil
-import subprocess
 
-from testbed.cache import cache_entry
+from testbed.images import debian
 
 _PACKAGE = "prometheus-alertmanager"
 
 
 def install_alertmanager():
     """Return the package's /usr, whose bin has amtool."""
-    with cache_entry(_PACKAGE) as (folder, is_complete):
-        if not is_complete:
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            subprocess.run(["apt-get", "update"], check=True)
-            subprocess.run(["apt-get", "download", _PACKAGE], cwd=folder, check=True)
-            subprocess.run(["dpkg-deb", "--extract", *folder.glob("*.deb"), folder], check=True)
-    return folder / "usr"
+    return debian.unpacked(_PACKAGE)
 
 
 def start_alertmanager(cluster, config):

@@ -6,6 +6,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from testbed.cache import cache_entry
+
 SUITE = "bookworm"
 
 _MEMORY, _ROOM_NEEDED = Path("/dev/shm"), 6 * 2**30
@@ -22,6 +24,19 @@ def require(programs):
         subprocess.run(["apt-get", "update"], check=True)
         install = ["apt-get", "install", "--yes", "--no-install-recommends", *missing]
         subprocess.run(install, check=True, env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"})
+
+
+def unpacked(package):
+    """Return a package's /usr. Installing it would need root, and might start a service."""
+    with cache_entry(package) as (folder, is_complete):
+        if not is_complete:
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            if os.geteuid() == 0:
+                subprocess.run(["apt-get", "update"], check=True)
+            subprocess.run(["apt-get", "download", package], cwd=folder, check=True)
+            subprocess.run(["dpkg-deb", "--extract", *folder.glob("*.deb"), folder], check=True)
+    return folder / "usr"
 
 
 def scratch():

@@ -5,7 +5,9 @@ import contextlib
 import hashlib
 import json
 import os
+import shutil
 import subprocess
+import unittest
 from pathlib import Path
 
 import httpx2
@@ -37,12 +39,19 @@ def docker_config(host, password=PASSWORD):
     return json.dumps({"auths": {host: {"auth": base64.b64encode(f"{USER}:{password}".encode()).decode()}}})
 
 
+def install_registry():
+    if own := shutil.which("docker-registry"):
+        return own
+    if not shutil.which("apt-get"):
+        raise unittest.SkipTest("needs docker-registry on the PATH, or apt-get to download it")
+    return debian.unpacked("docker-registry") / "bin" / "docker-registry"
+
+
 class Registry:
     def __init__(self, *, login=False):
         self._login = login
 
     def __enter__(self):
-        debian.require({"docker-registry": "docker-registry"})
         with contextlib.ExitStack() as stack:
             self._port, reservation = reserve_port()
             stack.enter_context(reservation)
@@ -69,7 +78,7 @@ class Registry:
             **({"auth": {"htpasswd": {"realm": "test", "path": "htpasswd"}}} if self._login else {}),
         }
         (self.folder / "config.yaml").write_text(json.dumps(config | settings))
-        command, environment = ["docker-registry", "serve", "config.yaml"], {"PATH": os.environ["PATH"]}
+        command, environment = [install_registry(), "serve", "config.yaml"], {"PATH": os.environ["PATH"]}
         self._process = self._workspace.spawn(command, log=self.folder / "log", env=environment, cwd=self.folder)
         eventually(lambda: is_listening(self._port))
 

@@ -3,7 +3,8 @@ import json
 
 import pytest
 
-from dflash_operator.api.uri import parse_uri
+from dflash_operator.api.uri import RegistryArtifact, parse_uri
+from dflash_operator.models.credentials import Credentials
 from dflash_operator.models.oci.connection import api_host, may_be_plain
 from dflash_operator.models.oci.logins import find_logins
 from dflash_operator.models.oci.manifests import ImageManifest
@@ -92,3 +93,12 @@ def test_named_layers_are_archives_in_an_image_and_files_from_oras():
 )
 def test_the_models_folder_is_found_unless_there_are_several(paths, folder):
     assert folder_of_the_model(paths.split()) == folder
+
+
+def test_a_login_of_podman_is_found_where_docker_has_none(tmp_path, monkeypatch):
+    (tmp_path / "containers").mkdir()
+    (tmp_path / "containers" / "auth.json").write_text('{"auths": {"127.0.0.1:5000": {"auth": "YTpi"}}}')
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path / "docker"))
+    [login] = find_logins(RegistryArtifact("127.0.0.1:5000", "lab/model"), Credentials())
+    assert (login.user, login.password) == ("a", "b")

@@ -82,6 +82,8 @@ def _from_secret(artifact: RegistryArtifact, folder: Path, values: dict[str, str
 
 def _from_the_users_config(artifact: RegistryArtifact) -> list[RegistryLogin]:
     path = Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"), "config.json")  # noqa: PTH111
+    if not path.exists() and (runtime := os.environ.get("XDG_RUNTIME_DIR")):
+        path = Path(runtime, "containers", "auth.json")  # podman, buildah and skopeo
     server = _HUB_SERVER if artifact.registry in _HUB_NAMES else artifact.registry
     try:
         config = _Config.model_validate_json(path.read_text("utf-8-sig").strip() or "{}")
