@@ -294,18 +294,29 @@ class Overwritten(Cluster):
             super()._advance_pod(pod)
 
 
-def test_a_fallback_serves_when_the_store_has_lost_a_drafter_that_its_bucket_no_longer_has():
+def with_a_lost_drafter():
     sim = Overwritten(using(source(f"{BUCKET}/good"))).settle()
     sim.gone = sim.status.drafter_commit
-    sim.push("better 2", f"{BUCKET}/good")
     for lost in (sim.store, sim.pods, sim.jobs, sim.claims):
         lost.clear()
-    sim.run_for(minutes=15)
+    return sim.run_for(minutes=15)
+
+
+def test_a_fallback_serves_when_the_store_has_lost_a_drafter_that_its_bucket_no_longer_has():
+    sim = with_a_lost_drafter()
     assert (sim.serving, sim.condition("Stalled")) == (["none"], "SourceChanged")
     assert "ask for a retry" in sim.message
     assert not any(revision.state.rejection for revision in sim.revisions.values())
-    sim.retry = "1"
+    sim.push("better 2", f"{BUCKET}/good").retry = "1"
     assert sim.settle().serving == ["better"]
+
+
+def test_that_hold_does_not_return_with_its_spec_once_the_drafter_is_back():
+    sim = with_a_lost_drafter()
+    held, sim.gone = sim.spec, None
+    assert sim.apply(using(source(f"{BUCKET}/good"), guard={"patience": "1m"})).serving == ["good"]
+    pods = list(sim.pods)
+    assert (sim.apply(held).serving, list(sim.pods)) == (["good"], pods)
 
 
 def test_a_broken_archive_says_that_a_new_push_needs_a_retry():

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from dflash_operator.api import reasons
 from dflash_operator.api.spec import Fallback
 from dflash_operator.api.speculation import fallback_key
 from dflash_operator.rollout.model.revision import ChainStart, Hold, Record, Revision, Stage, State
@@ -86,7 +87,9 @@ def has_fallbacks(world: World, revision: Revision) -> bool:
 
 def _chain_from_incumbent(world: World) -> tuple[ChainEntry, ...]:
     incumbent = world.promoted[0]
-    if incumbent.state.good and world.hold_of(incumbent):
+    hold = world.hold_of(incumbent)
+    # Any other hold is from before it served.
+    if incumbent.state.good and hold and hold.reason == reasons.SOURCE_CHANGED:
         return tuple(_fallbacks(world, incumbent))
     if incumbent.state.good:
         return (ChainEntry(incumbent.record, (incumbent,), incumbent, usable=True),)

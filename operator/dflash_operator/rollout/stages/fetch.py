@@ -60,7 +60,7 @@ def fetch_to_node(world: World, revision: Revision, place: Place, node: str | No
         elif state.stored and not is_stored(revision, place.volume):
             # The volume was replaced, as in a restore, so its pods may have crashed for lack of their models.
             repair = state.next_repair(world.now)
-        return do(UpdateRevision(revision, state.replace(stored=stored, jobs=jobs, repair=repair)))
+        return do(UpdateRevision(revision, state.replace(stored=stored, jobs=jobs, repair=repair, hold=None)))
     if message.fault and message.fault.reason == reasons.SOURCE_CHANGED and is_desired and not state.promotion:
         return check_again(world, revision) | Step(jobs=(name,))
     job, claim = world.observed.jobs.get(name), world.claim_of(revision)
