@@ -2,6 +2,7 @@ import json
 import tomllib
 
 import pytest
+from packaging.utils import canonicalize_name
 
 from testbed.harness.chart import render
 from testbed.images.buildah import ROOT
@@ -58,7 +59,8 @@ def test_the_operator_loads_and_nothing_heavy_or_secret_came_along(run):
 
 def test_every_library_in_it_is_the_pinned_release(run):
     program = "import importlib.metadata as m; print(*(f'{each.name}=={each.version}' for each in m.distributions()))"
-    installed = {each.lower().replace("_", "-") for each in run("python3", "-c", program).split()}
+    releases = (each.split("==") for each in run("python3", "-c", program).split())
+    installed = {f"{canonicalize_name(name)}=={version}" for name, version in releases}
     assert installed - set((ROOT / "constraints.txt").read_text().split()) == {f"dflash-operator=={VERSION}"}
 
 
