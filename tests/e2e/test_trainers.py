@@ -8,7 +8,7 @@ import pytest
 from dflash_operator.cli.main import main
 from dflash_operator.engines.base import Launch
 from dflash_operator.engines.vllm import Vllm
-from testbed.real_engine.install import CPU_ARGUMENTS, MAX_MODEL_LEN, MAX_NUM_SEQS, ensure_vllm
+from testbed.real_engine.install import CPU_ARGUMENTS, GREEDY_DEFAULT, MAX_MODEL_LEN, MAX_NUM_SEQS, ensure_vllm
 from testbed.real_engine.models import ensure_models
 from testbed.real_engine.running import running_engine
 from testbed.standins.repos import write_target
@@ -74,7 +74,7 @@ def roll_out(models, dflashctl, tmp_path):
             num_speculative_tokens=checked["numSpeculativeTokens"],
             max_model_len=MAX_MODEL_LEN,
             max_num_seqs=MAX_NUM_SEQS,
-            extra_args=tuple(CPU_ARGUMENTS),
+            extra_args=(*CPU_ARGUMENTS, GREEDY_DEFAULT),
             host="127.0.0.1",
         )
         (tmp_path / "prompts").write_text("\n".join(models.prompts))
@@ -114,7 +114,7 @@ def test_check_names_the_checkpoint_inside_a_run(speculators, models, dflashctl)
 
 def test_vllm_serves_the_best_checkpoint_of_a_speculators_run(speculators, roll_out):
     trial = roll_out(speculators, "run/checkpoint_best")
-    assert (trial["passed"], trial["acceptance"]["length"] > 4) == (True, True)
+    assert (trial["passed"], trial["acceptance"]["length"] > 4) == (True, True), trial["message"]
 
 
 def test_check_refuses_a_specforge_checkpoint_and_passes_its_export(specforge, models, dflashctl):
