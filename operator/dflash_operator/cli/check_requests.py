@@ -11,8 +11,9 @@ from dflash_operator.engines.profile import Ability, Release, parse_release, rel
 from dflash_operator.engines.registry import DEFAULT_ENGINE, PROFILES, other_engine_of
 from dflash_operator.models.addresses import Address, parse_address
 from dflash_operator.models.faults import InputError
-from dflash_operator.preflight.facts import METHODS, PreflightSetup
+from dflash_operator.preflight.facts import METHODS
 from dflash_operator.preflight.memory import smallest_first
+from dflash_operator.preflight.setup import PreflightSetup
 
 DEFAULT_GPU_PRODUCT = "NVIDIA-RTX-A6000"
 DEFAULT_GPU_COUNT = 2

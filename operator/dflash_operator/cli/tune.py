@@ -28,7 +28,8 @@ from dflash_operator.models.local_cache import open_unpacked
 from dflash_operator.models.progress import TransferProgress
 from dflash_operator.models.source import Source
 from dflash_operator.models.store import Store
-from dflash_operator.preflight.facts import Facts, PreflightSetup
+from dflash_operator.preflight.facts import Facts
+from dflash_operator.preflight.setup import PreflightSetup
 from dflash_operator.preflight.verdict import judge
 from dflash_operator.tune import setups
 from dflash_operator.tune.load import Load

@@ -9,19 +9,18 @@ from dflash_operator.engines.flags.registry import GRAMMARS, arguments_of, optio
 from dflash_operator.engines.flags.table import table_of
 from dflash_operator.engines.parsers import TOOL_CALL_FLAG
 from dflash_operator.engines.profile import release_of_image
-from dflash_operator.preflight.facts import Facts
+from dflash_operator.engines.registry import PROFILES
+from dflash_operator.preflight.setup import PreflightSetup
 
 # What the official tags add to a version: a CUDA version, an architecture or a base image.
 _BUILD = r"-(cu[0-9]+|x86_64|aarch64|amd64|arm64|ubuntu[0-9]+|runtime)"
 
 
 class Arguments:
-    def __init__(self, facts: Facts) -> None:
-        setup = self._setup = facts.setup
-        self._profile = facts.profile
+    def __init__(self, setup: PreflightSetup, options: Json) -> None:
+        self._setup, self._profile = setup, PROFILES[setup.engine]
         self.grammar = GRAMMARS[setup.engine]
         self.flags = arguments_of(setup.engine, setup.release, setup.extra_args)
-        options = {} if facts.method == "none" else facts.launch().free_options
         self.options = options_of(setup.engine, setup.release, options)
         self.values: Json = self.flags.values | self.options.values
         if setup.tool_call_parser:
@@ -48,6 +47,10 @@ class Arguments:
         if variable := next((name for name in self.grammar.plugin_variables if name in setup.environment), None):
             return f"{variable} may load a plugin"
         return None if not setup.image or self._is_official(setup.image) else "the image is not an official release"
+
+    def hedged(self, message: str) -> str:
+        """Add to a fault's message why it is not certain."""
+        return f"{message} It may still start, because {self.doubt}."
 
     def _is_official(self, image: str) -> bool:
         """A mirror's prefix may lead."""

@@ -1,12 +1,10 @@
 """What the rules are given: the two repos as they were read, and how they are to be served."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import get_args
 
-from dflash_operator.api.model import Json
-from dflash_operator.api.spec import METHODS_WITH_A_DRAFTER, ScheduleEntry
 from dflash_operator.api.speculation import (
     METHODS_THAT_NEED_A_DRAFTER,
     NO_SPECULATION,
@@ -14,62 +12,17 @@ from dflash_operator.api.speculation import (
     Method,
 )
 from dflash_operator.engines.base import Launch
-from dflash_operator.engines.flags.registry import arguments_of
-from dflash_operator.engines.profile import Ability, Release, spell
-from dflash_operator.engines.registry import DEFAULT_ENGINE, PROFILES
+from dflash_operator.engines.profile import Ability, spell
+from dflash_operator.engines.registry import PROFILES
 from dflash_operator.methods.registry import method_named, support_of
 from dflash_operator.models.drafter import DrafterModel
 from dflash_operator.models.repo import Repo
 from dflash_operator.models.target import Target
+from dflash_operator.preflight.arguments import Arguments
+from dflash_operator.preflight.setup import PreflightSetup
 
 METHODS: tuple[str, ...] = get_args(Method)
 USUAL_TOKENS = {name: method_named(name).usual_tokens for name in METHODS}
-
-
-@dataclass(frozen=True)
-class PreflightSetup:
-    """How the models are to be served. None means that the user did not set the value."""
-
-    engine: str = DEFAULT_ENGINE
-    release: Release | None = None
-    method: str | None = None
-    num_speculative_tokens: int | None = None
-    config_overrides: Json | None = None
-    gpu_product: str | None = None
-    """The one that the models must fit: of a mixed pool, the smallest."""
-    gpu_count: int | None = None
-    gpu_memory_mib: int | None = None
-    tensor_parallel_size: int | None = None
-    max_model_len: int | None = None
-    max_num_seqs: int | None = None
-    extra_args: tuple[str, ...] = ()
-    environment: Mapping[str, str | None] = field(default_factory=dict)
-    """None for a value that comes from a Secret or a ConfigMap."""
-    extra_options: Json = field(default_factory=dict)
-    abilities: frozenset[Ability] = frozenset()
-    """What the user says that the image can do."""
-    served_model_names: tuple[str, ...] = ()
-    image: str | None = None
-    host_access: tuple[str, ...] = ()
-    """The fields that reach into the node, on a cluster that forbids that."""
-    schedule: tuple[ScheduleEntry, ...] = ()
-    other_gpu_products: tuple[str, ...] = ()
-    """The rest of a mixed pool."""
-    reasoning_parser: str | None = None
-    tool_call_parser: str | None = None
-    fallback_method: str = "eagle3"
-    """The method of the fallback that has a drafter."""
-    insists_on_drafter: bool = False
-    """Use the drafter even if the target has an MTP layer of its own."""
-
-    @property
-    def uses_drafter(self) -> bool:
-        return self.method is None or self.method in METHODS_WITH_A_DRAFTER
-
-    def uses_drafter_for(self, target: Repo) -> bool:
-        """Whether to read the drafter. People switch to mtp and leave it in the spec, so a target's own layer wins."""
-        is_needless = self.method == "mtp" and method_named("mtp").is_in_target(Target(target))
-        return self.uses_drafter and (self.insists_on_drafter or not is_needless)
 
 
 class Facts:
@@ -90,8 +43,9 @@ class Facts:
         self.context = setup.max_model_len or self.target.body.context
         self.profile = PROFILES[setup.engine]
         self.engine = f"{self.profile.title} {spell(setup.release)}" if setup.release else self.profile.title
+        self.arguments = Arguments(setup, {} if self.method == NO_SPECULATION else self.launch().free_options)
         # In full, so that an abbreviation or an alias hides nothing from the rules.
-        self.extra_args = arguments_of(setup.engine, setup.release, setup.extra_args).spelt_out
+        self.extra_args = self.arguments.flags.spelt_out
         self.settings = self.profile.settings(replace(self.launch(), extra_args=self.extra_args))
 
     def repos(self) -> Iterator[tuple[str, Repo]]:

@@ -53,6 +53,17 @@ def findings_of(subjects: Iterable[ModuleType], facts: Facts) -> list[Finding]:
     return [finding for subject in subjects for each in rules_of(subject) for finding in each.findings(facts)]
 
 
+def if_certain(facts: Facts, found: Found) -> Found:
+    """Pass on what a released engine would refuse, if the image is known to be such a release."""
+    return iter(()) if facts.arguments.doubt else found
+
+
+def if_uncertain(facts: Facts, found: Found) -> Found:
+    """Pass it on for any other image, with the reason why that may still start."""
+    if facts.arguments.doubt:
+        yield from ((facts.arguments.hedged(message), fix) for message, fix in found)
+
+
 def some(names: Sequence[str], most: int = MOST_NAMED) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 

@@ -13,8 +13,9 @@ from dflash_operator.models.reading import read_repo
 from dflash_operator.models.repo import CONFIG
 from dflash_operator.models.source import Source
 from dflash_operator.models.target import Target
-from dflash_operator.preflight.facts import Facts, PreflightSetup
+from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.rules import files
+from dflash_operator.preflight.setup import PreflightSetup
 from dflash_operator.preflight.verdict import judge, rules_of
 from dflash_operator.recover.configs import config_of, values_of
 from dflash_operator.recover.settings import Settings, usual_layer_ids

@@ -5,7 +5,8 @@ import shutil
 
 from dflash_operator.models.folder import FolderSource
 from dflash_operator.models.reading import read_repo
-from dflash_operator.preflight.facts import Facts, PreflightSetup
+from dflash_operator.preflight.facts import Facts
+from dflash_operator.preflight.setup import PreflightSetup
 from dflash_operator.preflight.verdict import judge
 from testbed.standins import repos
 

@@ -11,8 +11,9 @@ from dflash_operator.models.limits import GIB, KIB, MIB
 from dflash_operator.models.reading import read_repo
 from dflash_operator.models.repo import Repo
 from dflash_operator.models.safetensors import Tensor
-from dflash_operator.preflight.facts import Facts, PreflightSetup
+from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.memory import estimate, memory_mib
+from dflash_operator.preflight.setup import PreflightSetup
 from dflash_operator.preflight.verdict import judge
 from tests.unit.preflight.hybrids import FAMILIES
 

@@ -5,8 +5,9 @@ import pytest
 from dflash_operator.engines.parsers import ModelFamily
 from dflash_operator.engines.registry import PROFILES
 from dflash_operator.models.repo import Repo
-from dflash_operator.preflight.facts import Facts, PreflightSetup
+from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.rules.parsers import parser_missing
+from dflash_operator.preflight.setup import PreflightSetup
 
 QWEN = Repo("Qwen/Qwen3.6-27B", "0" * 40, {}, config={"model_type": "qwen3_5"}, has_chat_template=True)
 BOTH = "Write engine.reasoningParser: qwen3 and engine.toolCallParser: qwen3_coder."

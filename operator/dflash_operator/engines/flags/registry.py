@@ -15,7 +15,7 @@ from dflash_operator.engines.registry import PROFILES
 GRAMMARS: dict[str, Grammar] = {"vllm": vllm.GRAMMAR, "sglang": sglang.GRAMMAR}
 
 
-@functools.lru_cache(maxsize=8)  # Each rule asks, for each fallback.
+@functools.lru_cache(maxsize=8)  # Preflight asks again for each fallback.
 def arguments_of(engine: str, release: Release | None, arguments: tuple[str, ...]) -> ArgumentReading:
     return ArgumentReader(_reader(engine, release), arguments).read() if arguments else ArgumentReading()
 

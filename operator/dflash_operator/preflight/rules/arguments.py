@@ -29,7 +29,7 @@ def argument_invalid(facts: Facts) -> Found:
     """A value is missing, of the wrong type, out of range, not among the choices, or not valid JSON. Or a flag lacks
     another that it needs."""
     yield from _certain(facts, Flaw.CHOICE, Flaw.TYPE, Flaw.VALUE)
-    arguments = Arguments(facts)
+    arguments = facts.arguments
     if any(_certain(facts, *Flaw)):  # The flag that is needed may be the faulty one.
         return
     for flag, needed in arguments.grammar.needs.items():
@@ -47,16 +47,15 @@ def argument_malformed(facts: Facts) -> Found:
 @rule("ArgumentUnverified", "warning")
 def argument_unverified(facts: Facts) -> Found:
     """A released engine would refuse an argument, but the image is of another version or may be patched."""
-    arguments = Arguments(facts)
-    for fault in _faults(facts, arguments):
-        if not _is_certain(fault, arguments):
-            yield f"{fault.message} It may still start, because {arguments.doubt}.", _fix(facts, fault)
+    for fault in _faults(facts):
+        if not _is_certain(fault, facts.arguments):
+            yield facts.arguments.hedged(fault.message), _fix(facts, fault)
 
 
 @rule("ArgumentNeedsHub", "error")
 def argument_needs_hub(facts: Facts) -> Found:
     """An argument or an option names a repo on the Hub, but the engine runs offline."""
-    arguments, environment = Arguments(facts), facts.setup.environment
+    arguments, environment = facts.arguments, facts.setup.environment
     if any(environment.get(name, "1") != "1" for name in _HUB_VARIABLES):
         return
     for flag in arguments.grammar.repo_flags:
@@ -71,7 +70,7 @@ def argument_needs_hub(facts: Facts) -> Found:
 @rule("ArgumentNotFetched", "warning")
 def argument_not_fetched(facts: Facts) -> Found:
     """An argument names files in a bucket or a registry, which the operator does not fetch."""
-    arguments = Arguments(facts)
+    arguments = facts.arguments
     for flag in arguments.grammar.repo_flags:
         if any(place.startswith(("s3://", "oci://")) for place in _locations(arguments.values.get(flag))):
             yield (
@@ -84,20 +83,20 @@ def argument_not_fetched(facts: Facts) -> Found:
 @rule("VariableIgnored", "warning")
 def variable_ignored(facts: Facts) -> Found:
     """`engine.env` sets a variable that the engine no longer reads."""
-    for variable, flag in Arguments(facts).grammar.retired_variables.items():
+    for variable, flag in facts.arguments.grammar.retired_variables.items():
         if variable in facts.setup.environment:
             yield f"{facts.engine} does not read {variable}.", f"Remove it, or write {flag} in engine.extraArgs."
 
 
 def _certain(facts: Facts, *flaws: Flaw) -> Found:
-    arguments = Arguments(facts)
-    for fault in _faults(facts, arguments):
-        if fault.flaw in flaws and _is_certain(fault, arguments):
+    for fault in _faults(facts):
+        if fault.flaw in flaws and _is_certain(fault, facts.arguments):
             yield fault.message, _fix(facts, fault)
 
 
-def _faults(facts: Facts, arguments: Arguments) -> Iterator[ArgumentFault]:
+def _faults(facts: Facts) -> Iterator[ArgumentFault]:
     """Leave out what ArgumentOwned and ArgumentForeign report."""
+    arguments = facts.arguments
     is_open = set(arguments.grammar.open_choices(arguments.values, facts.target.is_quantized))
     for fault in dict.fromkeys(arguments.faults):
         is_reported = fault.flag in facts.profile.foreign_flags or refusal_of(fault.flag)

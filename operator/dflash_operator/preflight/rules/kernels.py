@@ -6,31 +6,26 @@ from dflash_operator.engines.flags.kernels import Aspect, Kernels, Limit, Select
 from dflash_operator.preflight.arguments import Arguments
 from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.gpu_models import compute_capability
-from dflash_operator.preflight.rule import Found, rule, some
+from dflash_operator.preflight.rule import Found, if_certain, if_uncertain, rule, some
 
 
 @rule("KernelUnsupported", "error")
 def kernel_unsupported(facts: Facts) -> Found:
     """The engine cannot run this attention backend, KV cache dtype, dtype or quantization, or this combination of them,
     on one of the GPUs."""
-    arguments = Arguments(facts)
-    for message, fix in _unsupported(facts, arguments):
-        if not arguments.doubt:
-            yield message, fix
+    return if_certain(facts, _unsupported(facts))
 
 
 @rule("KernelUnverified", "warning")
 def kernel_unverified(facts: Facts) -> Found:
     """As for `KernelUnsupported`, but the image is of another version or may be patched."""
-    arguments = Arguments(facts)
-    for message, fix in _unsupported(facts, arguments):
-        if arguments.doubt:
-            yield f"{message} It may still start, because {arguments.doubt}.", fix
+    return if_uncertain(facts, _unsupported(facts))
 
 
-def _unsupported(facts: Facts, arguments: Arguments) -> Found:
+def _unsupported(facts: Facts) -> Found:
     if facts.setup.gpu_count == 0:
         return
+    arguments = facts.arguments
     gpus = {name: compute_capability(name) for name in (facts.setup.gpu_product or "", *facts.setup.other_gpu_products)}
     of_the_target, release = _of_the_target(facts), facts.setup.release or facts.profile.newest_known
     found: dict[str, str] = {}

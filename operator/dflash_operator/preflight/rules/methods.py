@@ -6,9 +6,8 @@ from dflash_operator.api.speculation import METHODS_WITH_A_DRAFTER, UNKNOWN_METH
 from dflash_operator.engines.profile import Ability, spell
 from dflash_operator.methods.base import Use
 from dflash_operator.models.drafter import DrafterModel
-from dflash_operator.preflight.arguments import Arguments
 from dflash_operator.preflight.facts import Facts
-from dflash_operator.preflight.rule import Found, drafter_rule, rule
+from dflash_operator.preflight.rule import Found, drafter_rule, if_certain, if_uncertain, rule
 from dflash_operator.preflight.rules.engine import upgrade
 
 _TRUE = ("1", "true", "yes", "y")
@@ -65,16 +64,13 @@ def _family(architecture: str) -> str:
 @rule("SetupUnsupported", "error")
 def setup_unsupported(facts: Facts) -> Found:
     """This version of the engine does not start the method with this target, token count or speculative option."""
-    if not Arguments(facts).doubt:
-        yield from _refusals(facts)
+    return if_certain(facts, _refusals(facts))
 
 
 @rule("SetupUnverified", "warning")
 def setup_unverified(facts: Facts) -> Found:
     """As for `SetupUnsupported`, but the image is of another version or may be patched."""
-    if doubt := Arguments(facts).doubt:
-        for message, fix in _refusals(facts):
-            yield f"{message} It may still start, because {doubt}.", fix
+    return if_uncertain(facts, _refusals(facts))
 
 
 def _refusals(facts: Facts) -> Found:
@@ -105,7 +101,7 @@ def _use(facts: Facts) -> Use:
         release=facts.setup.release or facts.profile.newest_known,
         parallel_size=facts.parallel_size,
         options=facts.support.default_options | given,
-        flags=Arguments(facts).values,
+        flags=facts.arguments.values,
     )
 
 

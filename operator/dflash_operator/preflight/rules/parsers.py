@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from dflash_operator.engines.parsers import REASONING_FLAG, TOOL_CALL_FLAG, ParserCatalog
 from dflash_operator.engines.profile import Flags
-from dflash_operator.preflight.arguments import Arguments
 from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.families import family_of
 from dflash_operator.preflight.rule import Found, rule
@@ -43,7 +42,7 @@ def parser_missing(facts: Facts) -> Found:
 @rule("ParserUnknown", "warning")
 def parser_unknown(facts: Facts) -> Found:
     """The engine is not known to have a parser of this name, and does not start if it has none."""
-    given, family = Flags(Arguments(facts).flags.spelt_out), family_of(facts.target)
+    given, family = Flags(facts.extra_args), family_of(facts.target)
     for field, _, name, catalog in _choices(facts):
         if name and name not in catalog.names and not given.has(catalog.plugin_flag or ""):
             needed = catalog.needed_by.get(family) if family else None
@@ -57,7 +56,7 @@ def parser_unknown(facts: Facts) -> Found:
 @rule("ParserSetTwice", "warning")
 def parser_set_twice(facts: Facts) -> Found:
     """A field and `extraArgs` name different parsers. The field counts."""
-    given = Flags(Arguments(facts).flags.spelt_out)
+    given = Flags(facts.extra_args)
     for field, flag, name, _ in _choices(facts):
         if name and (other := given.text(flag, name)) != name:
             yield f"{field} is {name}, so {flag}={other} in engine.extraArgs has no effect.", "Remove one of them."

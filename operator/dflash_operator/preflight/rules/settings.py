@@ -6,7 +6,6 @@ from dflash_operator.engines.base import flag_of
 from dflash_operator.engines.profile import Ability
 from dflash_operator.engines.registry import other_engine_of
 from dflash_operator.models.documents import flatten
-from dflash_operator.preflight.arguments import Arguments
 from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.rule import Found, rule, some
 
@@ -76,7 +75,7 @@ def argument_foreign(facts: Facts) -> Found:
 
 def _flags_of(facts: Facts) -> list[str]:
     """List the arguments as they were written, and the flags that they were meant as."""
-    read = Arguments(facts).flags
+    read = facts.arguments.flags
     return [*facts.setup.extra_args, *read.spelt_out, *(fault.flag for fault in read.faults)]
 
 
@@ -104,7 +103,7 @@ def served_name_unsupported(facts: Facts) -> Found:
 @rule("AcceptanceFaked", "error")
 def acceptance_faked(facts: Facts) -> Found:
     """A setting makes the engine accept drafts without verifying them, which corrupts replies and fools the guard."""
-    in_full = Arguments(facts).options.values
+    in_full = facts.arguments.options.values
     options = (
         f"{key}={value}" for each in (facts.setup.extra_options, in_full) for key, value in flatten(each).items()
     )
