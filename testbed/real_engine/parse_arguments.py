@@ -14,15 +14,12 @@ from typing import get_args
 
 from vllm.config.speculative import SpeculativeConfig, SpeculativeMethod
 from vllm.entrypoints.cli.serve import make_arg_parser, validate_parsed_serve_args
-from vllm.reasoning import ReasoningParserManager
-from vllm.tool_parsers import ToolParserManager
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 from vllm.v1.spec_decode.dynamic.utils import build_dynamic_sd_schedule_lookup
 
 # The parser takes any JSON as --speculative-config. These are what the engine later holds it to.
 OPTIONS = [field.name for field in dataclasses.fields(SpeculativeConfig)]
 METHODS = get_args(SpeculativeMethod)
-PARSERS = {"reasoning": ReasoningParserManager.list_registered(), "tool_call": ToolParserManager.list_registered()}
 
 
 def parse(arguments):
@@ -33,7 +30,7 @@ def parse(arguments):
         except SystemExit:
             return {"error": complaint.getvalue().splitlines()[-1]}
     validate_parsed_serve_args(parsed)
-    known = {"options": OPTIONS, "methods": METHODS, "parsers": PARSERS}
+    known = {"options": OPTIONS, "methods": METHODS}
     return {"values": vars(parsed), "tokens_by_batch_size": schedule_of(parsed), **known}
 
 

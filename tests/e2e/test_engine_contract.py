@@ -428,12 +428,11 @@ def test_vllm_reads_the_schedule_as_it_is_meant(parsed):
     assert parsed["scheduled"]["tokens_by_batch_size"][1:] == [15] * 4 + [3] * 12 + [0] * 112
 
 
-def test_vllm_takes_the_parsers_and_has_those_that_preflight_knows(parsed):
-    values, known = parsed["parsers"]["values"], parsed["parsers"]["parsers"]
+def test_vllm_takes_the_parsers_and_has_their_plugin_flags(parsed):
+    values = parsed["parsers"]["values"]
     assert {key: values[key] for key in PARSERS} == PARSERS
     assert (values["enable_auto_tool_choice"], parsed["none"]["values"]["enable_auto_tool_choice"]) == (True, False)
-    for kind, catalog in {"reasoning": PROFILE.reasoning_parsers, "tool_call": PROFILE.tool_call_parsers}.items():
-        assert sorted(catalog.names) == sorted(known[kind])
+    for catalog in (PROFILE.reasoning_parsers, PROFILE.tool_call_parsers):
         assert catalog.plugin_flag[2:].replace("-", "_") in values
 
 

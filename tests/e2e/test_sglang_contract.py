@@ -58,8 +58,6 @@ def real(tmp_path_factory):
     commands["options"] = command(replace(LAUNCHES["ngram"], extra_options=OPTIONS))
     commands["ddtree"] = command(replace(LAUNCHES["dflash"], extra_options={"ddtree_budget": 32}))
     commands["parsers"] = command(replace(PLAIN, reasoning_parser="qwen3", tool_call_parser="qwen3_coder"))
-    commands["reasoning_parser"] = command(replace(PLAIN, reasoning_parser="unknown"))
-    commands["tool_call_parser"] = command(replace(PLAIN, tool_call_parser="unknown"))
     commands["foreign"] = command(replace(PLAIN, extra_args=tuple(PROFILE.foreign_flags)))
     home = tmp_path_factory.mktemp("home")
     questions = {"commands": commands, "paths": [*OPEN_PATHS, "/v1/models"], "passes": PASSES, "pass_size": 4}
@@ -100,12 +98,8 @@ def test_it_takes_the_arguments_for_two_a6000s(real, method):
     assert values_of(real, method, *expected) == tuple(expected.values())
 
 
-def test_it_takes_the_parsers_and_has_those_that_preflight_knows(real):
-    catalogs = {"reasoning_parser": PROFILE.reasoning_parsers, "tool_call_parser": PROFILE.tool_call_parsers}
-    assert values_of(real, "parsers", *catalogs) == ("qwen3", "qwen3_coder")
-    for kind, catalog in catalogs.items():
-        choices = real["commands"][kind]["error"].partition("choose from ")[2]
-        assert sorted(re.findall(r"[\w-]+", choices)) == sorted(catalog.names)
+def test_it_takes_the_parsers(real):
+    assert values_of(real, "parsers", "reasoning_parser", "tool_call_parser") == ("qwen3", "qwen3_coder")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """The parsers that take a model's thinking and its tool calls out of a reply. Each engine has its own names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -28,9 +28,8 @@ class ModelFamily(Enum):
 
 @dataclass(frozen=True)
 class ParserCatalog:
-    """An engine's parsers of one kind."""
+    """An engine's parsers of one kind. Their names are the flag's choices in the table of flags."""
 
-    names: Sequence[str] = ()
     needed_by: Mapping[ModelFamily, str] = field(default_factory=dict)
     plugin_flag: str | None = None
     """The argument that loads more of them."""

@@ -111,22 +111,7 @@ def _settings(launch: Launch) -> EngineSettings:
     )
 
 
-# As in 1.0.1. With auto, it picks one from the chat template.
-_REASONING_PARSER_NAMES = """
-    apertus2509 auto beam cohere_command4 deepseek-r1 deepseek-v3 deepseek-v4 deepseek-v41 dots ergo ernie55 flint
-    gemma4 gigachat35 gigachat4 glm45 gpt-oss granite_thinking_parser hunyuan inkling interns1 iquest_q1 k2_horizon kimi
-    kimi_k2 kimi_k3 ling3 mimo minimax minimax-append-think minimax-m3 mistral muse nanbeige nemotron_3 poolside_v1
-    qwen3 qwen3-thinking qwen4 response_template step3 step3p5 step5 xing4_0
-"""
-_TOOL_CALL_PARSER_NAMES = """
-    apertus2509 auto beam cohere_command4 deepseekv3 deepseekv31 deepseekv32 deepseekv4 deepseekv41 dots ergo ernie55
-    flint gemma4 gigachat3 gigachat35 gigachat4 glm glm47 gpt-oss granite_toolcall_parser hermes hunyuan inkling
-    inkling2 interns1 iquest_q1 k2_horizon kimi_k2 kimi_k3 lfm2 ling3 llama3 mimo minicpm5 minimax-m2 minimax-m3 mistral
-    muse nanbeige poolside_v1 pythonic qwen qwen3_coder qwen4 response_template spark25 step3 step3p5 step5 trinity
-    xing4_0 zyphra_xml
-"""
 _REASONING_PARSERS = ParserCatalog(
-    names=_REASONING_PARSER_NAMES.split(),
     needed_by={
         ModelFamily.QWEN3_5: "qwen3",
         ModelFamily.QWEN3: "qwen3",
@@ -140,7 +125,6 @@ _REASONING_PARSERS = ParserCatalog(
     },
 )
 _TOOL_CALL_PARSERS = ParserCatalog(
-    names=_TOOL_CALL_PARSER_NAMES.split(),
     needed_by={
         ModelFamily.QWEN3_5: "qwen3_coder",
         ModelFamily.QWEN3_CODER: "qwen3_coder",

@@ -2,11 +2,12 @@ from dataclasses import replace
 
 import pytest
 
-from dflash_operator.engines.parsers import ModelFamily
+from dflash_operator.engines.flags.table import table_of
+from dflash_operator.engines.parsers import REASONING_FLAG, TOOL_CALL_FLAG, ModelFamily
 from dflash_operator.engines.registry import PROFILES
 from dflash_operator.models.repo import Repo
 from dflash_operator.preflight.facts import Facts
-from dflash_operator.preflight.rules.parsers import parser_missing
+from dflash_operator.preflight.rules.parsers import parser_missing, parser_unknown
 from dflash_operator.preflight.setup import PreflightSetup
 
 QWEN = Repo("Qwen/Qwen3.6-27B", "0" * 40, {}, config={"model_type": "qwen3_5"}, has_chat_template=True)
@@ -55,8 +56,24 @@ def test_a_model_that_cannot_chat_needs_no_parser():
     assert hint(replace(QWEN, has_chat_template=False)) == ""
 
 
-@pytest.mark.parametrize("profile", PROFILES.values(), ids=PROFILES)
-def test_every_family_has_a_hint_and_each_hint_is_a_parser_of_the_engine(profile):
-    catalogs = profile.reasoning_parsers, profile.tool_call_parsers
-    assert {family for each in catalogs for family in each.needed_by} == set(ModelFamily)
-    assert all(set(each.needed_by.values()) <= set(each.names) for each in catalogs)
+@pytest.mark.parametrize("engine", PROFILES)
+def test_every_family_has_a_hint_and_each_hint_is_a_parser_of_every_release(engine):
+    profile, table = PROFILES[engine], table_of(engine)
+    catalogs = {REASONING_FLAG: profile.reasoning_parsers, TOOL_CALL_FLAG: profile.tool_call_parsers}
+    assert {family for each in catalogs.values() for family in each.needed_by} == set(ModelFamily)
+    for flag, catalog in catalogs.items():
+        assert all(set(catalog.needed_by.values()) <= set(table.choices(flag, each)) for each in table.releases)
+
+
+@pytest.mark.parametrize(
+    ("parser", "release", "is_known"),
+    [
+        ("glm47", (0, 23, 0), False),
+        ("glm47", (0, 24, 0), True),
+        ("beam", (0, 32, 0), False),
+        ("beam", (0, 33, 0), True),
+    ],
+)
+def test_a_parser_is_known_from_the_release_that_added_it(parser, release, is_known):
+    facts = Facts(PreflightSetup(release=release, reasoning_parser=parser), QWEN)
+    assert bool(list(parser_unknown.findings(facts))) != is_known

@@ -69,6 +69,9 @@ class FlagTable:
             self._by_release[chosen] = _index(chosen, [Flag(**row) for row in self.rows(chosen)])
         return self._by_release[chosen]
 
+    def choices(self, name: str, release: Release | None) -> Sequence[str]:
+        return self.nearest(release).flags[name].choices
+
     def releases_with(self, name: str, choice: str | None = None) -> list[Release]:
         named = (row for row in self._rows if name in (*row["names"], *row.get("off", ())) and "refusal" not in row)
         rows = [row for row in named if choice is None or choice in row.get("choices", ())]

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from dflash_operator.engines.flags.table import table_of
 from dflash_operator.engines.parsers import REASONING_FLAG, TOOL_CALL_FLAG, ParserCatalog
 from dflash_operator.engines.profile import Flags
 from dflash_operator.preflight.facts import Facts
@@ -41,14 +42,15 @@ def parser_missing(facts: Facts) -> Found:
 
 @rule("ParserUnknown", "warning")
 def parser_unknown(facts: Facts) -> Found:
-    """The engine is not known to have a parser of this name, and does not start if it has none."""
+    """This version of the engine is not known to have a parser of this name, and does not start if it has none."""
     given, family = Flags(facts.extra_args), family_of(facts.target)
-    for field, _, name, catalog in _choices(facts):
-        if name and name not in catalog.names and not given.has(catalog.plugin_flag or ""):
+    for field, flag, name, catalog in _choices(facts):
+        names = table_of(facts.setup.engine).choices(flag, facts.setup.release) if name else ()
+        if name and name not in names and not given.has(catalog.plugin_flag or ""):
             needed = catalog.needed_by.get(family) if family else None
-            likely = needed or next(iter(difflib.get_close_matches(name, catalog.names)), None)
+            likely = needed or next(iter(difflib.get_close_matches(name, names)), None)
             yield (
-                f"{field} is {name}. {facts.profile.title} is not known to have it, and does not start without it.",
+                f"{field} is {name}. {facts.engine} is not known to have it, and does not start without it.",
                 f"Write {likely or 'a name from the documentation of the engine'}, unless your image has this one.",
             )
 
