@@ -23,7 +23,7 @@ _TAKES_A_LIST = ("--served-model-name", "--api-key", "--lora-modules", "--lora-p
 
 def read_options(arguments: list[str], dialect: Dialect, workload: OldWorkload) -> GivenOptions:
     """A model that is given without a flag becomes an option too."""
-    options, bare = GivenOptions([]), []
+    options, bare = GivenOptions([], dialect.count_units), []
     words = list(_words(arguments))
     for word in words:
         last = options.remaining[-1] if options.remaining else None

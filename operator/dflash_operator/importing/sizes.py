@@ -3,7 +3,6 @@
 import math
 
 from dflash_operator.engines.base import Launch
-from dflash_operator.engines.dialects.options import parse_count
 from dflash_operator.engines.registry import PROFILES
 from dflash_operator.importing.conversion import Conversion
 from dflash_operator.preflight.memory import memory_mib
@@ -15,7 +14,7 @@ def carry_gpus(conversion: Conversion) -> None:
     count = workload.gpus
     if count is None:
         sizes = dialect.other_parallel_sizes[: 1 if options.has(dialect.shared_gpus_flag or "") else None]
-        others = math.prod(parse_count(flags[0], (options.peek(*flags) or ["1"])[0]) for flags in sizes)
+        others = math.prod(options.number(flags[0], (options.peek(*flags) or ["1"])[0]) for flags in sizes)
         is_for_the_cpu = "cpu" in (workload.image or "") or options.peek("--device") == ["cpu"]
         count = 0 if is_for_the_cpu else tensor_parallel_size * others
         conversion.notes.changed(f"gpu.count is {count}, as the arguments need: the file gives no number of GPUs.")
@@ -46,7 +45,7 @@ def carry_limits(conversion: Conversion) -> None:
 
 def _keep_batch_limits(conversion: Conversion, flag: str) -> None:
     options, engine = conversion.options, conversion.engine
-    given = parse_count(flag, values[0]) if (values := options.peek(flag)) else None
+    given = options.number(flag, values[0]) if (values := options.peek(flag)) else None
     if given and engine["maxNumSeqs"]:
         return
     own = [conversion.dialect.own_batch_limits(each, memory_mib(each) or 0) for each in conversion.workload.products]

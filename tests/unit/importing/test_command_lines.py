@@ -59,6 +59,19 @@ def test_every_spelling_gives_the_same_manifest(line):
 
 
 @pytest.mark.parametrize(
+    ("line", "length"),
+    [
+        ("vllm serve lab/target --max-model-len 1M", 2**20),
+        ("vllm serve lab/target --max-model-len 25.6k", 25_600),
+        ("sglang serve --model-path lab/target --context-length 1M", 10**6),
+        ("sglang serve --model-path lab/target --context-length 32Ki", 2**15),
+    ],
+)
+def test_a_count_has_the_units_of_its_engine(line, length):
+    assert imported(line).engine["maxModelLen"] == length
+
+
+@pytest.mark.parametrize(
     ("arguments", "speculation", "drafter"),
     [
         ("", {"method": "none"}, None),

@@ -30,6 +30,7 @@ class Dialect:
     telltale_flags: tuple[str, ...]
     """Flags that identify the engine, when an image's name does not."""
     port: int
+    count_units: Mapping[str, int]
     model: tuple[str, ...]
     max_model_len: tuple[str, ...]
     max_num_seqs: tuple[str, ...]

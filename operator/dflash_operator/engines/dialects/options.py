@@ -1,13 +1,11 @@
 """An engine's arguments, grouped into options that are taken out one by one. What remains has no field of its own."""
 
-import re
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from decimal import Decimal
 
 from dflash_operator.engines.base import flag_of
-
-_MULTIPLES = {"": 1, "k": 10**3, "K": 2**10, "m": 10**6, "M": 2**20}
+from dflash_operator.engines.counts import parse_count
 
 
 class OptionError(Exception):
@@ -33,6 +31,7 @@ class Option:
 @dataclass
 class GivenOptions:
     remaining: list[Option]
+    count_units: Mapping[str, int]
 
     def take(self, *flags: str) -> list[Option]:
         taken = [each for each in self.remaining if each.flag in flags]
@@ -55,17 +54,16 @@ class GivenOptions:
 
     def take_number(self, *flags: str) -> int | None:
         text = self.take_text(*flags)
-        return None if text is None else parse_count(flags[0], text)
+        return None if text is None else self.number(flags[0], text)
+
+    def number(self, flag: str, text: str) -> int:
+        with contextlib.suppress(ValueError):
+            if (count := parse_count(text, self.count_units)) >= 0:
+                return count
+        raise OptionError(f"{flag} is not a number: write one such as 8")
 
     def add(self, flag: str, value: object) -> None:
         self.remaining.append(Option(flag, [str(value)]))
-
-
-def parse_count(flag: str, text: str) -> int:
-    """Parse a count as the engines do: 8k is 8,000 and 8K is 8,192."""
-    if not (found := re.fullmatch(r"([0-9]{1,12}(?:[.][0-9]{1,6})?)([kKmM]?)", text.strip())):
-        raise OptionError(f"{flag} is not a number: write one such as 8")
-    return int(Decimal(found[1]) * _MULTIPLES[found[2]])
 
 
 def in_full(name: str, flags: Sequence[str]) -> str:

@@ -4,6 +4,7 @@ from dflash_operator.api.model import Json
 from dflash_operator.api.speculation import UNKNOWN_METHOD
 from dflash_operator.engines.dialects.base import Dialect, Drafting
 from dflash_operator.engines.dialects.options import GivenOptions
+from dflash_operator.engines.flags.sglang import GRAMMAR
 
 _PREFIX = "--speculative-"
 _METHODS = {"nextn": "mtp", "frozen_kv_mtp": "mtp", "standalone": "draft_model"}
@@ -52,6 +53,7 @@ DIALECT = Dialect(
     launchers=(("sglang", "serve"), ("-m", "sglang.launch_server")),
     telltale_flags=("--mem-fraction-static", "--tp-size", f"{_PREFIX}algorithm"),
     port=30000,
+    count_units=GRAMMAR.count_units,
     model=("--model-path", "--model"),
     max_model_len=("--context-length",),
     max_num_seqs=("--max-running-requests",),

@@ -6,7 +6,8 @@ from typing import Any
 from dflash_operator.api.model import Json
 from dflash_operator.api.speculation import UNKNOWN_METHOD
 from dflash_operator.engines.dialects.base import Dialect, Drafting
-from dflash_operator.engines.dialects.options import GivenOptions, OptionError, parse_count
+from dflash_operator.engines.dialects.options import GivenOptions, OptionError
+from dflash_operator.engines.flags.vllm import GRAMMAR
 from dflash_operator.engines.vllm import AUTO_TOOL_CHOICE
 
 _CONFIG = "--speculative-config"
@@ -37,7 +38,7 @@ def _take_drafting(options: GivenOptions, target: str) -> Drafting:
         method=str(config.pop("method", None) or _method_of(str(model).lower()) or UNKNOWN_METHOD),
         model=None if model is None else str(model),
         revision=None if revision is None else str(revision),
-        tokens=None if tokens is None else parse_count("num_speculative_tokens", str(tokens)),
+        tokens=None if tokens is None else options.number("num_speculative_tokens", str(tokens)),
         options=config,
     )
     if drafting.method == "ngram_gpu":
@@ -119,6 +120,7 @@ DIALECT = Dialect(
     ),
     telltale_flags=("--gpu-memory-utilization", "--max-model-len", "--max-num-seqs", _CONFIG),
     port=8000,
+    count_units=GRAMMAR.count_units,
     model=("--model",),
     max_model_len=("--max-model-len",),
     max_num_seqs=("--max-num-seqs",),

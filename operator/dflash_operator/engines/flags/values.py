@@ -5,11 +5,11 @@ import operator
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from typing import Any
 
 from pydantic import TypeAdapter
 
+from dflash_operator.engines.counts import COUNT, parse_count
 from dflash_operator.engines.flags.faults import ArgumentFault, Flaw, did_you_mean, is_a_name, nearest, span
 from dflash_operator.engines.flags.grammar import Grammar
 from dflash_operator.engines.flags.table import Flag, FlagTable, ReleaseFlags
@@ -19,7 +19,6 @@ _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": ope
 _BOUND_WORDS = {">": "above", ">=": "at least", "<": "below", "<=": "at most"}
 _TYPE_WORDS = {"bool": "true or false", "int": "a whole number", "count": "a whole number", "float": "a number"}
 _KEY_TYPES = {"bool": bool, "int": int, "float": float}
-_COUNT = r"([0-9]{1,30}(?:[.][0-9]{1,30})?)([A-Za-z]{1,2})"
 _JSON_STRING = r'"(?:[^"\\]|\\.)*"'
 _MOST_LISTED_CHOICES = 16
 
@@ -87,10 +86,7 @@ class ValueReader:
         return ArgumentFault(Flaw.UNKNOWN, name, f"{self.engine} does not start with {shown}.", f"Remove it: {advice}.")
 
     def count(self, text: str) -> int:
-        """Parse a count such as 8k. Only a decimal unit may follow a fraction."""
-        found = re.fullmatch(_COUNT, text.strip())
-        unit = self.grammar.count_units.get(found[2]) if found else None
-        return int(Decimal(found[1]) * unit) if found and unit and (unit % 10 == 0 or "." not in text) else int(text)
+        return parse_count(text, self.grammar.count_units)
 
     def _corrected(self, flag: Flag) -> Flag:
         return replace(flag, **self.grammar.corrections.get(flag.name, {}))
@@ -111,7 +107,7 @@ class ValueReader:
         def expanded(found: re.Match[str]) -> str:
             return str(self.count(found[0])) if found[2] in self.grammar.count_units else found[0]
 
-        return re.sub(rf"{_JSON_STRING}|\b{_COUNT}\b", expanded, text)
+        return re.sub(rf"{_JSON_STRING}|\b{COUNT}\b", expanded, text)
 
     def _wrong_type(self, flag: Flag, text: str, shown: str) -> ArgumentFault:
         wanted, units = _TYPE_WORDS[flag.type], ", ".join(self.grammar.count_units)
