@@ -7,10 +7,10 @@ from dflash_operator.api.model import Json
 from dflash_operator.api.uri import BucketFolder, RegistryArtifact, parse_uri
 from dflash_operator.importing.conversion import Conversion
 from dflash_operator.importing.variables import is_known
+from dflash_operator.models.s3.variables import ENDPOINT, REGION, USE_HTTPS, VIRTUAL_BUCKET
 
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
-_ENDPOINTS = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_S3_ENDPOINT", "S3_ENDPOINT")
-_SETTINGS = (*_ENDPOINTS, "AWS_REGION", "AWS_DEFAULT_REGION", "S3_USE_HTTPS")
+_SETTINGS = (*ENDPOINT, *REGION, USE_HTTPS, VIRTUAL_BUCKET)
 _STREAMERS_ENDPOINT = "RUNAI_STREAMER_S3_ENDPOINT"
 _NEEDLESS = re.compile("RUNAI_STREAMER_.*|AWS_EC2_METADATA_DISABLED")
 _WHY = "a Job fetches the models, and the engine reads them from its disk"
@@ -41,8 +41,8 @@ def _drop_the_streamer(conversion: Conversion) -> None:
         for flag in ("--load-format", "--model-loader-extra-config"):
             if options.take(flag):
                 conversion.notes.left_out(flag, _WHY)
-    if _STREAMERS_ENDPOINT in env and env.keys().isdisjoint(_ENDPOINTS):
-        env[_ENDPOINTS[0]] = env[_STREAMERS_ENDPOINT]
+    if _STREAMERS_ENDPOINT in env and env.keys().isdisjoint(ENDPOINT):
+        env["AWS_ENDPOINT_URL"] = env[_STREAMERS_ENDPOINT]
     for name in filter(_NEEDLESS.fullmatch, list(env)):
         del env[name]
         conversion.notes.left_out(name, _WHY)

@@ -31,6 +31,13 @@ def test_plain_variables_go_to_a_new_secret_and_only_the_settings_are_printed():
     assert "horse" not in done.out + done.err
 
 
+@pytest.mark.parametrize("setting", ["AWS_ENDPOINT=http://127.0.0.1:9000", "S3_USER_VIRTUAL_BUCKET=true"])
+def test_each_setting_that_a_fetch_reads_moves_to_the_secret(setting):
+    done = imported(f"{setting} vllm serve s3://models/qwen")
+    assert f"--from-literal={setting}" in done.err
+    assert "env" not in done.engine
+
+
 def test_a_service_accounts_role_needs_no_secret():
     done = imported(deployment(*STREAMED, pod={"serviceAccountName": "reader"}))
     assert (done.spec["target"], done.pod["serviceAccountName"]) == ({"uri": "s3://models/qwen"}, "reader")

@@ -13,12 +13,10 @@ from botocore.config import Config
 from dflash_operator.models.credentials import read_own_secret, strip_settings, unusable_secret
 from dflash_operator.models.faults import FaultError, InputError
 from dflash_operator.models.retrying import CONNECT_SECONDS, SILENCE_SECONDS
+from dflash_operator.models.s3.variables import ENDPOINT, REGION, USE_HTTPS, VIRTUAL_BUCKET
 
 CONNECTIONS = 12
 
-# After the AWS SDKs' names come those of other clients, of OpenShift AI and of KServe.
-_ENDPOINT = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT", "AWS_S3_ENDPOINT", "S3_ENDPOINT")
-_REGION = ("AWS_REGION", "AWS_DEFAULT_REGION")
 _KEYS = {
     "aws_access_key_id": ("AWS_ACCESS_KEY_ID", "awsAccessKeyID"),
     "aws_secret_access_key": ("AWS_SECRET_ACCESS_KEY", "awsSecretAccessKey"),
@@ -33,7 +31,7 @@ def connect(secret: Path | None) -> tuple[Any, bool]:
     values = read_own_secret(secret) if secret else {}
     settings, session = os.environ | values, botocore.session.Session()
     try:
-        if region := _first(values, _REGION) or _first(os.environ, _REGION):
+        if region := _first(values, REGION) or _first(os.environ, REGION):
             session.set_config_variable("region", region)
         keys = _keys_of(secret, values) if secret else {}
         is_signed = bool(keys) if secret else _has_credentials(session)
@@ -44,9 +42,7 @@ def connect(secret: Path | None) -> tuple[Any, bool]:
             retries={"total_max_attempts": 1},
             max_pool_connections=2 * CONNECTIONS,
             response_checksum_validation="when_required",
-            s3={"addressing_style": "virtual"}
-            if settings.get("S3_USER_VIRTUAL_BUCKET", "").lower() == "true"
-            else None,
+            s3={"addressing_style": "virtual"} if settings.get(VIRTUAL_BUCKET, "").lower() == "true" else None,
         )
         own_bundle = next((str(secret / name) for name in _CA_BUNDLE if secret and name in values), None)
         bundle = own_bundle or session.get_config_variable("ca_bundle") or os.environ.get("SSL_CERT_FILE") or None
@@ -62,7 +58,7 @@ def connect(secret: Path | None) -> tuple[Any, bool]:
 
 def _keys_of(secret: Path, values: Mapping[str, str]) -> dict[str, str]:
     keys = {argument: value for argument, names in _KEYS.items() if (value := _first(values, names))}
-    is_for_a_public_bucket = not keys and _first(values, _ENDPOINT)
+    is_for_a_public_bucket = not keys and _first(values, ENDPOINT)
     if not is_for_a_public_bucket and not keys.keys() >= {"aws_access_key_id", "aws_secret_access_key"}:
         raise unusable_secret(secret, "needs the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY for an s3:// model")
     if not all(re.fullmatch("[ -~]+", value) for value in keys.values()):
@@ -87,10 +83,10 @@ def _has_credentials(session: Any) -> bool:
 
 
 def _endpoint(settings: Mapping[str, str]) -> str | None:
-    if not (endpoint := _first(settings, _ENDPOINT)):
+    if not (endpoint := _first(settings, ENDPOINT)):
         return None
     if "://" not in endpoint:
-        is_plain = settings.get("S3_USE_HTTPS", "").strip().lower() in ("0", "false")
+        is_plain = settings.get(USE_HTTPS, "").strip().lower() in ("0", "false")
         endpoint = f"{'http' if is_plain else 'https'}://{endpoint}"
     if not re.fullmatch(r"https?://[^\s@/?#]+(/[^\s@?#]*)?", endpoint):
         raise InputError("BadEndpoint", "the S3 endpoint is not an address: write it as https://host, with no login")
