@@ -25,6 +25,7 @@ from dflash_operator.models.hub_client import (
     retry_wait,
 )
 from dflash_operator.models.limits import MAX_LISTING_BYTES, in_units
+from dflash_operator.models.ranges import first_byte
 from dflash_operator.models.source import COMMIT, RepoFile, index_files
 from dflash_operator.models.xet import XetDownloads
 
@@ -96,15 +97,14 @@ class HubSource:
             if response.status_code == PAST_THE_END:
                 return
             # A mirror that ignores Range starts from the top, and is hung up on once it has sent enough.
-            sent_from = re.match(r"bytes ([0-9]{1,18})-", response.headers.get("content-range", ""))
-            position = int(sent_from[1]) if sent_from else 0
-            if position > start:
+            sent_range = response.headers.get("content-range")
+            if (position := first_byte(sent_range)) > start:
                 raise self._client.outage(f"sent the wrong part of {path}")
             for chunk in response.iter_bytes():
                 if wanted := chunk[max(0, start - position) : None if end is None else end - position]:
                     yield wanted
                 position += len(chunk)
-                if end is not None and position >= end and not (sent_from and _is_all_read(response)):
+                if end is not None and position >= end and not (sent_range and _is_all_read(response)):
                     return
 
     def _revision_info(self) -> Json:

@@ -49,17 +49,6 @@ def resumed(read: Callable[[int, int], Iterator[bytes]], start: int, end: int, c
             failures += 1
 
 
-def within(chunks: Iterator[bytes], position: int, start: int, end: int) -> Iterator[bytes]:
-    """Cut a body that begins at `position` to a range. A server may ignore Range, and send the whole file."""
-    for chunk in chunks:
-        if wanted := chunk[max(0, start - position) : end - position]:
-            yield wanted
-        position += len(chunk)
-        # At exactly the end, reading on finishes the response, so that its connection can be reused.
-        if position > end:
-            return
-
-
 def _pause(error: OutageError, earlier_failures: int) -> None:
     if earlier_failures >= len(RETRY_WAITS) or error.wait > _LONGEST_WAIT:
         raise error

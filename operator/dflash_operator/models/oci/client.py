@@ -24,8 +24,9 @@ from dflash_operator.models.faults import FaultError, InputError
 from dflash_operator.models.limits import MIB
 from dflash_operator.models.oci.connection import api_host, may_be_plain, open_session
 from dflash_operator.models.oci.logins import CA_KEY, RegistryLogin, find_logins
+from dflash_operator.models.ranges import first_byte, within
 from dflash_operator.models.retry_after import seconds_to_wait
-from dflash_operator.models.retrying import CONNECT_SECONDS, SILENCE_SECONDS, OutageError, retried, within
+from dflash_operator.models.retrying import CONNECT_SECONDS, SILENCE_SECONDS, OutageError, retried
 from dflash_operator.models.source import CHUNK_BYTES
 
 _MOST_DOCUMENT_BYTES = 4 * MIB  # Registries refuse a larger manifest.
@@ -63,8 +64,7 @@ class Repository:
     def read_blob(self, digest: str, start: int, end: int) -> Iterator[bytes]:
         """Make one request for a range of a blob."""
         with self._open(f"blobs/sha256:{digest}", {"range": f"bytes={start}-{end - 1}"}) as response:
-            found = re.match(r"bytes ([0-9]{1,18})-", response.headers.get("content-range", ""))
-            if (position := int(found[1]) if found else 0) > start:
+            if (position := first_byte(response.headers.get("content-range"))) > start:
                 raise self.outage("sent the wrong part of a layer")
             yield from within(response.raw.stream(CHUNK_BYTES, decode_content=False), position, start, end)
 

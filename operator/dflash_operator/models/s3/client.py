@@ -13,7 +13,8 @@ from urllib3.exceptions import HTTPError
 
 from dflash_operator.api.uri import BucketFolder
 from dflash_operator.models.faults import FaultError, InputError, source_changed
-from dflash_operator.models.retrying import OutageError, retried, within
+from dflash_operator.models.ranges import first_byte, within
+from dflash_operator.models.retrying import OutageError, retried
 from dflash_operator.models.s3.settings import connect
 from dflash_operator.models.source import CHUNK_BYTES
 
@@ -48,7 +49,7 @@ class Bucket:
             )
             with contextlib.closing(reply["Body"]) as body:
                 self.require_version(key, etag, reply)
-                if (position := first_byte(reply)) > start:
+                if (position := first_byte(reply.get("ContentRange"))) > start:
                     raise self.outage(f"sent the wrong part of {key}")
                 yield from within(body.iter_chunks(CHUNK_BYTES), position, start, end)
 
@@ -131,8 +132,3 @@ class Bucket:
 
 def bare(etag: str) -> str:
     return etag.removeprefix("W/").strip('"')
-
-
-def first_byte(reply: Reply) -> int:
-    found = re.match(r"bytes ([0-9]{1,18})-", reply.get("ContentRange", ""))
-    return int(found[1]) if found else 0

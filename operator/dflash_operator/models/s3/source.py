@@ -11,9 +11,10 @@ from dflash_operator.api.uri import BucketFolder
 from dflash_operator.models.checksums import Checksum
 from dflash_operator.models.faults import FaultError, InputError, source_changed
 from dflash_operator.models.limits import MAX_FILES
+from dflash_operator.models.ranges import first_byte
 from dflash_operator.models.retrying import OutageError, resumed
 from dflash_operator.models.s3.checksums import find_checksum, names_content
-from dflash_operator.models.s3.client import Bucket, Reply, bare, first_byte
+from dflash_operator.models.s3.client import Bucket, Reply, bare
 from dflash_operator.models.s3.read_ahead import ReadAhead
 from dflash_operator.models.s3.settings import CONNECTIONS
 from dflash_operator.models.source import RepoFile, index_files, is_hidden, too_many_files
@@ -121,7 +122,8 @@ class BucketSource:
         for reply in filter(None, (first, last)):
             reply["Body"].close()
         size: int = first.get("ContentLength", 0)
-        is_even = first_byte(last) == (parts - 1) * size and 0 < listed["Size"] - first_byte(last) <= size
+        start = first_byte(last.get("ContentRange"))
+        is_even = start == (parts - 1) * size and 0 < listed["Size"] - start <= size
         return size if is_even else None
 
     def _ask(self, operation: str, **arguments: object) -> Reply:
