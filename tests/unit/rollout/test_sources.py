@@ -279,13 +279,13 @@ def test_an_archive_is_fetched_before_its_method_is_known(engine):
 
 
 class Overwritten(Cluster):
-    """Once `gone` is set, the bucket no longer has the drafter that was checked."""
+    """Once `gone` is set, the bucket no longer has the model that was checked with that commit."""
 
     gone = None
 
     def _run(self, request):
-        if isinstance(request, FetchJob) and request.revision.record.commits[1] == (self.gone or ""):
-            return JobMessage(fault=Fault(reason="SourceChanged", message="the drafter has changed"))
+        if isinstance(request, FetchJob) and self.gone and self.gone in request.revision.record.commits:
+            return JobMessage(fault=Fault(reason="SourceChanged", message="an object has changed"))
         return super()._run(request)
 
     def _advance_pod(self, pod):
@@ -293,13 +293,16 @@ class Overwritten(Cluster):
         if pod.terminating or not pod.node or folders_of(self.made[pod.revision]) <= self.store:
             super()._advance_pod(pod)
 
+    def lose(self, commit):
+        self.gone = commit
+        for lost in (self.store, self.pods, self.jobs, self.claims):
+            lost.clear()
+        return self.run_for(minutes=15)
+
 
 def with_a_lost_drafter():
     sim = Overwritten(using(source(f"{BUCKET}/good"))).settle()
-    sim.gone = sim.status.drafter_commit
-    for lost in (sim.store, sim.pods, sim.jobs, sim.claims):
-        lost.clear()
-    return sim.run_for(minutes=15)
+    return sim.lose(sim.status.drafter_commit)
 
 
 def test_a_fallback_serves_when_the_store_has_lost_a_drafter_that_its_bucket_no_longer_has():
@@ -309,6 +312,16 @@ def test_a_fallback_serves_when_the_store_has_lost_a_drafter_that_its_bucket_no_
     assert not any(revision.state.rejection for revision in sim.revisions.values())
     sim.push("better 2", f"{BUCKET}/good").retry = "1"
     assert sim.settle().serving == ["better"]
+
+
+def test_when_the_target_is_lost_too_the_status_names_a_way_out_that_works():
+    target = source(f"{BUCKET}/target")
+    sim = Overwritten(spec(target=target)).settle().apply(spec("crashing", target=target))
+    sim.push("target 2", target["uri"]).lose(sim.status.target_commit).retry = "1"
+    assert (sim.run_for(minutes=15).serving, sim.condition("Stalled")) == ([], "SourceChanged")
+    assert "correct the spec if it has failed, and ask for a retry" in sim.message
+    sim.spec, sim.retry = spec(target=target), "2"
+    assert sim.settle().serving == ["good"]
 
 
 def test_that_hold_does_not_return_with_its_spec_once_the_drafter_is_back():

@@ -105,10 +105,11 @@ def _way_out(revision: Revision, fault: str) -> str | None:
     """Say how to end a fault that no later attempt can pass, because the Job reads a pinned version."""
     if fault in _BAD_CONTENT:
         return "The Job keeps this digest, so after a new push, ask for a retry."
-    if fault != reasons.SOURCE_CHANGED or not revision.state.promotion:
+    if fault != reasons.SOURCE_CHANGED:
         return None
     spare = " If that is a fallback's drafter, give it another uri." if revision.record.fallback_drafter else ""
-    return f"Put the old files back, or ask for a retry to take the new ones.{spare}"
+    taking_the_new = "to take the new ones, correct the spec if it has failed, and ask for a retry"
+    return f"Put the old files back. Or, {taking_the_new}.{spare}"
 
 
 def _keeping_models(world: World) -> list[Revision]:
