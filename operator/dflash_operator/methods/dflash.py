@@ -7,13 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from dflash_operator.api.engine import Ability
-from dflash_operator.methods.base import (
-    Design,
-    DrafterKind,
-    Method,
-    Support,
-    never,
-)
+from dflash_operator.methods.base import Design, DrafterKind, Method, Support, never
 from dflash_operator.methods.captures import outer_tensors, pipeline_on_vllm, refusals_on_vllm
 from dflash_operator.models.body import Expected, biases, in_layers
 

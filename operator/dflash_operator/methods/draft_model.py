@@ -4,14 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from dflash_operator.methods.base import (
-    Method,
-    Problems,
-    Support,
-    Use,
-    chain,
-    never,
-)
+from dflash_operator.methods.base import Method, Problems, Support, Use, chain, never
 from dflash_operator.models.limits import in_units
 
 if TYPE_CHECKING:

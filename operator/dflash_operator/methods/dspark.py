@@ -8,17 +8,7 @@ from typing import TYPE_CHECKING
 
 from dflash_operator.api.engine import Ability
 from dflash_operator.methods import dflash
-from dflash_operator.methods.base import (
-    ALWAYS,
-    Design,
-    DrafterKind,
-    Method,
-    Problems,
-    Signs,
-    Support,
-    Use,
-    never,
-)
+from dflash_operator.methods.base import ALWAYS, Design, DrafterKind, Method, Problems, Signs, Support, Use, never
 from dflash_operator.methods.captures import pipeline_on_vllm, refusals_on_vllm
 from dflash_operator.models.body import Expected
 

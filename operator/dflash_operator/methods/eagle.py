@@ -7,15 +7,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from dflash_operator.api.engine import Ability
-from dflash_operator.methods.base import (
-    ALWAYS,
-    Design,
-    DrafterKind,
-    Method,
-    Signs,
-    Support,
-    chain,
-)
+from dflash_operator.methods.base import ALWAYS, Design, DrafterKind, Method, Signs, Support, chain
 from dflash_operator.models.body import Expected, biases, in_layers
 
 if TYPE_CHECKING:

@@ -1,19 +1,6 @@
 """N-gram lookup: what followed the last few tokens earlier in the request is the draft."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from dflash_operator.methods.base import (
-    Method,
-    Problems,
-    Support,
-    Use,
-    never,
-)
-
-if TYPE_CHECKING:
-    pass
+from dflash_operator.methods.base import Method, Problems, Support, Use, never
 
 
 def _refusals_on_vllm(use: Use) -> Problems:

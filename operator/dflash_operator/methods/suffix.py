@@ -1,17 +1,7 @@
 """Suffix decoding: like n-gram lookup, but also in the replies to earlier requests."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from dflash_operator.api.engine import Ability
-from dflash_operator.methods.base import (
-    Method,
-    Support,
-)
-
-if TYPE_CHECKING:
-    pass
+from dflash_operator.methods.base import Method, Support
 
 METHOD = Method(
     name="suffix",

@@ -55,7 +55,7 @@ class PackedSource:
 
 
 class PackedError(FaultError):
-    """Raised by whatever would read a packed model's files. It carries what is known without them."""
+    """Raised by whatever would read a packed model's files."""
 
     def __init__(self, source: PackedSource) -> None:
         super().__init__(
@@ -63,7 +63,7 @@ class PackedError(FaultError):
             f"{source.name} is packed in archives, which cannot be read in part. Run dflashctl fetch --store DIR first,"
             " and then give the folder that it prints, or the same --store",
         )
-        self.commit, self.digest, self.size, self.room = source.commit, source.digest, source.size, source.room
+        self.commit = source.commit
 
 
 def folder_of_the_model(paths: Iterable[str]) -> str:
