@@ -17,8 +17,10 @@ from huggingface_hub import constants, errors
 from huggingface_hub.utils import build_hf_headers, get_session, hf_raise_for_status  # type: ignore[attr-defined]
 
 from dflash_operator.api.uri import HubRepo
+from dflash_operator.models.credentials import strip_settings
 from dflash_operator.models.faults import FaultError, InputError
 from dflash_operator.models.retry_after import seconds_to_wait
+from dflash_operator.models.tls import is_untrusted
 
 RETRY_WAITS = (0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 30.0)
 MAX_RETRY_AFTER = 330
@@ -110,7 +112,7 @@ class HubClient:
 
     def _network_fault(self, error: httpx2.RequestError) -> FaultError:
         host, kind = error.request.url.netloc.decode(), type(error).__name__
-        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        if is_untrusted(error):
             message = f"the certificate of {host} is not trusted: give its CA bundle (SSL_CERT_FILE)"
             return FaultError("HubUntrusted", message)
         if host != self.host:
@@ -124,7 +126,7 @@ class HubClient:
     def _refusal(self, response: httpx2.Response) -> FaultError:
         status, name = response.status_code, self.repo.repo_id
         if status >= httpx2.codes.INTERNAL_SERVER_ERROR or status in (408, 429):
-            wait = seconds_to_wait(response)
+            wait = seconds_to_wait(response.headers)
             asked = f", and asks for a wait of {wait:.0f} s" if wait else ""
             error = self._rate_limit(wait) if status == 429 else self.outage(f"answered {status}{asked}")
             error.wait = wait
@@ -219,8 +221,7 @@ def _timeout() -> httpx2.Timeout:
 
 
 def _session() -> httpx2.Client:
-    # A Secret that was made from a file ends in a newline.
-    os.environ.update({name: url.strip() for name, url in os.environ.items() if name.lower().endswith("_proxy")})
+    strip_settings()
     try:
         return get_session()
     except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:

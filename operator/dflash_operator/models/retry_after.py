@@ -2,14 +2,12 @@
 
 import re
 import time
+from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 
-import httpx2
 
-
-def seconds_to_wait(response: httpx2.Response) -> float:
+def seconds_to_wait(headers: Mapping[str, str]) -> float:
     """Read Retry-After, as seconds or a date, or else the Hub's RateLimit. Return 0 if neither says."""
-    headers = response.headers
     hint = headers.get("retry-after", "").strip()
     if re.fullmatch("[0-9]{1,9}([.][0-9]+)?", hint):
         return float(hint)

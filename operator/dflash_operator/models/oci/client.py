@@ -12,7 +12,6 @@ from functools import cached_property, partial
 from urllib.parse import urlsplit
 from urllib.request import parse_http_list, parse_keqv_list
 
-import httpx2
 import requests
 from pydantic import BaseModel, Field, ValidationError
 from urllib3.exceptions import HTTPError
@@ -28,6 +27,7 @@ from dflash_operator.models.ranges import first_byte, within
 from dflash_operator.models.retry_after import seconds_to_wait
 from dflash_operator.models.retrying import CONNECT_SECONDS, SILENCE_SECONDS, OutageError, retried
 from dflash_operator.models.source import CHUNK_BYTES
+from dflash_operator.models.tls import is_untrusted, lacks_tls
 
 _MOST_DOCUMENT_BYTES = 4 * MIB  # Registries refuse a larger manifest.
 _REFUSED = (401, 403)
@@ -102,7 +102,7 @@ class Repository:
         try:
             return send(self._scheme or "https")
         except requests.ConnectionError as error:
-            if self._scheme or _is_untrusted(error) or not may_be_plain(self.host):
+            if self._scheme or is_untrusted(error) or not may_be_plain(self.host):
                 raise
         return send("http")
 
@@ -157,8 +157,7 @@ class Repository:
         return body
 
     def _trouble(self, response: requests.Response) -> OutageError | None:
-        status, headers = response.status_code, {k.encode(): v.encode() for k, v in response.headers.items()}
-        wait = seconds_to_wait(httpx2.Response(status, headers=headers))
+        status, wait = response.status_code, seconds_to_wait(response.headers)
         if status == 429:
             fix = "try again later" + ("" if self._logins else ", or give a login, which has a higher limit")
             return OutageError("RateLimited", f"{self.host} is limiting requests (429): {fix}", wait)
@@ -200,10 +199,10 @@ class Repository:
     def _network_fault(self, error: Exception) -> FaultError:
         request = error.request if isinstance(error, requests.RequestException) else None
         host = _host_of(str(request.url)) if request and request.url else self.host
-        if _is_untrusted(error):
+        if is_untrusted(error):
             fix = f"give its CA bundle, as {CA_KEY} in the model's Secret or in the file that SSL_CERT_FILE names"
             return FaultError("RegistryUntrusted", f"the certificate of {host} is not trusted: {fix}")
-        if re.search("WRONG_VERSION_NUMBER|record layer failure", str(error)):
+        if lacks_tls(error):
             fix = f"serve it with TLS, or list it in site.plainHttpRegistries, or by hand in {PLAIN_HTTP_VARIABLE}"
             return FaultError("RegistryUntrusted", f"{host} does not speak HTTPS: {fix}")
         return self.outage(f"could not be reached ({type(error).__name__})", host=host)
@@ -211,10 +210,6 @@ class Repository:
 
 def _host_of(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2]
-
-
-def _is_untrusted(error: Exception) -> bool:
-    return "CERTIFICATE_VERIFY_FAILED" in str(error)
 
 
 def _basic(login: RegistryLogin | None) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """Calls to one bucket, and a message of its own for each way in which they fail."""
 
 import contextlib
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from dflash_operator.models.ranges import first_byte, within
 from dflash_operator.models.retrying import OutageError, retried
 from dflash_operator.models.s3.settings import connect
 from dflash_operator.models.source import CHUNK_BYTES
+from dflash_operator.models.tls import lacks_tls
 
 Reply = dict[str, Any]
 
@@ -72,7 +72,7 @@ class Bucket:
             code = str(error.response.get("Error", {}).get("Code") or status)[:60]
             raise self._refusal_of_keys(status, code) or self._refusal(status, code, key) from None
         except exceptions.SSLError as error:
-            raise self._tls_fault(str(error)) from None
+            raise self._tls_fault(error) from None
         except (exceptions.ParamValidationError, exceptions.EndpointProviderError):
             raise InputError("BadAddress", f"{self._folder.bucket} is not a bucket's name") from None
         except ResponseParserError:
@@ -116,10 +116,10 @@ class Bucket:
         fix = "set AWS_ENDPOINT_URL to the store's S3 API, not its console, and leave the bucket out of it"
         return InputError("BadEndpoint", f"{self.host} {what} for {self._folder}: {fix}")
 
-    def _tls_fault(self, detail: str) -> FaultError:
-        if re.search("WRONG_VERSION_NUMBER|record layer failure", detail):
+    def _tls_fault(self, error: Exception) -> FaultError:
+        if lacks_tls(error):
             return InputError("BadEndpoint", f"{self.host} does not speak HTTPS: write its endpoint with http://")
-        if "EOF" in detail:
+        if "EOF" in str(error):
             return self.outage("hung up")
         fix = "give its CA bundle, as ca.crt in the Secret or in the file that AWS_CA_BUNDLE names"
         return FaultError("BucketUntrusted", f"the certificate of {self.host} is not trusted: {fix}")
