@@ -37,10 +37,7 @@ def check_models(options: argparse.Namespace, request: CheckRequest) -> CheckRep
     models = read_models(options, request, open_model)
     if any(isinstance(model, PackedSource) for model in models.values()):
         return _deferred(request, models)
-    report = judge(facts_of(request, models), target_in_place=isinstance(request.target, ClaimFolder))
-    pins = {"target": report.target, "drafter": report.drafter, "fallback-drafter": report.fallback_drafter}
-    target, drafter, spare = (pin and pin.replace(digest=models[role].digest) for role, pin in pins.items())
-    return report.replace(target=target, drafter=drafter, fallback_drafter=spare)
+    return judge(facts_of(request, models), target_in_place=isinstance(request.target, ClaimFolder))
 
 
 def read_models(

@@ -4,6 +4,7 @@ from dflash_operator.api.model import Json
 from dflash_operator.api.reports import CheckReport, PinnedModel
 from dflash_operator.api.speculation import fallback_key
 from dflash_operator.models.documents import flatten
+from dflash_operator.models.repo import Repo
 from dflash_operator.preflight.facts import Facts
 from dflash_operator.preflight.rule import findings_of, rules_of
 from dflash_operator.preflight.rules import fallbacks
@@ -23,16 +24,18 @@ def judge(facts: Facts, *, target_in_place: bool = False) -> CheckReport:
     return CheckReport(
         ok=all(finding.severity != "error" for finding in findings),
         findings=sorted(findings, key=lambda finding: _GRAVEST_FIRST.index(finding.severity)),
-        target=PinnedModel(commit=target.commit, size=0 if target_in_place else target.size),
-        drafter=PinnedModel(commit=drafter.repo.commit, size=drafter.repo.size, content=drafter.repo.content)
-        if drafter
-        else None,
+        target=_pinned(target).replace(size=0) if target_in_place else _pinned(target),
+        drafter=_pinned(drafter.repo).replace(content=drafter.repo.content) if drafter else None,
         method=facts.method,
         num_speculative_tokens=facts.tokens or None,
         usable_fallbacks=usable,
-        fallback_drafter=PinnedModel(commit=spare.commit, size=spare.size) if spare else None,
+        fallback_drafter=_pinned(spare) if spare else None,
         drafter_config=_reported_config(drafter.config.document) if drafter else {},
     )
+
+
+def _pinned(repo: Repo) -> PinnedModel:
+    return PinnedModel(commit=repo.commit, size=repo.size, digest=repo.digest)
 
 
 def _reported_config(config: Json) -> dict[str, str]:
