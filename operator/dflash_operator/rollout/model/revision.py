@@ -120,8 +120,13 @@ class Record(Model):
         return {folder for folder in (self.target_folder, self.drafter_folder, spare) if folder}
 
     @property
+    def models(self) -> dict[str, PinnedModel]:
+        by_role = {"target": self.target, "drafter": self.drafter, "fallback-drafter": self.fallback_drafter}
+        return {role: model for role, model in by_role.items() if model}
+
+    @property
     def sizes(self) -> dict[str, int]:
-        return {model.commit: model.size for model in (self.target, self.drafter, self.fallback_drafter) if model}
+        return {model.commit: model.size for model in self.models.values()}
 
 
 class Stage(StrEnum):

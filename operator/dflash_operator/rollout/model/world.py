@@ -73,8 +73,7 @@ class World:
 
     def digest_of(self, commit: str | None) -> str | None:
         """Find the digest of a model from a registry, if a record has it."""
-        records = (revision.record for revision in self.observed.revisions)
-        models = (model for each in records for model in (each.target, each.drafter, each.fallback_drafter) if model)
+        models = (model for revision in self.observed.revisions for model in revision.record.models.values())
         return next((model.digest for model in models if model.commit == commit and model.digest), None)
 
     @cached_property

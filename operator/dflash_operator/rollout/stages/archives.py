@@ -44,8 +44,7 @@ def check_after_fetch(world: World, request: CheckJob, record: Record, pinned_by
     place = ready_place(world, revision)
     if place is None:
         return Check(fetch_models(world, revision))
-    models = {"target": record.target, "drafter": record.drafter, "fallback-drafter": record.fallback_drafter}
-    commits = {role: model.commit for role, model in models.items() if model}
+    commits = {role: model.commit for role, model in record.models.items()}
     again = replace(request, commits=commits, node=request.node or place.node, store_of=revision)
     name, message = job_name(world, again), message_of(world, again)
     if message.fault and message.fault.reason == reasons.SOURCE_CHANGED:
