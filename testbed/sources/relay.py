@@ -5,10 +5,12 @@ import http.client
 import ssl
 import threading
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import trustme
+
+from testbed.standins.serving import QuietHandler
 
 
 @dataclass
@@ -80,11 +82,8 @@ class Relay:
         return reply
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_GET(self):
+class _Handler(QuietHandler):
+    def do_GET(self):  # noqa: N802  named by http.server
         headers = {name.lower(): value for name, value in self.headers.items()}
         body = self.rfile.read(int(headers.get("content-length", 0)))
         reply = self.server.relay.serve(self.command, self.path, headers, body)
@@ -97,6 +96,3 @@ class _Handler(BaseHTTPRequestHandler):
         self.close_connection = reply.cut_at is not None
 
     do_HEAD = do_POST = do_GET  # noqa: N815
-
-    def log_message(self, *_):
-        pass

@@ -1,7 +1,7 @@
 """What the pods of engines and of Jobs have in common."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from dflash_operator.api import names
@@ -200,3 +200,9 @@ def _proxy_environment(proxy: Proxy, ip_families: Sequence[str]) -> list[Json]:
 def _literal(text: str) -> str:
     """Escape $(NAME), which the kubelet would expand, possibly to a secret."""
     return text.replace("$", "$$")
+
+
+def objects_in(parent: Json, field: str) -> Iterator[Json]:
+    """Yield the objects in a list. A podTemplate's fields may have any type until the API server sees the pod."""
+    value: Any = parent.get(field)
+    return (each for each in value if isinstance(each, dict)) if isinstance(value, list) else iter(())

@@ -3,7 +3,6 @@
 The operator may not read Secrets, so it lets the kubelet find out.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 from dflash_operator.api import names
@@ -15,18 +14,18 @@ _VOLUME_KINDS = ("secret", "configMap", "projected")
 
 
 def with_references_of(engine_pod: Json, volumes: pods.Volumes) -> Json:
-    containers = [*_objects(engine_pod, "containers"), *_objects(engine_pod, "initContainers")]
-    sources = [variable.get("valueFrom") for container in containers for variable in _objects(container, "env")]
+    containers = [*pods.objects_in(engine_pod, "containers"), *pods.objects_in(engine_pod, "initContainers")]
+    sources = [variable.get("valueFrom") for container in containers for variable in pods.objects_in(container, "env")]
     keys = [source for source in sources if any(_requires(source, kind) for kind in _KEY_REFERENCES)]
     env = [{"name": f"REFERENCE_{number}", "valueFrom": source} for number, source in enumerate(keys)]
     mounts = [
         volumes.mount(f"reference-{number}", {kind: volume[kind]}, f"/references/{number}", writable=False)
-        for number, volume in enumerate(_objects(engine_pod, "volumes"))
+        for number, volume in enumerate(pods.objects_in(engine_pod, "volumes"))
         for kind in _VOLUME_KINDS
         if _requires(volume, kind)
     ]
     built = pods.tool(names.PULL_CONTAINER, containers[0]["image"], ["true"], [], env, mounts)
-    whole = [source for container in containers for source in _objects(container, "envFrom")]
+    whole = [source for container in containers for source in pods.objects_in(container, "envFrom")]
     return built | ({"envFrom": whole} if whole else {})
 
 
@@ -34,9 +33,3 @@ def _requires(parent: Any, kind: str) -> bool:
     """Whether it has a reference that must exist. Optional ones, such as a source's Secret, are kept from the image."""
     reference = parent.get(kind) if isinstance(parent, dict) else None
     return isinstance(reference, dict) and not reference.get("optional")
-
-
-def _objects(parent: Json, field: str) -> Iterator[Json]:
-    """Yield the objects in a list. A podTemplate's fields may have any type until the API server sees the pod."""
-    value: Any = parent.get(field)
-    return (each for each in value if isinstance(each, dict)) if isinstance(value, list) else iter(())

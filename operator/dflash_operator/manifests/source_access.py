@@ -43,8 +43,7 @@ def _mount(volumes: pods.Volumes, number: int, secret: str) -> Json:
 
 
 def _pull_secrets(setup: Setup, site: PodDefaults) -> list[str]:
-    """List the Secrets with which the pods pull their images. A podTemplate's fields may have any type."""
+    """List the Secrets with which the pods pull their images."""
     pod = setup.pod_template.to_json().get("spec", {}) if setup.pod_template else {}
-    entries = pod.get("imagePullSecrets")
-    own = [str(each.get("name")) for each in entries if isinstance(each, dict)] if isinstance(entries, list) else []
+    own = [str(each.get("name")) for each in pods.objects_in(pod, "imagePullSecrets")]
     return [name for name in dict.fromkeys([*own, *site.image_pull_secrets]) if re.fullmatch(DNS_SUBDOMAIN, name)]
